@@ -1,0 +1,61 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const defaultListen = "127.0.0.1:7777"
+
+// hubFlags are the --hub and --token flags of every command that calls a hub.
+type hubFlags struct{ url, token string }
+
+// addHubFlags adds the flags to cmd and its subcommands. The environment is read later, so that no token shows in --help.
+func addHubFlags(cmd *cobra.Command) *hubFlags {
+	f := &hubFlags{}
+	cmd.PersistentFlags().StringVar(&f.url, "hub", "", "the hub's base `URL` (default $HUB_URL, or http://"+defaultListen+")")
+	cmd.PersistentFlags().StringVar(&f.token, "token", "", "bearer `token` (default $WAKE_TOKEN, or the one that a hub on this machine saved)")
+	return f
+}
+
+// resolve returns the hub's URL and the token for it, which is empty if none was given or saved.
+func (f *hubFlags) resolve() (hubURL, token string, err error) {
+	hubURL = strings.TrimSpace(cmp.Or(f.url, os.Getenv("HUB_URL"), "http://"+defaultListen))
+	hubURL = strings.TrimRight(hubURL, "/")
+	if token = strings.TrimSpace(cmp.Or(f.token, os.Getenv("WAKE_TOKEN"))); token != "" {
+		return hubURL, token, nil
+	}
+	saved, err := loadOperator(hubURL)
+	if err != nil || saved.Token == "" {
+		return hubURL, "", err
+	}
+	return saved.URL, saved.Token, nil
+}
+
+// client returns a client for the chosen hub.
+func (f *hubFlags) client() (*client.Client, error) {
+	hubURL, token, err := f.resolve()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(hubURL, token)
+}
+
+// explain adds the remedy to the errors that a first try runs into.
+func explain(err error) string {
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		return err.Error() + "\nGive a token that this hub knows with --token or WAKE_TOKEN."
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return err.Error() + "\nStart a hub with `wake hub`, or name one with --hub or HUB_URL."
+	}
+	return err.Error()
+}
