@@ -1,0 +1,120 @@
+// Package report holds the result of a run, and works out and presents its verdicts.
+package report
+
+import (
+	"time"
+
+	"github.com/wakespec/wakespec/spec"
+)
+
+// Format is the version of the JSON form of a Report.
+const Format = 1
+
+// MaxText is the most bytes that a report keeps of any one message, header value or body.
+const MaxText = 4096
+
+// Status is the result of one check.
+type Status string
+
+// A check that could not start or go on is Skip; one that gave no usable answer is Error. Neither is a pass.
+const (
+	Pass  Status = "pass"
+	Fail  Status = "fail"
+	Warn  Status = "warn"
+	Skip  Status = "skip"
+	Error Status = "error"
+)
+
+// Evidence names what a claim about a week's absence rests on.
+type Evidence string
+
+// From the weakest to the strongest.
+const (
+	NoEvidence Evidence = "none"
+	Simulated  Evidence = "simulated"
+	Clock      Evidence = "clock"
+	Soak       Evidence = "soak"
+)
+
+// Report is everything that one run found. It holds no token or secret.
+type Report struct {
+	Format     int                      `json:"format"`
+	Conformant bool                     `json:"conformant"`
+	Profiles   map[spec.Profile]Verdict `json:"profiles"`
+	// WeekEvidence is the strongest resume-after-a-week check that passed.
+	WeekEvidence Evidence `json:"week_evidence"`
+
+	Implementation Implementation `json:"implementation"`
+	Spec           SpecIdentity   `json:"spec"`
+	SuiteVersion   string         `json:"suite_version"`
+	Date           time.Time      `json:"date"`
+	DurationS      float64        `json:"duration_s"`
+	Settings       Settings       `json:"settings"`
+	// Command reproduces the run, given the secrets that it leaves out.
+	Command string `json:"command"`
+	// Notes say, once each, what concerns the whole run: a hub that died, a callback out of reach, who ran it.
+	Notes []string `json:"notes,omitempty"`
+
+	// Requirements are those of the profiles that were tested, so that a report can be read without the standard.
+	Requirements []spec.Requirement `json:"requirements"`
+	Checks       []Check            `json:"checks"`
+}
+
+// Implementation is what was tested.
+type Implementation struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+// SpecIdentity is the copy of the standard that drove the run.
+type SpecIdentity struct {
+	Version string `json:"version"`
+	Digest  string `json:"digest"`
+}
+
+// Settings are the choices that a run's results depend on.
+type Settings struct {
+	// Profiles are the ones that were selected.
+	Profiles []spec.Profile `json:"profiles"`
+	// Focus is the expression that narrowed the run, if one did.
+	Focus    string  `json:"focus,omitempty"`
+	Seed     int64   `json:"seed"`
+	SlackS   float64 `json:"slack_s"`
+	Parallel int     `json:"parallel"`
+	Long     bool    `json:"long"`
+	Repeat   int     `json:"repeat"`
+}
+
+// Check is the result of one check.
+type Check struct {
+	ID           string       `json:"id"`
+	Title        string       `json:"title"`
+	Profile      spec.Profile `json:"profile"`
+	Requirements []string     `json:"requirements"`
+	Status       Status       `json:"status"`
+	// NotApplicable marks a Skip whose stated condition, such as a test clock, does not hold. It leaves a profile complete.
+	NotApplicable bool `json:"not_applicable,omitempty"`
+	// Message may have several lines; a failure's has what was expected and what happened.
+	Message   string  `json:"message"`
+	DurationS float64 `json:"duration_s"`
+	// Exchanges lead up to a failure; the last one showed it.
+	Exchanges []Exchange `json:"exchanges,omitempty"`
+	// Rerun is the command that runs this check alone, where it did not pass.
+	Rerun string `json:"rerun,omitempty"`
+	// Repeats holds the status of each repetition, where they differed.
+	Repeats []Status `json:"repeats,omitempty"`
+}
+
+// Exchange is one HTTP request and its answer. Headers are "Name: value" lines.
+type Exchange struct {
+	Method         string   `json:"method"`
+	URL            string   `json:"url"`
+	RequestHeaders []string `json:"request_headers,omitempty"`
+	RequestBody    string   `json:"request_body,omitempty"`
+	// Status is 0 where no answer came, and Error says why.
+	Status          int      `json:"status"`
+	ResponseHeaders []string `json:"response_headers,omitempty"`
+	ResponseBody    string   `json:"response_body,omitempty"`
+	Error           string   `json:"error,omitempty"`
+	DurationS       float64  `json:"duration_s"`
+}
