@@ -94,6 +94,8 @@ type Check struct {
 	Status       Status       `json:"status"`
 	// NotApplicable marks a Skip whose stated condition, such as a test clock, does not hold. It leaves a profile complete.
 	NotApplicable bool `json:"not_applicable,omitempty"`
+	// BlockedBy names the broken requirement that kept a Skip from going on. Only such a skip is written to a baseline.
+	BlockedBy string `json:"blocked_by,omitempty"`
 	// Message may have several lines; a failure's has what was expected and what happened.
 	Message   string  `json:"message"`
 	DurationS float64 `json:"duration_s"`
