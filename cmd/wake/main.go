@@ -43,6 +43,7 @@ func rootCommand() *cobra.Command {
 	// Wake targets.
 
 	// Event sources.
+	root.AddCommand(bridgeCommand())
 
 	// Broken references, for testing the suite.
 
