@@ -1,0 +1,104 @@
+// Package match decides which events a filter selects, at a bounded cost for any filter and any event.
+package match
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const (
+	maxPatterns     = 256
+	maxPatternChars = 1024
+	maxPredicates   = 64
+)
+
+// Event is what a filter looks at. JSON is the whole event, and needed only where the filter says so.
+type Event struct {
+	Type, Source, Subject string
+	JSON                  []byte
+}
+
+// Filter is a compiled filter. It is safe for concurrent use.
+type Filter struct {
+	spec   client.Filter
+	text   string
+	where  []predicate
+	schema *schema
+}
+
+// Compile checks a filter; its errors are meant for the filter's author.
+func Compile(spec client.Filter) (*Filter, error) {
+	err := errors.Join(CheckPatterns("types", spec.Types), CheckPatterns("sources", spec.Sources), CheckPatterns("subjects", spec.Subjects))
+	if err != nil {
+		return nil, err
+	}
+	if len(spec.Where) > maxPredicates {
+		return nil, fmt.Errorf("where has more than %d predicates", maxPredicates)
+	}
+	text, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	f := &Filter{spec: spec, text: string(text)}
+	for i, p := range spec.Where {
+		compiled, err := compilePredicate(p)
+		if err != nil {
+			return nil, fmt.Errorf("where[%d]: %w", i, err)
+		}
+		f.where = append(f.where, compiled)
+	}
+	if spec.Schema != nil {
+		if f.schema, err = compileSchema(spec.Schema); err != nil {
+			return nil, fmt.Errorf("schema: %w", err)
+		}
+	}
+	return f, nil
+}
+
+// NeedsJSON reports whether the filter looks at more than an event's type, source and subject.
+func (f *Filter) NeedsJSON() bool { return len(f.where) > 0 || f.schema != nil }
+
+// Matches reports whether every member of the filter holds.
+func (f *Filter) Matches(e Event) bool {
+	return f.mayMatch(e) && (f.schema == nil || f.schema.accepts(e.JSON))
+}
+
+// mayMatch is Matches without the schema, which is the costly part.
+func (f *Filter) mayMatch(e Event) bool {
+	return Any(f.spec.Types, e.Type) && Any(f.spec.Sources, e.Source) && Any(f.spec.Subjects, e.Subject) &&
+		!slices.ContainsFunc(f.where, func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) })
+}
+
+// CheckPatterns returns an error, which names the member, for a list that is too long or has a malformed pattern.
+func CheckPatterns(member string, patterns []string) error {
+	if len(patterns) > maxPatterns {
+		return fmt.Errorf("%s has more than %d patterns", member, maxPatterns)
+	}
+	for _, pattern := range patterns {
+		if pattern == "" || utf8.RuneCountInString(pattern) > maxPatternChars {
+			return fmt.Errorf("a pattern in %s must have 1 to %d characters", member, maxPatternChars)
+		}
+		if strings.Contains(pattern[:len(pattern)-1], "*") {
+			return fmt.Errorf("the pattern %q in %s has a * before its end", pattern, member)
+		}
+	}
+	return nil
+}
+
+// Any reports whether text matches one of the patterns, or there are none. An absent text matches no pattern.
+//
+// Given a pattern as its text, it reports whether one of the patterns covers all that the pattern matches.
+func Any(patterns []string, text string) bool {
+	return len(patterns) == 0 || text != "" && slices.ContainsFunc(patterns, func(pattern string) bool {
+		if prefix, ok := strings.CutSuffix(pattern, "*"); ok {
+			return strings.HasPrefix(text, prefix)
+		}
+		return text == pattern
+	})
+}

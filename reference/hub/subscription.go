@@ -1,0 +1,208 @@
+package hub
+
+import (
+	"math"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+// Subscription is all that the hub knows about one subscription. Its JSON form is for stores, not for clients.
+// A copy is independent of the original as long as nobody writes into the slices of Filter.
+type Subscription struct {
+	ID string `json:"id"`
+	// Owner is the id of the key that made the subscription, until that key is revoked.
+	Owner     string        `json:"owner,omitempty"`
+	TokenHash string        `json:"token_hash,omitempty"`
+	Filter    client.Filter `json:"filter"`
+
+	Cursor Seq `json:"cursor"`
+	// Delivered is the position up to which reads have returned every pending event.
+	Delivered Seq `json:"delivered,omitempty"`
+	// Clear is a position up to which no event is pending. It saves searching, and lets old events be dropped.
+	Clear Seq `json:"clear,omitempty"`
+
+	BatchWindowS float64       `json:"batch_window_s,omitempty"`
+	MinIntervalS float64       `json:"min_interval_s,omitempty"`
+	LeaseS       float64       `json:"lease_s,omitempty"`
+	Budget       client.Budget `json:"budget,omitzero"`
+	ParkAfter    int           `json:"park_after"`
+	Webhook      Webhook       `json:"webhook,omitzero"`
+
+	Unanswered int       `json:"unanswered,omitempty"`
+	LastWake   time.Time `json:"last_wake,omitzero"`
+	Window     Window    `json:"window,omitzero"`
+	Lease      Lease     `json:"lease,omitzero"`
+	Parked     Parking   `json:"parked,omitzero"`
+	Retry      Retry     `json:"retry,omitzero"`
+
+	// Skipped is how a change hands dead letters to [Store.Update], which files them and empties it.
+	Skipped []DeadLetter `json:"-"`
+}
+
+// Window is the budget's current window.
+type Window struct {
+	Opened time.Time `json:"opened"`
+	Spent  int       `json:"spent"`
+}
+
+// Lease is held by a wake until a time.
+type Lease struct {
+	Wake  string    `json:"wake"`
+	Until time.Time `json:"until"`
+}
+
+// Parking says why and since when a subscription is parked. It is zero on an active one.
+type Parking struct {
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+}
+
+// Webhook is where pushes go. It is zero on a subscription that polls.
+type Webhook struct {
+	URL         string  `json:"url"`
+	Secret      string  `json:"secret"`
+	RetryS      float64 `json:"retry_s"`
+	MaxAttempts int     `json:"max_attempts"`
+	// Topic is the base URL that the receiver agreed to hear from.
+	Topic string `json:"topic"`
+}
+
+// Retry is the state of pushing.
+type Retry struct {
+	// Wake has been pushed, and no attempt has succeeded yet.
+	Wake      string    `json:"wake,omitempty"`
+	NotBefore time.Time `json:"not_before,omitzero"`
+	// Failures counts failed attempts in a row.
+	Failures int `json:"failures,omitempty"`
+}
+
+// Pushing reports whether the subscription has a webhook.
+func (s *Subscription) Pushing() bool { return s.Webhook.URL != "" }
+
+// Settled returns a position up to which the subscription needs no event.
+func (s *Subscription) Settled() Seq { return max(s.Cursor, s.Clear) }
+
+// wakeDue is the decision to wake: the time from which every limit allows a wake for
+// pending events, of which the oldest reached the hub at oldest.
+func (s *Subscription) wakeDue(oldest time.Time) time.Time {
+	due := s.Lease.Until
+	// A limit of zero holds nothing back, even where the clock has stepped backwards.
+	if s.BatchWindowS > 0 {
+		due = later(due, oldest.Add(seconds(s.BatchWindowS)))
+	}
+	if s.MinIntervalS > 0 {
+		due = later(due, s.LastWake.Add(seconds(s.MinIntervalS)))
+	}
+	if s.Budget.Wakes > 0 && s.Window.Spent >= s.Budget.Wakes {
+		due = later(due, s.windowCloses())
+	}
+	return due
+}
+
+// A verdict is the wake to hand over, or else the time to ask again. With neither, only a change can make a wake due.
+type verdict struct {
+	wake    string
+	askAt   time.Time
+	pending backlog
+}
+
+// decide records a wake with the given id if one is due. The mailbox and the pusher both call it inside Store.Update.
+func (s *Subscription) decide(pending backlog, now time.Time, id string) verdict {
+	if s.parked() || pending.empty() {
+		return verdict{pending: pending}
+	}
+	if due := s.wakeDue(pending.oldest().received()); now.Before(due) {
+		return verdict{askAt: due, pending: pending}
+	}
+	if s.Unanswered >= s.ParkAfter {
+		s.park("no_progress", now)
+		return verdict{pending: pending}
+	}
+	s.Unanswered++
+	s.LastWake = now
+	if s.Budget.Wakes > 0 {
+		if !now.Before(s.windowCloses()) {
+			s.Window = Window{Opened: now}
+		}
+		s.Window.Spent++
+	}
+	s.startLease(id, now)
+	return verdict{wake: id, pending: pending}
+}
+
+// decidePush is decide for the pusher, which first retries a wake that has not got through. A retry is no new wake.
+func (s *Subscription) decidePush(pending backlog, now time.Time, id string) verdict {
+	if s.Retry.Wake == "" || s.parked() || pending.empty() {
+		v := s.decide(pending, now, id)
+		s.Retry.Wake = v.wake
+		return v
+	}
+	if due := later(s.Retry.NotBefore, s.Lease.Until); now.Before(due) {
+		return verdict{askAt: due, pending: pending}
+	}
+	s.startLease(s.Retry.Wake, now)
+	return verdict{wake: s.Retry.Wake, pending: pending}
+}
+
+// pushFailed records a failed attempt to the current webhook.
+func (s *Subscription) pushFailed(gone bool, retryAfter time.Duration, now time.Time) {
+	backoff := min(math.Ldexp(s.Webhook.RetryS, s.Retry.Failures), maxBackoffS)
+	s.Retry.NotBefore = now.Add(max(seconds(backoff), retryAfter))
+	s.Retry.Failures++
+	switch {
+	case gone:
+		s.park("gone", now)
+	case s.Retry.Failures >= s.Webhook.MaxAttempts:
+		s.park("delivery_failed", now)
+	}
+}
+
+// advance moves the cursor forward, as an ack or a skip does. That answers the wakes so far.
+func (s *Subscription) advance(to Seq, drained bool, now time.Time) {
+	s.Cursor, s.Unanswered = to, 0
+	s.unpark()
+	if drained {
+		s.Lease = Lease{}
+		s.Retry = Retry{Failures: s.Retry.Failures}
+	} else if s.leased(now) {
+		s.startLease(s.Lease.Wake, now)
+	}
+}
+
+func (s *Subscription) startLease(wake string, now time.Time) {
+	s.Lease = Lease{}
+	if s.LeaseS > 0 {
+		s.Lease = Lease{Wake: wake, Until: now.Add(seconds(s.LeaseS))}
+	}
+}
+
+func (s *Subscription) leased(now time.Time) bool { return now.Before(s.Lease.Until) }
+
+func (s *Subscription) windowCloses() time.Time { return s.Window.Opened.Add(seconds(s.Budget.PerS)) }
+
+func (s *Subscription) parked() bool { return s.Parked.Reason != "" }
+
+func (s *Subscription) park(reason string, now time.Time) { s.Parked = Parking{reason, now} }
+
+func (s *Subscription) unpark() {
+	if s.parked() {
+		s.Parked, s.Unanswered, s.Retry = Parking{}, 0, Retry{}
+	}
+}
+
+// revoke is what the deletion of its key does to a subscription.
+func (s *Subscription) revoke(now time.Time) {
+	s.Owner, s.TokenHash, s.Webhook, s.Retry = "", "", Webhook{}, Retry{}
+	s.park("revoked", now)
+}
+
+// seconds rounds up, because a hub is never early.
+func seconds(s float64) time.Duration { return time.Duration(math.Ceil(s * float64(time.Second))) }
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
