@@ -102,9 +102,6 @@ func addFieldFlags(cmd *cobra.Command, fields *bridge.Fields) {
 
 // serveWebhooks serves until ctx ends, and then finishes the requests that it has begun.
 func serveWebhooks(ctx context.Context, cmd *cobra.Command, address string, handler http.Handler) error {
-	if port, ok := strings.CutPrefix(address, ":"); ok {
-		address = "127.0.0.1:" + port // every interface has to be asked for by name
-	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err
