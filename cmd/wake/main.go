@@ -39,6 +39,7 @@ func rootCommand() *cobra.Command {
 	})
 
 	// The hub and its clients.
+	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand())
 
 	// Wake targets.
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,4 +75,22 @@ func loadOperator(hubURL string) (savedOperator, error) {
 		return savedOperator{}, fmt.Errorf("%s is not a token file that this version of wake can read; remove it and start the hub again, or use --token", path)
 	}
 	return saved, nil
+}
+
+// ensureOperator returns the saved token of the hub at hubURL, which it first makes if there is none.
+func ensureOperator(hubURL string) (token, path string, err error) {
+	path, exactURL, err := operatorFile(hubURL)
+	if err != nil {
+		return "", "", errors.New("a token is saved only for a hub that loopback reaches, and where you have a configuration folder; give one with --token or WAKE_OPERATOR_TOKEN")
+	}
+	saved, err := loadOperator(hubURL)
+	if err != nil || saved.Token != "" {
+		return saved.Token, path, err
+	}
+	saved = savedOperator{Format: operatorFormat, URL: exactURL, Token: "wake_" + strings.ToLower(rand.Text()+rand.Text())}
+	data, err := json.MarshalIndent(saved, "", "  ")
+	if err == nil {
+		err = userfile.Write(path, append(data, '\n'), 0o600)
+	}
+	return saved.Token, path, err
 }

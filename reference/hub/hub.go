@@ -127,7 +127,7 @@ func (c *Config) complete() (*url.URL, error) {
 		c.Clock = &SystemClock{}
 	}
 	if c.Transport == nil {
-		c.Transport = pushTransport(c.AllowPrivateTargets)
+		c.Transport = PushTransport(c.AllowPrivateTargets)
 	}
 	if c.Logger == nil {
 		c.Logger = slog.New(slog.DiscardHandler)

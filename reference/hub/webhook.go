@@ -130,8 +130,9 @@ func sign(secret, id, timestamp string, body []byte) string {
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
-// pushTransport checks each address as it connects, after the name was resolved, and so uses no proxy.
-func pushTransport(allowPrivate bool) http.RoundTripper {
+// PushTransport is the default Config.Transport. It checks each address as it connects, after the name
+// was resolved, and so uses no proxy.
+func PushTransport(allowPrivate bool) http.RoundTripper {
 	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
 		if target, err := netip.ParseAddrPort(address); allowPrivate || err == nil && isPublic(target.Addr()) {
 			return nil
