@@ -34,7 +34,9 @@ func decodeFeed(body []byte, contentType string) (*gofeed.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	if text = strings.TrimSpace(text); strings.HasPrefix(text, "{") {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil, errors.New("the answer is empty")
+	} else if text[0] == '{' {
 		return decodeJSONFeed(text)
 	}
 	// The declaration is blanked, not cut, so that an error names the right line.

@@ -84,7 +84,7 @@ func TestBrokenFeedsAreRefusedWithTheCause(t *testing.T) {
 	t.Parallel()
 	whole := sample(t, "news.rss.xml")
 	for body, cause := range map[string]string{
-		"":                                 "not RSS, Atom or JSON Feed",
+		"":                                 "empty",
 		"<html><body>Log in</body></html>": "web page",
 		whole[:strings.LastIndex(whole, "<item>")]: "line 13: unexpected EOF",
 		`{"error": "try later"}`:                   `no "items"`,

@@ -73,7 +73,12 @@ func (d document) text(pointer string) (string, error) {
 	switch value := d.at(pointer).(type) {
 	case nil:
 		return "", nil
-	case string, json.Number, bool:
+	case json.Number:
+		if whole, fraction, _ := strings.Cut(value.String(), "."); strings.Trim(fraction, "0") == "" {
+			return whole, nil // some tools write 12 as 12.0, and it must stay the same id
+		}
+		return value.String(), nil
+	case string, bool:
 		return fmt.Sprint(value), nil
 	}
 	return "", fmt.Errorf("the value at %s is an object or an array, not text", pointer)

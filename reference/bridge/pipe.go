@@ -80,7 +80,9 @@ func (p Pipe) forward(ctx context.Context, l line) (client.Receipt, error) {
 func (p Pipe) event(text []byte) (client.Event, error) {
 	event := client.Event{Type: p.Type, Data: text}
 	d, err := parseDocument(text)
-	if err != nil {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return event, fmt.Errorf("%w; each line needs a whole value, as `jq -c .` writes them, or `jq -c '.[]'` from an array", err)
+	} else if err != nil {
 		return event, err
 	}
 	if p.TypeFrom != "" {

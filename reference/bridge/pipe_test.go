@@ -31,10 +31,11 @@ func TestLinesBecomeEventsAndAReplayInAnyFormAddsNothing(t *testing.T) {
 		"\ufeff" + first + "\r\n\r\n  \t\r\n\ufeff" + second,
 		"\x1e" + first + " \r\x1e" + second + "\r",
 		utf16,
+		strings.Replace(first, "993", "993.0", 1),
 	} {
 		r.Expect(p.Run(t.Context(), strings.NewReader(input))).To(Succeed())
 	}
-	r.Expect(r.emits.Load()).To(BeEquivalentTo(8))
+	r.Expect(r.emits.Load()).To(BeEquivalentTo(9))
 	var got []string
 	for _, e := range r.events() {
 		got = append(got, e.Type, e.ID, e.Subject, string(e.Data))
@@ -58,7 +59,7 @@ func TestThePipeStopsAtABadLineAndNamesIt(t *testing.T) {
 	p := r.pipe()
 	p.TypeFrom = "/op"
 	for bad, cause := range map[string]string{
-		`{"id":`:                            "not JSON",
+		`{"id":`:                            "each line needs a whole value",
 		`{"id":2,"op":"a"}{}`:               "more follows",
 		`{"op":"a","id":null}`:              "no id at /id",
 		`{"id":2}`:                          "no type at /op",
