@@ -37,10 +37,9 @@ func (b Baseline) Judge(r *Report, suiteChecks []string) Gate {
 	for _, c := range r.Checks {
 		entry, listed := entries[c.ID]
 		delete(entries, c.ID)
-		expected := cmp.Or(entry.Status, Fail)
 		switch {
 		case c.Status == Skip && c.NotApplicable:
-		case listed && (c.Status == expected || c.Status == Warn && expected == Fail):
+		case listed && entry.expects(c):
 			g.Known = append(g.Known, entry)
 		case c.Status == Fail:
 			g.Failed = append(g.Failed, c)
@@ -73,4 +72,14 @@ func (g Gate) Refused() bool { return len(g.Failed) > 0 || len(g.Stale) > 0 }
 func (g Gate) Complete() bool {
 	applied := slices.ContainsFunc(g.report.Checks, func(c Check) bool { return !c.NotApplicable })
 	return applied && len(g.Inconclusive) == 0 && len(g.Unchecked) == 0
+}
+
+func (k KnownFailure) expects(c Check) bool {
+	switch cmp.Or(k.Status, Fail) {
+	case Fail:
+		return c.Status == Fail || c.Status == Warn
+	case Skip:
+		return c.Status == Skip && c.BlockedBy != "" // any other skip is a run that was cut short
+	}
+	return c.Status == k.Status
 }
