@@ -29,10 +29,10 @@ func TestSummaryAndBadgeClaimNoMoreThanWasShown(t *testing.T) {
 		summary string
 	}{
 		{sample(results{"hub/read/cache": Warn}), passed, "Conformant. Passes core, economics, capabilities and push."},
-		{sample(results{"hub/push/signed": Fail}), warned, "Conformant, but fails push. Fails push. Passes core, economics and capabilities."},
-		{sample(results{"hub/push/signed": Error}), warned, "Conformant, but incomplete in push. Incomplete: push. Passes core, economics and capabilities."},
+		{sample(results{"hub/push/signed": Fail}), warned, "Conformant, but fails push. Passes core, economics and capabilities."},
+		{sample(results{"hub/push/signed": Error}), warned, "Conformant, but incomplete in push. Passes core, economics and capabilities."},
 		{sample(mixed), failed, "Not conformant. Fails core. Incomplete: economics and capabilities. Passes push."},
-		{sample(nil, spec.Core), skipped, "Partial: passes core. Passes core. Required but not tested: economics and capabilities."},
+		{sample(nil, spec.Core), skipped, "Partial: passes core. Required but not tested: economics and capabilities."},
 		{focused, skipped, "Incomplete. Incomplete: core. Required but not tested: economics and capabilities."},
 		{sample(nil, spec.Watcher), passed, "Passes watcher."},
 		{sample(results{"target/watcher/runs": Fail}, spec.Watcher), failed, "Fails watcher."},

@@ -176,7 +176,32 @@ func (r *Report) standing() standing {
 		}
 		requiredFailed = requiredFailed || p.Required() && verdict == Failed
 	}
+	// What the headline names, the detail does not repeat.
+	name := func(verdict Verdict) string {
+		defer delete(with, verdict)
+		return inWords(with[verdict])
+	}
 	var s standing
+	switch failing := len(with[Failed]) > 0; {
+	case requiredFailed:
+		s.Tone, s.Headline = failed, "not conformant"
+	case r.Conformant && failing:
+		s.Tone, s.Headline = warned, "conformant, but fails "+name(Failed)
+	case r.Conformant && len(with[Incomplete]) > 0:
+		s.Tone, s.Headline = warned, "conformant, but incomplete in "+name(Incomplete)
+	case r.Conformant:
+		s.Tone, s.Headline = passed, "conformant"
+	case failing:
+		s.Tone, s.Headline = failed, "fails "+name(Failed)
+	case len(with[Incomplete]) > 0:
+		s.Tone, s.Headline = skipped, "incomplete"
+	case len(with[Passed]) == 0:
+		s.Tone, s.Headline = untested, "not tested"
+	case r.ofHub():
+		s.Tone, s.Headline = skipped, "partial: passes "+name(Passed)
+	default:
+		s.Tone, s.Headline = passed, "passes "+name(Passed)
+	}
 	for _, clause := range []struct {
 		verdict Verdict
 		words   string
@@ -184,29 +209,6 @@ func (r *Report) standing() standing {
 		if names := with[clause.verdict]; len(names) > 0 {
 			s.Detail = strings.TrimSpace(s.Detail + " " + clause.words + " " + inWords(names) + ".")
 		}
-	}
-	switch failing := len(with[Failed]) > 0; {
-	case requiredFailed:
-		s.Tone, s.Headline = failed, "not conformant"
-	case r.Conformant && failing:
-		s.Tone, s.Headline = warned, "conformant, but fails "+inWords(with[Failed])
-	case r.Conformant && len(with[Incomplete]) > 0:
-		s.Tone, s.Headline = warned, "conformant, but incomplete in "+inWords(with[Incomplete])
-	case r.Conformant:
-		s.Tone, s.Headline = passed, "conformant"
-	case failing:
-		s.Tone, s.Headline = failed, "fails "+inWords(with[Failed])
-	case len(with[Incomplete]) > 0:
-		s.Tone, s.Headline = skipped, "incomplete"
-	case len(with[Passed]) == 0:
-		s.Tone, s.Headline = untested, "not tested"
-	case r.ofHub():
-		s.Tone, s.Headline = skipped, "partial: passes "+inWords(with[Passed])
-	default:
-		s.Tone, s.Headline = passed, "passes "+inWords(with[Passed])
-	}
-	if s.Detail == capital(s.Headline)+"." {
-		s.Detail = ""
 	}
 	return s
 }
