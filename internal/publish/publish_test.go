@@ -148,7 +148,7 @@ func TestKeysAreReadAsOpenSSLAndOpenSSHWriteThem(t *testing.T) {
 		g.Expect(ReadPrivateKey(file(data))).To(Equal(privateKey))
 	}
 	for _, data := range [][]byte{publicPEM, pasted(publicPEM), append([]byte("ssh-rsa AAAA\n"), publicSSH...)} {
-		g.Expect(ReadPublicKeys(file(data))).To(ConsistOf(publicKey))
+		g.Expect(ReadPublicKeys(file(data))).To(Equal([]ed25519.PublicKey{publicKey}))
 	}
 	for want, data := range map[string][]byte{
 		"is a public key":   publicSSH,
