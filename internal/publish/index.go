@@ -113,7 +113,7 @@ func readEntry(dir, name string, verify func(*report.Report) error) (entry, erro
 	}
 	r := f.Report
 	switch {
-	case strings.TrimSpace(r.Implementation.Name) == "" || slug(r.Implementation.Version) == "":
+	case unnamed(r.Implementation.Name) || unnamed(r.Implementation.Version):
 		return entry{}, fmt.Errorf("%s does not name what it tested; run with --name and --version", where)
 	case parts[0] != r.Spec.Version || slug(parts[2]) != slug(r.Implementation.Version):
 		return entry{}, fmt.Errorf("%s is out of place: by its versions it goes in %s", where, path.Join(r.Spec.Version, parts[1], slug(r.Implementation.Version)))
@@ -130,6 +130,9 @@ var (
 func slug(s string) string {
 	return strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(s), "-"), "-")
 }
+
+// unnamed recognises also what a run records of a hub that does not describe itself.
+func unnamed(s string) bool { return strings.TrimSpace(s) == "" || s == "unknown" }
 
 // versionKey sorts 0.10 after 0.9.
 func versionKey(version string) string {

@@ -57,14 +57,13 @@ type junitFinding struct {
 // The format has no warnings, so a broken SHOULD is a test that passes and has output.
 func (r *Report) JUnit() ([]byte, error) {
 	run := junitRun{Name: "wake conformance: " + r.Implementation.title()}
-	sentences := r.sentences()
 	var all tally
 	for _, s := range r.outline() {
 		suite := junitSuite{Name: string(s.Profile), Timestamp: r.Date.UTC().Format("2006-01-02T15:04:05"), Properties: r.junitProperties(s)}
 		var took float64
 		for _, c := range r.Checks {
 			if c.Profile == s.Profile {
-				suite.Cases = append(suite.Cases, c.junit(sentences))
+				suite.Cases = append(suite.Cases, r.junitCase(c))
 				took += c.DurationS
 				all[c.outcome()]++
 			}
@@ -98,26 +97,14 @@ func (r *Report) junitProperties(s section) []junitProperty {
 	return properties
 }
 
-// sentences holds each requirement as a line of plain text, by its id.
-func (r *Report) sentences() map[string]string {
-	sentences := map[string]string{}
-	for _, q := range r.Requirements {
-		sentences[q.ID] = oneLine(fmt.Sprintf("%s (%s): %s", q.ID, q.Level, q.Text))
-	}
-	return sentences
-}
-
-func (c Check) junit(sentences map[string]string) junitCase {
+func (r *Report) junitCase(c Check) junitCase {
 	id := oneLine(c.ID)
 	test := junitCase{Name: id, Classname: strings.ReplaceAll(path.Dir(id), "/", "."), Time: fmt.Sprintf("%.3f", c.DurationS)}
 	finding := &junitFinding{
 		Message: textsafe.Line(textsafe.Cut(strings.Join(strings.Fields(c.Message), " "), 2*maxNameBytes)),
 		Type:    oneLine(strings.Join(c.Requirements, ", ")),
+		Text:    r.Explain(c),
 	}
-	for _, requirement := range c.Requirements {
-		finding.Text += sentences[requirement] + "\n"
-	}
-	finding.Text += "\n" + c.account()
 	switch c.outcome() {
 	case failed:
 		test.Failure = finding

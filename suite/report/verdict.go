@@ -31,7 +31,7 @@ func (r *Report) Conclude() {
 }
 
 func (r *Report) verdict(profile spec.Profile) Verdict {
-	seen, whole := false, r.Settings.Focus == ""
+	seen, applied, whole := false, false, r.Settings.Focus == ""
 	for _, c := range r.Checks {
 		if c.Profile != profile {
 			continue
@@ -39,16 +39,22 @@ func (r *Report) verdict(profile spec.Profile) Verdict {
 		if c.Status == Fail {
 			return Failed
 		}
-		seen = true
+		seen, applied = true, applied || !c.NotApplicable
 		whole = whole && c.Conclusive()
 	}
 	switch {
-	case seen && whole:
+	case !r.selected(profile): // a finding may come to light in another profile's check, but it passes nothing
+		return NotTested
+	case applied && whole:
 		return Passed
-	case seen || r.Settings.Focus == "" && slices.Contains(r.Settings.Profiles, profile):
+	case seen || r.Settings.Focus == "":
 		return Incomplete
 	}
 	return NotTested
+}
+
+func (r *Report) selected(profile spec.Profile) bool {
+	return slices.Contains(r.Settings.Profiles, profile)
 }
 
 // Conclusive reports whether the check reached a result, or did not apply.

@@ -74,10 +74,6 @@ func (r *Report) findSuite(suites []released.Suite, found *problems) (released.S
 	return released.Suite{}, false
 }
 
-func (r *Report) selected(profile spec.Profile) bool {
-	return slices.Contains(r.Settings.Profiles, profile)
-}
-
 func (r *Report) verifyChecks(suite released.Suite, found *problems) {
 	known := map[string]released.Check{}
 	for _, c := range suite.Checks {
@@ -93,7 +89,7 @@ func (r *Report) verifyChecks(suite released.Suite, found *problems) {
 			found.add("%s is listed twice", c.ID)
 		case c.Profile != want.Profile || c.Title != want.Title || !slices.Equal(c.Requirements, []string{want.Requirement}):
 			found.add("%s is not described as in suite %s, where it tests %s of %s: %q", c.ID, suite.Version, want.Requirement, want.Profile, want.Title)
-		case !r.selected(c.Profile):
+		case !r.selected(c.Profile) && c.Status != Fail && c.Status != Warn:
 			found.add("%s belongs to %s, which the settings do not select", c.ID, c.Profile)
 		case c.contradiction(want) != "":
 			found.add("%s has the status %s, but %s", c.ID, c.Status, c.contradiction(want))

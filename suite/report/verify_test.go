@@ -24,6 +24,18 @@ func TestVerifyAcceptsWholeRunsOfAnEarlierSuite(t *testing.T) {
 	}
 }
 
+func TestAFindingOutsideTheSelectionPassesNoProfile(t *testing.T) {
+	for status, want := range map[Status]Verdict{Warn: NotTested, Fail: Failed} {
+		id := map[Status]string{Warn: "hub/read/cache", Fail: "hub/ack/moves"}[status]
+		r, whole := sample(nil, spec.Push), sample(results{id: status})
+		r.Checks = append(r.Checks, whole.Checks[slices.IndexFunc(whole.Checks, func(c Check) bool { return c.ID == id })])
+		r.Conclude()
+		g := NewWithT(t)
+		g.Expect(r.Profiles[spec.Core]).To(Equal(want))
+		g.Expect(r.verify(knownSuites())).To(Succeed())
+	}
+}
+
 func TestVerifyRefuses(t *testing.T) {
 	for want, forge := range map[string]func(*Report){
 		"verdict of core is pass, but its checks give fail":       func(r *Report) { r.Profiles[spec.Core] = Passed },
