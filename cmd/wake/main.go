@@ -42,6 +42,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand())
 
 	// Wake targets.
+	root.AddCommand(watchCommand(), agentCommand())
 
 	// Event sources.
 	root.AddCommand(bridgeCommand())

@@ -1,0 +1,153 @@
+// Package agent is the reference agent. It does all the talking to the hub: it reads a bounded batch of events, hands
+// it to a [Handler], and acks only what the handler has finished. So a model behind it needs no token and no network.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const (
+	// DefaultBatch is how many events one run takes unless told otherwise.
+	DefaultBatch = 20
+	// MaxBatch is the most events that one run takes.
+	MaxBatch = 1000
+	// maxBatchBytes bounds the events of one run. The first event is taken whatever its size.
+	maxBatchBytes = 256 << 10
+	// maxAttempts bounds the tries of one request to a hub that is busy or out of reach.
+	maxAttempts = 4
+)
+
+// Task is an event with the key for the outside effect of handling it.
+type Task struct {
+	IdempotencyKey string       `json:"idempotency_key"`
+	Event          client.Event `json:"event"`
+}
+
+// IdempotencyKey names one outside effect of handling an event, the same in every run that gets the event.
+func IdempotencyKey(subscription string, event client.Event, step, tool string, index int) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s:%s:%s:%d", subscription, event.Source, event.ID, step, tool, index)))
+}
+
+// Handler does the work for some events. They are acked if it returns nil, and come again if not.
+type Handler func(ctx context.Context, tasks []Task) error
+
+// Agent works off one subscription. It is not safe for concurrent use.
+type Agent struct {
+	Hub          *client.Client
+	Subscription string
+	Handle       Handler
+	// Batch is the most events that one run takes, up to MaxBatch. The default is DefaultBatch.
+	Batch int
+	// OneByOne hands over and acks each event by itself. The agent does so anyway after a wake that went unanswered.
+	OneByOne bool
+
+	// failed stands in for unanswered_wakes on a hub that does not count them.
+	failed bool
+}
+
+// Run handles one batch. It leaves the rest to the next wake, so that the hub's limits govern what is spent.
+func (a *Agent) Run(ctx context.Context) error {
+	sub, err := patiently(ctx, func() (client.Subscription, error) { return a.Hub.Subscription(ctx, a.Subscription) })
+	if err != nil {
+		return fmt.Errorf("get the subscription: %w", err)
+	}
+	tasks, err := a.read(ctx, sub)
+	if err != nil {
+		return fmt.Errorf("read the pending events: %w", err)
+	}
+	step := len(tasks)
+	// The count includes this wake. Going one by one brings a poison event to the front, where a skip can name it.
+	if a.OneByOne || a.failed || sub.UnansweredWakes > 1 {
+		step = 1
+	}
+	for ; len(tasks) > 0; tasks = tasks[step:] {
+		a.failed = true
+		if err := a.Handle(ctx, tasks[:step]); err != nil {
+			return fmt.Errorf("%s: %w", describe(tasks[:step]), err)
+		}
+		last := tasks[step-1].Event.Seq
+		if _, err := patiently(ctx, func() (client.Subscription, error) { return a.Hub.Ack(ctx, a.Subscription, last) }); err != nil {
+			return fmt.Errorf("ack %s: %w", describe(tasks[:step]), err)
+		}
+	}
+	a.failed = false
+	return nil
+}
+
+func describe(tasks []Task) string {
+	if len(tasks) == 1 {
+		return "event " + tasks[0].Event.ID
+	}
+	return fmt.Sprintf("%d events from %s on", len(tasks), tasks[0].Event.ID)
+}
+
+// read returns the oldest pending events, going on through short and empty pages.
+func (a *Agent) read(ctx context.Context, sub client.Subscription) ([]Task, error) {
+	var tasks []Task
+	limit, size := min(max(cmp.Or(a.Batch, DefaultBatch), 1), MaxBatch), 0
+	seen := map[client.Cursor]bool{}
+	for after := sub.Cursor; !seen[after]; {
+		seen[after] = true
+		page, err := patiently(ctx, func() (client.Page, error) { return a.page(ctx, sub, after, limit-len(tasks)) })
+		if err != nil {
+			return nil, err
+		}
+		for _, event := range page.Events {
+			encoded, err := event.MarshalJSON()
+			if err != nil || event.Seq == "" {
+				return nil, fmt.Errorf("%w: an event has no seq", client.ErrUnreadable)
+			}
+			if size += len(encoded); size > maxBatchBytes && len(tasks) > 0 {
+				return tasks, nil
+			}
+			tasks = append(tasks, Task{IdempotencyKey(a.Subscription, event, "0", "handle", 0), event})
+			if len(tasks) == limit {
+				return tasks, nil
+			}
+		}
+		if !page.HasMore {
+			return tasks, nil
+		}
+		after = page.Cursor
+	}
+	return nil, fmt.Errorf("%w: its pages go round in a circle", client.ErrUnreadable)
+}
+
+func (a *Agent) page(ctx context.Context, sub client.Subscription, after client.Cursor, limit int) (client.Page, error) {
+	page, err := a.Hub.Pending(ctx, a.Subscription, client.Query{After: after, Limit: limit})
+	// agent-wake 0.1 has the subscription but not this route.
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusNotFound && refusal.Code == "" {
+		return a.Hub.Events(ctx, client.Query{After: after, Limit: limit, Types: sub.Filter.Types})
+	}
+	return page, err
+}
+
+// patiently repeats a request that a passing trouble refused. A lost ack would have paid work done again.
+func patiently[T any](ctx context.Context, request func() (T, error)) (T, error) {
+	for attempt := 1; ; attempt++ {
+		result, err := request()
+		pause := time.Duration(attempt) * 500 * time.Millisecond
+		if refusal, ok := errors.AsType[*client.Error](err); ok {
+			if refusal.Status != http.StatusTooManyRequests && refusal.Status < http.StatusInternalServerError {
+				return result, err
+			}
+			pause = max(pause, refusal.RetryAfter)
+		}
+		if err == nil || attempt == maxAttempts || errors.Is(err, client.ErrUnreadable) {
+			return result, err
+		}
+		select {
+		case <-ctx.Done():
+			return result, err
+		case <-time.After(pause):
+		}
+	}
+}

@@ -1,0 +1,163 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/internal/procgroup"
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/userfile"
+	"github.com/wakespec/wakespec/reference/internal/child"
+)
+
+const (
+	// stopGrace is shorter than the watcher's, so that an agent under a watcher has time to stop its own program.
+	stopGrace      = 3 * time.Second
+	maxTriageBytes = 1 << 20
+)
+
+// Echo prints each event on one line.
+func Echo(out io.Writer) Handler {
+	return func(_ context.Context, tasks []Task) error {
+		for _, task := range tasks {
+			var data bytes.Buffer
+			_ = json.Compact(&data, task.Event.Data) // absent data prints as nothing
+			line := fmt.Sprintf("%s from %s (id %s) %s", task.Event.Type, task.Event.Source, task.Event.ID, &data)
+			if _, err := fmt.Fprintln(out, textsafe.Line(strings.TrimSpace(line))); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Programs makes handlers that start another program for each batch. The program gets the events on standard input,
+// which is then closed, and none of the protocol's credentials. Only exit status 0 is success.
+type Programs struct {
+	// Instructions tell a model what to do with the events.
+	Instructions string
+	// Withheld are secrets that no variable of the program's environment may hold.
+	Withheld []string
+}
+
+// Exec runs a shell command that reads one line {"idempotency_key", "event"} for each event.
+func (p Programs) Exec(line string) Handler {
+	return func(ctx context.Context, tasks []Task) error {
+		return p.run(ctx, procgroup.Shell(line), jsonLines, tasks)
+	}
+}
+
+// option is a default argument of a model's command line, and the user's flags that take its place.
+type option struct{ words, replacedBy []string }
+
+// Claude runs Claude Code with no tool and no MCP server. Arguments widen that.
+func (p Programs) Claude(arguments ...string) (Handler, error) {
+	// --allowedTools would only approve, and --tools leaves MCP servers alone. The prompt goes on standard input,
+	// where no flag that takes a list can swallow it.
+	return p.model("claude", "Claude Code", withDefaults(arguments,
+		option{[]string{"--tools", ""}, []string{"--tools"}},
+		option{[]string{"--permission-mode", "dontAsk"}, []string{"--permission-mode", "--dangerously-skip-permissions"}},
+		option{words: []string{"--strict-mcp-config"}},
+		option{words: []string{"--print"}},
+	))
+}
+
+// Codex runs `codex exec` in its read-only sandbox. Arguments widen that.
+func (p Programs) Codex(arguments ...string) (Handler, error) {
+	return p.model("codex", "the Codex CLI", slices.Concat([]string{"exec"}, withDefaults(arguments,
+		option{[]string{"--sandbox", "read-only"}, []string{"--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"}},
+		option{[]string{"--skip-git-repo-check"}, []string{"--skip-git-repo-check"}},
+	), []string{"-"}))
+}
+
+// withDefaults puts each default before the arguments unless they replace it: a flag given twice is an error to
+// one command line and adds up in another.
+func withDefaults(arguments []string, defaults ...option) []string {
+	var all []string
+	for _, d := range defaults {
+		if !slices.ContainsFunc(arguments, func(argument string) bool {
+			flag, _, _ := strings.Cut(argument, "=")
+			return slices.Contains(d.replacedBy, flag)
+		}) {
+			all = append(all, d.words...)
+		}
+	}
+	return append(all, arguments...)
+}
+
+func (p Programs) model(program, product string, arguments []string) (Handler, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return nil, fmt.Errorf("cannot find %s: install %s, or add its folder to PATH", program, product)
+	}
+	input := func(tasks []Task) ([]byte, error) { return prompt(p.Instructions, tasks) }
+	return func(ctx context.Context, tasks []Task) error {
+		return p.run(ctx, exec.Command(path, arguments...), input, tasks)
+	}, nil
+}
+
+// Triage puts a cheap shell command before next. The command reads events as for Exec, and prints the idempotency key
+// of each that it dismisses, one on a line. Dismissing takes a word, so that a command which crashes loses no event.
+func (p Programs) Triage(line string, next Handler) Handler {
+	return func(ctx context.Context, tasks []Task) error {
+		var output cappedBuffer
+		cmd := procgroup.Shell(line)
+		cmd.Stdout = &output
+		if err := p.run(ctx, cmd, jsonLines, tasks); err != nil {
+			return fmt.Errorf("triage: %w", err)
+		}
+		kept, err := undismissed(tasks, output.data)
+		if err != nil {
+			return fmt.Errorf("triage: %w", err)
+		}
+		if len(kept) == 0 {
+			return nil
+		}
+		return next(ctx, kept)
+	}
+}
+
+func undismissed(tasks []Task, output []byte) ([]Task, error) {
+	if len(output) > maxTriageBytes {
+		return nil, fmt.Errorf("it printed more than %d MiB", maxTriageBytes>>20)
+	}
+	text, err := userfile.Decode(output)
+	if err != nil {
+		return nil, err
+	}
+	dismissed := map[string]bool{}
+	for _, task := range tasks {
+		dismissed[task.IdempotencyKey] = false
+	}
+	for key := range strings.FieldsSeq(string(text)) {
+		if _, known := dismissed[key]; !known {
+			return nil, fmt.Errorf("it printed %q, which is not the idempotency_key of any of its events", textsafe.Cut(key, 100))
+		}
+		dismissed[key] = true
+	}
+	return slices.DeleteFunc(slices.Clone(tasks), func(task Task) bool { return dismissed[task.IdempotencyKey] }), nil
+}
+
+// cappedBuffer keeps one byte more than triage may print.
+type cappedBuffer struct{ data []byte }
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	b.data = append(b.data, p[:min(len(p), maxTriageBytes+1-len(b.data))]...)
+	return len(p), nil
+}
+
+func (p Programs) run(ctx context.Context, cmd *exec.Cmd, encode func([]Task) ([]byte, error), tasks []Task) error {
+	input, err := encode(tasks)
+	if err != nil {
+		return err
+	}
+	cmd.Env = child.Environment(p.Withheld...)
+	return child.Run(ctx, cmd, input, stopGrace)
+}

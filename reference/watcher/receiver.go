@@ -1,0 +1,185 @@
+package watcher
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const (
+	maxPushBytes       = 64 << 10
+	timestampTolerance = 5 * time.Minute
+	// idleLookInterval is how often an idle receiver checks that it is not parked, of which no push would tell.
+	idleLookInterval = time.Minute
+)
+
+// Receiver is the [http.Handler] for a hub's challenges and pushes.
+type Receiver struct {
+	watcher *Watcher
+	key     []byte
+	// complaints keeps strangers from filling the log.
+	complaints rate.Sometimes
+
+	mu     sync.Mutex
+	newest *client.Ping // pings say only that work is waiting, so the newest stands for all
+	queued chan struct{}
+}
+
+// Receiver returns a receiver for pushes that are signed with secret, which starts with "whsec_".
+func (w *Watcher) Receiver(secret string) (*Receiver, error) {
+	encoded, ok := strings.CutPrefix(strings.TrimSpace(secret), "whsec_")
+	key, err := base64.StdEncoding.DecodeString(encoded)
+	if !ok || err != nil || len(key) < 24 || len(key) > 64 {
+		return nil, errors.New("the secret must be whsec_ and the base64 of 24 to 64 bytes")
+	}
+	return &Receiver{watcher: w, key: key, queued: make(chan struct{}, 1), complaints: rate.Sometimes{First: 5, Interval: time.Minute}}, nil
+}
+
+// Serve serves /wake on listener with handler, which is r or wraps it, and runs the agent for each push.
+// It returns when ctx ends, with nil, or when the hub refuses the subscription.
+func (r *Receiver) Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	mux := http.NewServeMux()
+	mux.Handle("/wake", handler)
+	server := &http.Server{Handler: mux, ReadTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxPushBytes, ErrorLog: r.watcher.Log}
+	serving, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(server.Serve(listener)) }()
+
+	err := r.dispatch(serving)
+	if err == nil && ctx.Err() == nil {
+		err = context.Cause(serving)
+	}
+	server.Close()
+	_ = r.watcher.release(ctx, r.take())
+	return err
+}
+
+func (r *Receiver) dispatch(ctx context.Context) error {
+	w := r.watcher
+	for untilLook := time.Second; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.queued:
+			if ping := r.take(); ping != nil {
+				w.wake(ctx, *ping)
+			}
+			if w.stuckRuns > 0 {
+				untilLook = time.Second
+			}
+		case <-time.After(untilLook):
+			_, err := w.look(ctx)
+			if refused(err) {
+				return w.refusal(err)
+			}
+			untilLook = max(idleLookInterval, retryAfter(err))
+		}
+	}
+}
+
+func (r *Receiver) put(ping *client.Ping) {
+	r.mu.Lock()
+	r.newest = ping
+	r.mu.Unlock()
+	select {
+	case r.queued <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Receiver) take() *client.Ping {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ping := r.newest
+	r.newest = nil
+	return ping
+}
+
+// ServeHTTP answers a challenge, or queues a run for a push and answers at once.
+func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	switch req.Method {
+	case http.MethodGet:
+		r.answerChallenge(w, req)
+	case http.MethodPost:
+		r.acceptPush(w, req)
+	default:
+		w.Header().Set("Allow", "GET, POST")
+		http.Error(w, "only GET and POST", http.StatusMethodNotAllowed)
+	}
+}
+
+func (r *Receiver) answerChallenge(w http.ResponseWriter, req *http.Request) {
+	query := req.URL.Query()
+	if query.Get("hub.mode") != "subscribe" || query.Get("hub.challenge") == "" {
+		http.Error(w, "not a challenge", http.StatusBadRequest)
+		return
+	}
+	if topic, own := query.Get("hub.topic"), r.watcher.Hub.URL(); strings.TrimRight(topic, "/") != own {
+		r.complaints.Do(func() { r.watcher.say("refused a challenge from the hub %q: the configured hub is %q", topic, own) })
+		http.Error(w, "not this receiver's hub", http.StatusNotFound)
+		return
+	}
+	// The challenge is a stranger's text, which a browser must not take for a page.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	_, _ = io.WriteString(w, query.Get("hub.challenge"))
+}
+
+func (r *Receiver) acceptPush(w http.ResponseWriter, req *http.Request) {
+	refuse := func(status int, err error) {
+		r.complaints.Do(func() { r.watcher.say("refused a push: %v", err) })
+		http.Error(w, err.Error(), status)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, maxPushBytes))
+	if err != nil {
+		refuse(http.StatusRequestEntityTooLarge, fmt.Errorf("no whole body of at most %d KiB", maxPushBytes>>10))
+		return
+	}
+	if err := verify(r.key, req.Header, body, time.Now()); err != nil {
+		refuse(http.StatusUnauthorized, err)
+		return
+	}
+	var ping client.Ping
+	if json.Unmarshal(body, &ping) != nil || ping.Cursor == "" || ping.Pending < 1 {
+		refuse(http.StatusBadRequest, errors.New("the body is no ping"))
+		return
+	}
+	r.put(&ping)
+	w.WriteHeader(http.StatusAccepted)
+}
+
+// verify checks a Standard Webhooks v1 signature.
+func verify(key []byte, header http.Header, body []byte, now time.Time) error {
+	id, timestamp := header.Get("Webhook-Id"), header.Get("Webhook-Timestamp")
+	seconds, err := strconv.ParseInt(timestamp, 10, 64)
+	if id == "" || err != nil {
+		return errors.New("webhook-id or webhook-timestamp is missing")
+	}
+	if now.Sub(time.Unix(seconds, 0)).Abs() > timestampTolerance {
+		return errors.New("webhook-timestamp is more than 5 minutes from this machine's clock")
+	}
+	mac := hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
+	want := "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	for signature := range strings.FieldsSeq(strings.Join(header.Values("Webhook-Signature"), " ")) {
+		if hmac.Equal([]byte(signature), []byte(want)) {
+			return nil
+		}
+	}
+	return errors.New("no signature matches the secret")
+}
