@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package target
+
+const canAdoptOrphans = false
+
+func adoptOrphans() {}

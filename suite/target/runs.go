@@ -1,0 +1,151 @@
+package target
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+// probes is the harness's side of the probe.
+type probes struct {
+	runs, children []*run
+	// taken is how many of the runs the check has looked at.
+	taken int
+	// launches are the moments at which WAKE_CMD began, known sooner than the probe can report.
+	launches []time.Time
+}
+
+// run is one start of the probe.
+type run struct {
+	probeReport
+	conn    net.Conn
+	started time.Time
+	// wake is the lease that was running when it started.
+	wake string
+	// dismissed is from before the probe was told to exit.
+	dismissed time.Time
+	ended     bool
+}
+
+func (r *run) variable(name string) string {
+	for _, variable := range r.Environment {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// serveProbes listens for probes and returns the shell command that starts one.
+func (s *scene) serveProbes() string {
+	self, err := os.Executable()
+	if err != nil {
+		s.Inconclusive("find this program, which is also the probe: %v", err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		s.Inconclusive("listen for the probe: %v", err)
+	}
+	s.Cleanup(func() { listener.Close() })
+	nonce := rand.Text()
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			s.Cleanup(func() { conn.Close() })
+			go s.follow(conn, nonce)
+		}
+	}()
+	command, err := s.probeCommand(self, probeArgument, listener.Addr().String(), nonce, probeOfRun)
+	if err != nil {
+		s.Inconclusive("set up the probe: %v", err)
+	}
+	return command
+}
+
+func (s *scene) follow(conn net.Conn, nonce string) {
+	defer conn.Close()
+	r := &run{conn: conn}
+	reports := json.NewDecoder(io.LimitReader(conn, 16*maxProbeInput))
+	if reports.Decode(&r.probeReport) != nil || r.Nonce != nonce {
+		return
+	}
+	s.update(func() {
+		r.started, r.wake = time.Now(), s.hub.lease
+		if r.Kind == probeOfChild {
+			s.children = append(s.children, r)
+		} else {
+			s.runs = append(s.runs, r)
+		}
+	})
+	for report := (probeReport{}); reports.Decode(&report) == nil; {
+		s.update(func() { r.Input = report.Input })
+	}
+	s.update(func() {
+		r.ended = true
+		// The lease expires here, so that only the checks of leases depend on a release.
+		if r.Kind == probeOfRun && r.wake == s.hub.lease && !s.hub.strictLeases {
+			s.hub.lease = ""
+		}
+	})
+}
+
+// hasNewRun reports a run that the check has not taken yet. The caller holds the lock.
+func (s *scene) hasNewRun() bool { return len(s.runs) > s.taken }
+
+// nextRun waits for the next run. If none comes, the role's rule is broken.
+func (s *scene) nextRun(rule string) *run {
+	what := "a run of WAKE_CMD for the ping"
+	if s.taken > 0 {
+		what = "another run of WAKE_CMD, for the new ping"
+	}
+	s.expect(rule, what, s.hasNewRun)
+	return look(s, func() *run { s.taken++; return s.runs[s.taken-1] })
+}
+
+func (r *run) order(order probeOrder) { _ = json.NewEncoder(r.conn).Encode(order) }
+
+// finish has the run exit with a status, and waits until it has.
+func (s *scene) finish(r *run, status int) {
+	s.update(func() { r.dismissed = time.Now() })
+	r.order(probeOrder{Exit: &status})
+	if !s.waitFor(s.Context().Done(), s.Slack, func() bool { return r.ended }) {
+		s.Inconclusive("the probe did not exit when it was told to")
+	}
+}
+
+// hold lets the run go on for d, or until the condition holds. A run that the target stops meanwhile proves nothing.
+func (s *scene) hold(r *run, d time.Duration, condition func() bool) bool {
+	holds := s.await(d, func() bool { return condition() || r.ended }) && look(s, condition)
+	if !holds && look(s, func() bool { return r.ended || s.target.exited }) {
+		s.broken("runs", "the run was cut short", "a run of a few seconds goes on until the agent exits", "the "+string(s.role)+" stopped the run, or exited")
+	}
+	return holds
+}
+
+// pauseBetween is the time from before one run was told to exit until after the next had begun, so never less than
+// the target's pause.
+func (s *scene) pauseBetween(earlier, later *run) time.Duration {
+	pause := look(s, func() time.Duration {
+		began := later.started
+		// Only where every run has its launch is it certain which launch is this run's.
+		if i := slices.Index(s.runs, later); len(s.launches) == len(s.runs) && s.launches[i].Before(began) && s.launches[i].After(earlier.dismissed) {
+			began = s.launches[i]
+		}
+		return began.Sub(earlier.dismissed)
+	})
+	s.longestPause = max(s.longestPause, pause)
+	return pause
+}
+
+// hasRunOf reports whether a run of the wake is going. The caller holds the lock.
+func (s *scene) hasRunOf(wake string) bool {
+	return slices.ContainsFunc(s.runs, func(r *run) bool { return r.wake == wake && !r.ended })
+}
