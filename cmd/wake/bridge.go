@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -61,7 +60,7 @@ func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
 	defer cancel()
 	_, err = hub.Keys(ctx) // changes nothing, and tells the kinds of token apart
-	makeKey := "wake key create --emitter --source " + cmd.Name()
+	makeKey := "wake key create emitter --source " + cmd.Name()
 	refusal, refused := errors.AsType[*client.Error](err)
 	switch {
 	case refused && refusal.Status == http.StatusUnauthorized:
@@ -102,20 +101,20 @@ func addFieldFlags(cmd *cobra.Command, fields *bridge.Fields) {
 
 // serveWebhooks serves until ctx ends, and then finishes the requests that it has begun.
 func serveWebhooks(ctx context.Context, cmd *cobra.Command, address string, handler http.Handler) error {
-	listener, err := net.Listen("tcp", address)
+	listener, err := listenFor(address, false)
 	if err != nil {
 		return err
 	}
 	server := &http.Server{Handler: handler, ReadTimeout: 9 * time.Second, WriteTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	fmt.Fprintf(cmd.OutOrStdout(), "listening on http://%s\n", listener.Addr())
+	fmt.Fprintln(cmd.OutOrStdout(), "listening on", reachableURL(listener, false))
 	select {
 	case err := <-failed:
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	return server.Shutdown(grace)
 }
