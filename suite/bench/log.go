@@ -4,12 +4,14 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
 const (
-	pageEvents = 100
-	minStep    = 500 // room for the oldest, the rare and the newest page
+	pageEvents      = 100
+	lookupsPerRound = 200
+	minStep         = 500 // room for the oldest, the rare and the newest page
 )
 
 // A growingLog brings a hub's log from one size to the next. Nearly all its events have one common type;
@@ -69,7 +71,11 @@ func (r *run) measureLog(ctx context.Context) {
 					return milliseconds(took), err
 				}})
 			}
-			r.compete(ctx, Measurement{Name: operation.name, Events: size, Unit: inMilliseconds}, pageEvents/r.Rounds, contestants)
+			samples := lookupsPerRound
+			if strings.HasPrefix(operation.name, "ack") {
+				samples = pageEvents / r.Rounds // each uses up an event
+			}
+			r.compete(ctx, Measurement{Name: operation.name, Events: size, Unit: inMilliseconds}, samples, contestants)
 		}
 		for _, h := range r.hubs {
 			h.deleteSubscriptions(ctx)
