@@ -33,7 +33,8 @@ type hub struct {
 	// cursor is the acked position, and delivered the furthest up to which every pending event has been read.
 	cursor, delivered int
 	lease             string
-	wakes, unanswered int
+	unanswered        int
+	pings             []ping
 	requests          []*request
 	missteps          []misstep
 
@@ -149,14 +150,13 @@ func (h *hub) wakeID(n int) string { return fmt.Sprintf("wake_%s_%d", h.scene.Un
 func (h *hub) newPing() ping {
 	p := ping{Hub: h.url, Subscription: h.subscription, Cursor: h.cursorText(h.cursor), Pending: max(h.pending(), 1)}
 	if !h.onlyCore {
-		h.wakes++
 		h.unanswered++
-		p.Wake = h.wakeID(h.wakes)
+		p.Wake = h.wakeID(len(h.pings) + 1)
 	}
 	if h.forge != nil {
 		h.forge(&p)
 	}
-	h.lease = p.Wake
+	h.lease, h.pings = p.Wake, append(h.pings, p)
 	return p
 }
 

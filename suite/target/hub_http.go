@@ -54,8 +54,6 @@ type request struct {
 	arrived, answered time.Time
 	status            int
 	scripted          bool
-	// ping is what a wait was answered with.
-	ping *ping
 	// passed counts the pending events that an ack or a skip moved the cursor past.
 	passed   int
 	exchange *check.Exchange
@@ -211,8 +209,7 @@ func (h *hub) model(r *request) answer {
 	case routeSubscription:
 		return h.showSubscription()
 	case routeWait:
-		r.ping = new(h.newPing())
-		return jsonAnswer(http.StatusOK, r.ping)
+		return jsonAnswer(http.StatusOK, h.newPing())
 	case routeEvents, routeLog:
 		return h.read(r)
 	case routeAck, routeSkip:

@@ -86,7 +86,7 @@ func (s *scene) followAnswer(since time.Time, notBefore time.Duration, rule stri
 	})
 	s.expectWithin(notBefore+s.patience(), rule, "another wait on the mailbox", func() bool {
 		next = s.hub.first(func(r *request) bool { return r.route == routeWait && r.arrived.After(answered.answered) })
-		return next != nil || s.hasNewRun() && s.runs[s.taken].wake == ""
+		return next != nil || s.hasNewRun() && s.runs[s.taken].unasked
 	})
 	if next == nil {
 		s.blame(answered)

@@ -50,8 +50,12 @@ func (s *scene) parsePing(rule, where, text string) ping {
 // expectPing compares what a run was given with the ping that the hub sent last.
 func (s *scene) expectPing(where, text string) {
 	sent := look(s, func() ping {
-		return ping{Hub: s.hub.url, Subscription: s.hub.subscription, Cursor: s.hub.cursorText(s.hub.cursor), Pending: s.hub.pending(), Wake: s.hub.lease}
+		if len(s.hub.pings) == 0 {
+			return ping{}
+		}
+		return s.hub.pings[len(s.hub.pings)-1]
 	})
+	sent.Future = nil
 	if want := jsonAnswer(0, sent).body; jsonAnswer(0, s.parsePing(s.rule(), where, text)).body != want {
 		s.Fail("the run got another ping "+where, want, show(text))
 	}
@@ -107,7 +111,7 @@ func idles(s *scene) {
 
 // expectRunAfterPing fails a run that started before the mailbox had given a ping for it.
 func (s *scene) expectRunAfterPing(r *run, cause string) {
-	if look(s, func() bool { return r.wake == "" }) {
+	if r.unasked {
 		s.Fail(cause+" started the agent", "no run without a ping", "a run with WAKE_PING set to "+show(r.variable("WAKE_PING")))
 	}
 }

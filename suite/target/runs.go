@@ -27,6 +27,8 @@ type run struct {
 	started time.Time
 	// wake is the lease that was running when it started.
 	wake string
+	// unasked marks a run beyond the number of pings that the hub had sent.
+	unasked bool
 	// dismissed is from before the probe was told to exit.
 	dismissed time.Time
 	ended     bool
@@ -78,7 +80,7 @@ func (s *scene) follow(conn net.Conn, nonce string) {
 		return
 	}
 	s.update(func() {
-		r.started, r.wake = time.Now(), s.hub.lease
+		r.started, r.wake, r.unasked = time.Now(), s.hub.lease, len(s.runs) >= len(s.hub.pings)
 		if r.Kind == probeOfChild {
 			s.children = append(s.children, r)
 		} else {
