@@ -59,12 +59,10 @@ func (f Feed) Run(ctx context.Context) error {
 	if f.Once {
 		return errors.Join(f.poll(ctx, file), f.drain(ctx, file, briefly))
 	}
-	for failures := 0; ; {
+	for backoff := f.Interval; ; {
 		err := f.poll(ctx, file)
-		if failures++; err == nil {
-			failures = 0
-		}
-		pause := max(f.backoff(failures), time.Until(file.State.NotBefore))
+		backoff = f.backoff(backoff, err)
+		pause := max(backoff, time.Until(file.State.NotBefore))
 		if err != nil && ctx.Err() == nil {
 			f.log().Error("could not read the feed", "error", err, "retry_in", pause.Round(time.Millisecond))
 		}

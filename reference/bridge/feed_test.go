@@ -3,6 +3,7 @@ package bridge
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -131,6 +132,14 @@ func TestABrokenFeedIsLoggedAndTriedAgainLaterEachTime(t *testing.T) {
 	r.Eventually(r.log).Should(ContainSubstring("first poll"), "a failed poll is not the first")
 	r.publish("a", "archive")
 	r.Eventually(r.emitted).Should(Equal([]string{"a"}))
+}
+
+func TestBackoffIsBounded(t *testing.T) {
+	g, p := NewWithT(t), Polling{Interval: time.Minute}
+	g.Expect(p.backoff(40*time.Minute, io.EOF)).To(Equal(time.Hour))
+	g.Expect(p.backoff(40*time.Minute, &net.OpError{Op: "dial"})).To(Equal(5*time.Minute), "offline")
+	g.Expect(p.backoff(40*time.Minute, nil)).To(Equal(time.Minute))
+	g.Expect(Polling{Interval: 6 * time.Hour}.backoff(0, io.EOF)).To(Equal(6 * time.Hour))
 }
 
 func TestAFeedsRetryAfterOutlastsARestart(t *testing.T) {

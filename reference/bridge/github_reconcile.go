@@ -12,9 +12,12 @@ import (
 const (
 	// A delivery can take minutes to appear in the list, so each pass looks this far behind the newest one that it has seen.
 	lateness = 30 * time.Minute
-	// After so many deliveries that could not be fetched the trouble is GitHub's, and the pass ends.
+	// After so many more deliveries that could not be fetched the trouble is GitHub's, and the pass ends.
 	maxFetchFailures = 5
 )
+
+// errSomeLeft is no reason to back off: one bad delivery must not slow down those that follow.
+var errSomeLeft = errors.New("some deliveries are left for later")
 
 type reconcileState struct {
 	Since     time.Time `json:"since,omitzero"`    // every delivery before this is dealt with
@@ -24,11 +27,12 @@ type reconcileState struct {
 
 type reconciler struct {
 	*GitHub
-	api      *deliveriesAPI
-	file     *stateFile[reconcileState]
-	patience time.Duration
-	etag     string
-	refused  map[string]bool // by the hub; tried again after a restart, which may bring another key
+	api       *deliveriesAPI
+	file      *stateFile[reconcileState]
+	patience  time.Duration
+	etag      string
+	unfetched map[string]bool // in an earlier pass
+	refused   map[string]bool // by the hub; tried again after a restart, which may bring another key
 }
 
 // Reconcile emits the hook's deliveries that this bridge has not dealt with, until ctx ends. It does not trust their
@@ -48,17 +52,17 @@ func (g *GitHub) Reconcile(ctx context.Context, hook GitHubHook, polling Polling
 		file.State.Since = since
 	}
 	api.notBefore = file.State.NotBefore
-	r := &reconciler{GitHub: g, api: api, file: file, patience: forever, refused: map[string]bool{}}
+	r := &reconciler{GitHub: g, api: api, file: file, patience: forever, unfetched: map[string]bool{}, refused: map[string]bool{}}
 	if polling.Once {
 		r.patience = briefly
 		return r.pass(ctx)
 	}
-	for failures := 0; ; {
+	for backoff := polling.Interval; ; {
 		err := r.pass(ctx)
-		if failures++; err == nil || errors.Is(err, errRateLimited) {
-			failures = 0
+		if backoff = polling.backoff(backoff, err); errors.Is(err, errRateLimited) || errors.Is(err, errSomeLeft) {
+			backoff = polling.Interval
 		}
-		pause := max(polling.backoff(failures), time.Until(api.notBefore))
+		pause := max(backoff, time.Until(api.notBefore))
 		if err != nil && ctx.Err() == nil {
 			g.log().Error("could not reconcile with GitHub", "error", err, "retry_in", pause.Round(time.Millisecond))
 		}
@@ -106,8 +110,12 @@ func (r *reconciler) catchUp(ctx context.Context, attempts []attempt) error {
 		d, err := r.api.delivery(ctx, a)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("fetch delivery %.80q: %w", a.GUID, err))
-			if fetchFailures++; fetchFailures == maxFetchFailures || errors.Is(err, errRateLimited) || ctx.Err() != nil {
-				break
+			if !r.unfetched[a.GUID] {
+				r.unfetched[a.GUID] = true
+				fetchFailures++
+			}
+			if fetchFailures == maxFetchFailures || errors.Is(err, errRateLimited) || ctx.Err() != nil {
+				return errors.Join(errs...)
 			}
 			continue
 		}
@@ -123,7 +131,10 @@ func (r *reconciler) catchUp(ctx context.Context, attempts []attempt) error {
 		r.refused[a.GUID] = true
 		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	if len(errs) > 0 {
+		return fmt.Errorf("%w: %w", errSomeLeft, errors.Join(errs...))
+	}
+	return nil
 }
 
 // advance moves Since up, but never past a delivery that is not dealt with, and forgets what lies before it.

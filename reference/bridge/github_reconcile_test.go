@@ -121,6 +121,18 @@ func TestAFailedDeliveryHoldsUpNoOtherAndIsNotForgotten(t *testing.T) {
 	r.Expect(r.ids()).To(Equal([]string{recent, old}))
 }
 
+func TestManyUnreadableDeliveriesDoNotBlockALaterOne(t *testing.T) {
+	r := newReconcileRig(t)
+	for range maxFetchFailures + 1 {
+		unreadable := r.github.IssueOpened(1, "ada")
+		unreadable.Payload = []byte("[]")
+		r.github.Record(unreadable)
+	}
+	later := r.lost(0)
+	r.keepReconciling(&GitHub{Sink: r.sink})
+	r.Eventually(r.ids).Should(Equal([]string{later}))
+}
+
 func TestATypeThatTheKeyLacksIsFetchedOnceAndKeptForAWiderKey(t *testing.T) {
 	r := newReconcileRig(t, "github.issues.*")
 	comment := r.github.Commented(1, "ada")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,12 +21,13 @@ import (
 )
 
 const (
-	stateFormat       = 1
-	maxStateBytes     = 512 << 20
-	fetchTimeout      = time.Minute
-	longestBackoff    = time.Hour
-	longestAskedPause = 24 * time.Hour // so that a mistaken Retry-After cannot stop a bridge for good
-	userAgent         = "wakespec-bridge/" + version.Release
+	stateFormat           = 1
+	maxStateBytes         = 512 << 20
+	fetchTimeout          = time.Minute
+	longestBackoff        = time.Hour
+	longestOfflineBackoff = 5 * time.Minute // such a try costs no server anything, and a laptop comes back
+	longestAskedPause     = 24 * time.Hour  // so that a mistaken Retry-After cannot stop a bridge for good
+	userAgent             = "wakespec-bridge/" + version.Release
 )
 
 // Polling says how often a bridge asks its source, and where it keeps its place.
@@ -35,13 +37,16 @@ type Polling struct {
 	StateFile string
 }
 
-// backoff is the pause before the next poll, after so many failures in a row.
-func (p Polling) backoff(failures int) time.Duration {
-	pause := p.Interval
-	for ; failures > 0 && pause < longestBackoff; failures-- {
-		pause = min(2*pause, longestBackoff)
+// backoff is the pause after a poll that ended with err, given the pause before it.
+func (p Polling) backoff(previous time.Duration, err error) time.Duration {
+	if err == nil {
+		return p.Interval
 	}
-	return pause
+	longest := longestBackoff
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		longest = longestOfflineBackoff
+	}
+	return max(p.Interval, min(2*max(previous, p.Interval), longest))
 }
 
 // sleep reports whether the whole time went by.
