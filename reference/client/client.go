@@ -13,11 +13,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/wakespec/wakespec/internal/httpfield"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/version"
 )
@@ -161,18 +160,8 @@ func (c *Client) refusal(resp *http.Response) *Error {
 	}
 	return &Error{
 		Status: resp.StatusCode, Code: body.Code, Message: body.Error, Oldest: body.Oldest,
-		RetryAfter: retryAfter(resp.Header.Get("Retry-After")),
+		RetryAfter: httpfield.RetryAfter(resp.Header),
 	}
-}
-
-func retryAfter(header string) time.Duration {
-	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(header); err == nil {
-		return max(time.Until(date), 0)
-	}
-	return 0
 }
 
 func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
@@ -214,18 +203,16 @@ func list[P, T any](ctx context.Context, c *Client, path string, items func(P) [
 	return all, nil
 }
 
-var nextLink = regexp.MustCompile(`<([^>]*)>[^<]*;\s*(?i:rel)\s*=\s*(?:"(?:[^"]*\s)?(?i:next)(?:\s[^"]*)?"|(?i:next)\b)`)
-
 func (c *Client) nextPage(current string, header http.Header) (string, error) {
-	link := nextLink.FindStringSubmatch(strings.Join(header.Values("Link"), ","))
-	if link == nil {
+	link, more := httpfield.NextLink(header)
+	if !more {
 		return "", nil
 	}
 	from, err := url.Parse(current)
 	if err != nil {
 		return "", err
 	}
-	next, err := from.Parse(link[1])
+	next, err := from.Parse(link)
 	if err != nil || next.Scheme != c.base.Scheme || !strings.EqualFold(next.Host, c.base.Host) ||
 		!strings.HasPrefix(next.Path, c.base.Path+"/") {
 		return "", fmt.Errorf("%w: the link to its next page leads away from %s", ErrUnreadable, c.URL())

@@ -22,6 +22,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/wakespec/wakespec/internal/httpfield"
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/reference/client"
 )
@@ -92,13 +93,7 @@ func (h *Hub) post(ctx context.Context, w Webhook, p client.Ping) (status int, r
 		return 0, 0, err
 	}
 	defer resp.Body.Close()
-	asked := resp.Header.Get("Retry-After")
-	if date, err := http.ParseTime(asked); err == nil {
-		retryAfter = time.Until(date)
-	} else if s, err := strconv.ParseUint(asked, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		retryAfter = time.Duration(s) * time.Second
-	}
-	return resp.StatusCode, min(retryAfter, maxRetryAfter), nil
+	return resp.StatusCode, min(httpfield.RetryAfter(resp.Header), maxRetryAfter), nil
 }
 
 // send uses the transport directly, which follows no redirect.

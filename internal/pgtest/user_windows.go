@@ -1,0 +1,10 @@
+package pgtest
+
+import (
+	"os"
+	"os/exec"
+)
+
+var immediateShutdown = os.Kill
+
+func dropRoot(*exec.Cmd) error { return nil }

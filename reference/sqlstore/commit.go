@@ -1,0 +1,173 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/wakespec/wakespec/reference/hub"
+)
+
+// maxGroup is how many writes share a commit.
+const maxGroup = 256
+
+// errStale says that another replica changed a subscription first.
+var errStale = errors.New("the subscription has changed")
+
+// A job is one write. It may return hub.ErrNotFound or errStale if it has written nothing;
+// any other error fails its whole group.
+type job struct {
+	ctx  context.Context
+	run  func(*transaction) error
+	err  error
+	done chan struct{}
+}
+
+type transaction struct {
+	*session
+	ctx     context.Context
+	head    hub.Seq
+	changes []hub.Change
+}
+
+// A session is the connection that writes.
+type session struct {
+	conn *sql.Conn
+	statements
+}
+
+// write returns once the job's transaction is synced or has failed.
+func (s *Store) write(ctx context.Context, run func(*transaction) error) error {
+	j := &job{ctx: ctx, run: run, done: make(chan struct{})}
+	select {
+	case s.jobs <- j:
+	case <-s.closing.Done():
+		return errClosed
+	}
+	select {
+	case <-j.done:
+		return j.err
+	case <-s.closing.Done():
+		return errClosed
+	}
+}
+
+func (s *Store) commitJobs() {
+	var t transaction
+	defer t.disconnect()
+	for {
+		var group []*job
+		select {
+		case first := <-s.jobs:
+			group = append(group, first)
+		case <-s.closing.Done():
+			return
+		}
+		err := s.commit(&t, &group)
+		if err == nil {
+			s.notify(t.changes...)
+		} else if s.isFull(err) {
+			err = fmt.Errorf("%w: %w", hub.ErrFull, err)
+		}
+		for _, j := range group {
+			if err != nil {
+				j.err = err
+			}
+			close(j.done)
+		}
+	}
+}
+
+// commit runs the group in one transaction, and adds to it whatever is queued meanwhile.
+func (s *Store) commit(t *transaction, group *[]*job) (err error) {
+	ctx, cancel := s.limit(context.Background())
+	defer cancel()
+	t.ctx, t.changes = ctx, nil
+	defer func() {
+		if err != nil {
+			t.disconnect() // which also rolls back
+		}
+	}()
+	if err := s.start(t); err != nil {
+		t.disconnect() // the connection may have died while it was idle
+		if err := s.start(t); err != nil {
+			return err
+		}
+	}
+	head := t.head
+	for i := 0; i < len(*group); i++ {
+		j := (*group)[i]
+		if j.err = j.ctx.Err(); j.err == nil {
+			if j.err = j.run(t); j.err != nil && !errors.Is(j.err, hub.ErrNotFound) && !errors.Is(j.err, errStale) {
+				return j.err
+			}
+		}
+		if len(s.jobs) > 0 && len(*group) < maxGroup {
+			*group = append(*group, <-s.jobs)
+		}
+	}
+	if t.head != head {
+		t.changes = append(t.changes, hub.Change{Head: t.head})
+		if _, err := t.exec(`UPDATE wake_log SET head = $1`, t.head); err != nil {
+			return err
+		}
+	}
+	if s.cluster != nil && len(t.changes) > 0 {
+		if _, err := t.exec(`SELECT pg_notify($1, $2)`, s.cluster.channel, s.cluster.announce(t.changes)); err != nil {
+			return err
+		}
+	}
+	_, err = t.exec(`COMMIT`)
+	return err
+}
+
+func (s *Store) start(t *transaction) error {
+	if t.session == nil {
+		conn, err := s.writer.Conn(t.ctx)
+		if err != nil {
+			return err
+		}
+		t.session = &session{conn: conn, statements: statements{on: conn}}
+	}
+	if _, err := t.exec(s.begin); err != nil {
+		return err
+	}
+	return t.row(s.lockLog, nil, &t.head)
+}
+
+func (t *transaction) disconnect() {
+	if t.session != nil {
+		t.close()
+		_ = t.conn.Raw(func(any) error { return driver.ErrBadConn }) // keeps it out of the pool
+		t.session = nil
+	}
+}
+
+// exec reports whether the statement changed a row.
+func (t *transaction) exec(query string, args ...any) (bool, error) {
+	statement, err := t.prepared(t.ctx, query)
+	if err != nil {
+		return false, err
+	}
+	result, err := statement.ExecContext(t.ctx, args...)
+	if err != nil {
+		return false, err
+	}
+	changed, err := result.RowsAffected()
+	return changed > 0, err
+}
+
+// execOr returns otherwise if the statement changed no row.
+func (t *transaction) execOr(otherwise error, query string, args ...any) error {
+	changed, err := t.exec(query, args...)
+	if err == nil && !changed {
+		return otherwise
+	}
+	return err
+}
+
+func (t *transaction) row(query string, args []any, into ...any) error {
+	return t.queryRow(t.ctx, query, args, into...)
+}

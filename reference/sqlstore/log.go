@@ -1,0 +1,222 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/hub"
+)
+
+const (
+	// indexedBytes of a type, source or subject are indexed; PostgreSQL refuses long index entries.
+	indexedBytes = 256
+	// maxIndexValues is how many values a prefix may stand for before a plain scan is the cheaper way.
+	maxIndexValues = 2000
+	trimChunk      = 2000
+)
+
+// indexKeys are the expressions that the schema indexes.
+var indexKeys = map[hub.Attribute]string{
+	hub.ByType:    "substr(type, 1, 256)",
+	hub.BySource:  "substr(source, 1, 256)",
+	hub.BySubject: "substr(subject, 1, 256)",
+}
+
+// identity is a short key that is the same only for the same source and id. It keeps their
+// order where it can, so that ids which grow touch one page of the index.
+func identity(e hub.Event) []byte {
+	key := append(append(binary.AppendUvarint(make([]byte, 0, 64), uint64(len(e.Source))+1), e.Source...), e.ID...)
+	if len(key) <= indexedBytes {
+		return key
+	}
+	sum := sha256.Sum256(key)
+	return append([]byte{0}, sum[:]...)
+}
+
+// Append implements [hub.Store].
+func (s *Store) Append(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
+	var subject any // NULL, which is not indexed
+	if e.Subject != "" {
+		subject = []byte(e.Subject)
+	}
+	key, added := identity(e), false
+	args := []any{nil, key, []byte(e.ID), []byte(e.Type), []byte(e.Source), subject, e.Received.UnixNano(), e.JSON}
+	err := s.write(ctx, func(t *transaction) (err error) {
+		args[0] = int64(t.head + 1)
+		added, err = t.exec(`INSERT INTO wake_events (seq, identity, id, type, source, subject, received, json)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (identity) DO NOTHING`, args...)
+		if err != nil {
+			return err
+		}
+		if !added {
+			return t.query(t.ctx, `SELECT `+briefColumns+` FROM wake_events WHERE identity = $1`, []any{key}, func(rows *sql.Rows) error {
+				e, err = scanEvent(rows, false)
+				return err
+			})
+		}
+		t.head++
+		e.Seq = t.head
+		return nil
+	})
+	if err != nil {
+		return hub.Event{}, false, err
+	}
+	return e, added, nil
+}
+
+// Bounds implements [hub.Store].
+func (s *Store) Bounds(ctx context.Context) (dropped, head hub.Seq, err error) {
+	err = s.readRow(ctx, `SELECT dropped, head FROM wake_log`, nil, (*int64)(&dropped), (*int64)(&head))
+	return dropped, head, err
+}
+
+const briefColumns = `seq, id, type, source, subject, received`
+
+func scanEvent(rows *sql.Rows, withJSON bool) (e hub.Event, err error) {
+	var subject sql.NullString
+	var received int64
+	into := []any{(*int64)(&e.Seq), &e.ID, &e.Type, &e.Source, &subject, &received, &e.JSON}
+	if !withJSON {
+		into = into[:len(into)-1]
+	}
+	err = rows.Scan(into...)
+	e.Subject, e.Received = subject.String, time.Unix(0, received).UTC()
+	return e, err
+}
+
+// readEvents also reports whether it stopped at hub.BatchBytes.
+func (s *Store) readEvents(ctx context.Context, withJSON bool, rest string, args ...any) (events []hub.Event, cut bool, err error) {
+	query := `SELECT ` + briefColumns + ` FROM wake_events WHERE ` + rest
+	if withJSON {
+		query = s.withinBatch(`SELECT ` + briefColumns + `, json FROM wake_events WHERE ` + rest)
+	}
+	bytes := 0
+	err = s.read(ctx, query, args, func(rows *sql.Rows) error {
+		e, err := scanEvent(rows, withJSON)
+		events, bytes = append(events, e), bytes+len(e.JSON)+len(e.ID)+len(e.Source)+len(e.Subject)
+		if cut = bytes >= hub.BatchBytes; cut && err == nil {
+			return errEnough
+		}
+		return err
+	})
+	return events, cut, err
+}
+
+// Events implements [hub.Store].
+func (s *Store) Events(ctx context.Context, seqs []hub.Seq) ([]hub.Event, error) {
+	events, _, err := s.readEventsAt(ctx, true, seqs)
+	return events, err
+}
+
+func (s *Store) readEventsAt(ctx context.Context, withJSON bool, seqs []hub.Seq) ([]hub.Event, bool, error) {
+	if len(seqs) == 0 {
+		return nil, false, nil
+	}
+	list, err := json.Marshal(seqs)
+	if err != nil {
+		return nil, false, err
+	}
+	return s.readEvents(ctx, withJSON, s.inSeqs+` ORDER BY seq`, string(list))
+}
+
+// Scan implements [hub.Store].
+func (s *Store) Scan(ctx context.Context, q hub.Query) (hub.Batch, error) {
+	_, head, err := s.Bounds(ctx)
+	batch := hub.Batch{Through: head, Head: head}
+	if err != nil || q.After >= head {
+		return batch, err
+	}
+	seqs, indexed, err := s.lookUp(ctx, q, head)
+	if err != nil {
+		return batch, err
+	}
+	cut := false
+	if indexed {
+		if batch.Events, cut, err = s.readEventsAt(ctx, q.JSON, seqs); len(seqs) == q.Limit {
+			batch.Through = seqs[q.Limit-1]
+		}
+	} else {
+		batch.Events, cut, err = s.readEvents(ctx, q.JSON, `seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3`, q.After, head, q.Limit)
+	}
+	if n := len(batch.Events); cut || n == q.Limit {
+		batch.Through = batch.Events[n-1].Seq
+	}
+	return batch, err
+}
+
+// lookUp finds the query's events by an index, unless it has none or its patterns match too many values.
+func (s *Store) lookUp(ctx context.Context, q hub.Query, head hub.Seq) (seqs []hub.Seq, indexed bool, err error) {
+	key, indexed := indexKeys[q.By]
+	if !indexed {
+		return nil, false, nil
+	}
+	onIndex := strings.NewReplacer("{key}", key, "{column}", string(q.By))
+	values := []string{}
+	for _, pattern := range q.Patterns {
+		text, isPrefix := strings.CutSuffix(pattern, "*")
+		from := []byte(text[:min(len(text), indexedBytes)])
+		if !isPrefix {
+			values = append(values, hex.EncodeToString(from))
+			continue
+		}
+		// Each step jumps to the next value in the index, however many events lie between. UTF-8 has no byte 0xff.
+		err := s.read(ctx, onIndex.Replace(`WITH RECURSIVE found(value, n) AS (
+				SELECT (SELECT {key} FROM wake_events WHERE {column} IS NOT NULL AND {key} >= $1 AND {key} < $2 ORDER BY 1 LIMIT 1), 0
+				UNION ALL
+				SELECT (SELECT {key} FROM wake_events WHERE {column} IS NOT NULL AND {key} > value AND {key} < $2 ORDER BY 1 LIMIT 1), n + 1
+				FROM found WHERE value IS NOT NULL AND n < $3
+			) SELECT value FROM found WHERE value IS NOT NULL`),
+			[]any{from, []byte(string(from) + "\xff"), maxIndexValues}, func(rows *sql.Rows) error {
+				var value []byte
+				err := rows.Scan(&value)
+				values = append(values, hex.EncodeToString(value))
+				return err
+			})
+		if err != nil || len(values) > maxIndexValues {
+			return nil, false, err
+		}
+	}
+	list, err := json.Marshal(values)
+	if err != nil {
+		return nil, false, err
+	}
+	err = s.read(ctx, onIndex.Replace(s.nextByValue), []any{string(list), q.After, head, q.Limit}, func(rows *sql.Rows) error {
+		seqs = append(seqs, 0)
+		return rows.Scan((*int64)(&seqs[len(seqs)-1]))
+	})
+	return seqs, true, err
+}
+
+// Trim implements [hub.Store]. It works in chunks, between which other writes get their turn.
+func (s *Store) Trim(ctx context.Context, before time.Time) error {
+	for {
+		var dropped, through int64
+		err := s.write(ctx, func(t *transaction) error {
+			var settled int64
+			err := t.row(`SELECT dropped, coalesce((SELECT min(settled) FROM wake_subscriptions), head) FROM wake_log`, nil, &dropped, &settled)
+			if err != nil {
+				return err
+			}
+			most := min(settled, int64(t.head), dropped+trimChunk)
+			err = t.row(`SELECT coalesce(min(seq) - 1, $2) FROM wake_events WHERE seq > $1 AND seq <= $2 AND received >= $3`,
+				[]any{dropped, most, before.UnixNano()}, &through)
+			if err != nil || through <= dropped {
+				return err
+			}
+			if _, err := t.exec(`DELETE FROM wake_events WHERE seq > $1 AND seq <= $2`, dropped, through); err != nil {
+				return err
+			}
+			_, err = t.exec(`UPDATE wake_log SET dropped = $1`, through)
+			return err
+		})
+		if err != nil || through < dropped+trimChunk {
+			return err
+		}
+	}
+}
