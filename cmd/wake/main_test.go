@@ -4,9 +4,18 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/wakespec/wakespec/internal/pgtest"
 )
 
-// TestMain puts this test binary on PATH as wake.
+// TestMain puts this test binary on PATH under each command's name.
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"wake": main})
+	testscript.Main(stopsPostgres{m}, map[string]func(){"wake": main, "commenting-agent": commentingAgent})
+}
+
+type stopsPostgres struct{ *testing.M }
+
+func (m stopsPostgres) Run() int {
+	defer pgtest.Stop()
+	return m.M.Run()
 }
