@@ -22,9 +22,10 @@ func TestChangedRowsWakeAnAgentAndAReplayAddsNothing(t *testing.T) {
 	handled := filepath.Join(t.TempDir(), "handled")
 	subscription := h.watch("cat >>" + textsafe.ShellWord(handled))
 
-	env := h.emitterEnv("shop", "DATABASE="+database, "PSQL="+pgtest.Program("psql"))
+	path := os.Getenv("PATH") + string(filepath.ListSeparator) + filepath.Dir(pgtest.Program("psql"))
+	env := h.emitterEnv("shop", "DATABASE="+database, "PATH="+path)
 	run := func(script string) string {
-		shell := exec.Command("bash", "-c", `psql() { "$PSQL" -d "$DATABASE" "$@"; }`+"\n"+script)
+		shell := exec.Command("bash", "-c", `psql() { command psql -d "$DATABASE" "$@"; }`+"\n"+script)
 		shell.Env = env
 		printed, err := startProcess(t, shell).finish()
 		h.Expect(err).To(Succeed())
