@@ -184,7 +184,7 @@ func (o *watchOptions) tokenForCommand(ctx context.Context, hub *client.Client, 
 	}
 	return "", fmt.Errorf("this token can do more than subscription %s needs, so --cmd may not have it.\n"+
 		"Give the subscription's own token in WAKE_TOKEN (`%s` makes a new one), or use --exec, whose program needs none",
-		o.sub, textsafe.ShellCommand("wake", "sub", "token", "--hub", hub.URL(), o.sub))
+		o.sub, textsafe.ShellCommand("wake", "sub", "rotate", "--hub", hub.URL(), o.sub))
 }
 
 // untilAnswered repeats a request while the hub is out of reach or busy, as it may be when a machine starts.
