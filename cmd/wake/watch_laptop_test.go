@@ -3,19 +3,15 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/wakespec/wakespec/internal/procgroup"
 	"github.com/wakespec/wakespec/reference/agent"
 	"github.com/wakespec/wakespec/reference/client"
 )
@@ -25,25 +21,6 @@ type laptop struct {
 	*testing.T
 	home, hubURL string
 	variables    []string
-}
-
-// daemon is a `wake` command that keeps running.
-type daemon struct {
-	*procgroup.Group
-	mu     sync.Mutex
-	output bytes.Buffer
-}
-
-func (d *daemon) Write(p []byte) (int, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.output.Write(p)
-}
-
-func (d *daemon) text() string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.output.String()
 }
 
 func newLaptop(t *testing.T, hubArguments ...string) *laptop {
@@ -65,7 +42,7 @@ func newLaptop(t *testing.T, hubArguments ...string) *laptop {
 	}
 	l.variables = []string{"HOME=" + l.home, "XDG_CONFIG_HOME=" + l.home, "PATH=" + l.home + ":" + filepath.Dir(wake), "GORACE=atexit_sleep_ms=0"}
 	hub := l.start(append([]string{"hub", "--listen", "127.0.0.1:0", "--db", "memory"}, hubArguments...)...)
-	l.hubURL = l.awaitOutput(hub, `listening on (\S+)\n`)[1]
+	l.hubURL = hub.url()
 	l.variables = append(l.variables, "HUB_URL="+l.hubURL)
 	return l
 }
@@ -89,27 +66,15 @@ func (l *laptop) command(arguments ...string) *exec.Cmd {
 	return cmd
 }
 
-func (l *laptop) start(arguments ...string) *daemon {
-	l.Helper()
-	d, cmd := &daemon{}, l.command(arguments...)
-	cmd.Stdout, cmd.Stderr = d, d
-	var err error
-	if d.Group, err = procgroup.Start(cmd); err != nil {
-		l.Fatal(err)
-	}
-	l.Cleanup(func() {
-		if d.Stop(10 * time.Second); l.Failed() {
-			l.Logf("wake %s:\n%s", strings.Join(arguments, " "), d.text())
-		}
-	})
-	return d
+func (l *laptop) start(arguments ...string) *process {
+	return startProcess(l.T, l.command(arguments...))
 }
 
 // watch starts a watcher and returns it with its subscription's id.
-func (l *laptop) watch(arguments ...string) (*daemon, string) {
+func (l *laptop) watch(arguments ...string) (*process, string) {
 	l.Helper()
 	d := l.start(append([]string{"watch"}, arguments...)...)
-	return d, l.awaitOutput(d, `watching subscription (\S+) on`)[1]
+	return d, d.await(`watching subscription (\S+) on`)
 }
 
 func (l *laptop) run(arguments ...string) {
@@ -122,27 +87,18 @@ func (l *laptop) run(arguments ...string) {
 // refuses runs a command that has to fail with a message.
 func (l *laptop) refuses(message string, arguments ...string) {
 	l.Helper()
-	d := l.start(arguments...)
-	l.awaitOutput(d, regexp.QuoteMeta(message))
-	if d.Wait() == nil {
-		l.Errorf("wake %s exited 0", strings.Join(arguments, " "))
+	if output, err := l.start(arguments...).finish(); err == nil || !strings.Contains(output, message) {
+		l.Errorf("wake %s: want a failure that says %q, got %v", strings.Join(arguments, " "), message, err)
 	}
 }
 
 func (l *laptop) await(what string, condition func() bool) {
 	l.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !condition(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			l.Fatalf("gave up waiting for %s", what)
 		}
 	}
-}
-
-func (l *laptop) awaitOutput(d *daemon, pattern string) (match []string) {
-	l.Helper()
-	expression := regexp.MustCompile(pattern)
-	l.await("the output "+pattern, func() bool { match = expression.FindStringSubmatch(d.text()); return match != nil })
-	return match
 }
 
 // operator returns a client with the token that the hub saved.
@@ -197,4 +153,3 @@ func (l *laptop) awaitPID(name string) (pid int) {
 	l.await(name, func() bool { pid, _ = strconv.Atoi(strings.TrimSpace(l.read(name))); return pid > 0 })
 	return pid
 }
-

@@ -29,8 +29,8 @@ func TestWatchPrintsAnEventOnce(t *testing.T) {
 			// The second event shows that the watcher is done with the first.
 			l.awaitNothingPending(sub)
 			l.emit("second")
-			l.awaitOutput(watcher, `\(id second\)`)
-			if count := strings.Count(watcher.text(), `{"title":"hello"}`); count != 1 {
+			watcher.await(`\(id second\)`)
+			if count := strings.Count(watcher.printed(), `{"title":"hello"}`); count != 1 {
 				t.Errorf("the event was printed %d times", count)
 			}
 		})
@@ -100,7 +100,7 @@ func TestWatchLosesNoEvent(t *testing.T) {
 			l.emit("poison")
 			emit("after")
 			watcher, _ = l.watch(arguments...)
-			remedy := l.awaitOutput(watcher, "parked: event poison .*? `wake (sub skip .*?)`")[1]
+			remedy := watcher.await("parked: event poison .*? `wake (sub skip .*?)`")
 			if finished := l.read("finished"); !strings.Contains(finished, `"before"`) || strings.Contains(finished, `"after"`) {
 				t.Errorf("want everything before the poison finished, and nothing after it:\n%s", finished)
 			}
@@ -131,7 +131,7 @@ func TestWatchGivesNoWideToken(t *testing.T) {
 	l.variables = append(l.variables, "WAKE_TOKEN="+operatorToken, "COPY=Bearer "+operatorToken)
 	watcher, sub := l.watch("--cmd", "env >environment; wake agent --echo")
 	l.emit("first")
-	l.awaitOutput(watcher, `\(id first\)`)
+	watcher.await(`\(id first\)`)
 	if environment := l.read("environment"); strings.Contains(environment, operatorToken) || !strings.Contains(environment, "WAKE_TOKEN=") {
 		t.Errorf("want the subscription's token alone:\n%s", environment)
 	}
@@ -177,7 +177,7 @@ func TestWatchBoundsARun(t *testing.T) {
 	l := newLaptop(t)
 	watcher, _ := l.watch("--timeout", "100ms", "--exec", "sleep 300")
 	l.emit("endless")
-	l.awaitOutput(watcher, `event endless: stopped at the time limit of 100ms\n.*the run acked nothing`)
+	watcher.await(`event endless: stopped at the time limit of 100ms\n.*the run acked nothing`)
 }
 
 func TestWatchRemembersOneSubscriptionPerSetting(t *testing.T) {
@@ -188,12 +188,12 @@ func TestWatchRemembersOneSubscriptionPerSetting(t *testing.T) {
 		t.Error("two names share a subscription")
 	}
 	l.run("sub", "delete", sub)
-	l.awaitOutput(first, "is gone, or the token is not good for it")
+	first.await("is gone, or the token is not good for it")
 	if first.Wait() == nil {
 		t.Error("the watcher exited 0 when its subscription was deleted")
 	}
 	second, fresh := l.watch("--echo", "--types", "a,b")
-	l.awaitOutput(second, "no longer has subscription "+sub)
+	second.await("no longer has subscription " + sub)
 	second.Stop(10 * time.Second)
 	l.run("sub", "rotate", fresh)
 	l.refuses("was revoked", "watch", "--echo", "--types", "a,b")
