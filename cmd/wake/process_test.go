@@ -17,7 +17,7 @@ import (
 const patience = time.Minute
 
 // cleanEnv is this process's environment with none of the developer's hubs, tokens or folders.
-func cleanEnv(t *testing.T, more ...string) []string {
+func cleanEnv(t testing.TB, more ...string) []string {
 	own := regexp.MustCompile(`^(WAKE_|HUB_URL|SUB_ID|WAIT_TIMEOUT_S|GITHUB_|HOOK_|PG|XDG_)`)
 	home := t.TempDir()
 	return slices.Concat(slices.DeleteFunc(os.Environ(), own.MatchString), []string{"XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home}, more)
@@ -26,19 +26,19 @@ func cleanEnv(t *testing.T, more ...string) []string {
 // A process is a running command, and all that it has printed.
 type process struct {
 	*procgroup.Group
-	t      *testing.T
+	t      testing.TB
 	mu     sync.Mutex
 	output strings.Builder
 }
 
 // startWake runs wake in the background until the test ends.
-func startWake(t *testing.T, env []string, arguments ...string) *process {
+func startWake(t testing.TB, env []string, arguments ...string) *process {
 	cmd := exec.Command("wake", arguments...)
 	cmd.Env = env
 	return startProcess(t, cmd)
 }
 
-func startProcess(t *testing.T, cmd *exec.Cmd) *process {
+func startProcess(t testing.TB, cmd *exec.Cmd) *process {
 	t.Helper()
 	p := &process{t: t}
 	cmd.Stdout, cmd.Stderr = p, p

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
@@ -214,7 +215,7 @@ func (c *Client) nextPage(current string, header http.Header) (string, error) {
 	}
 	next, err := from.Parse(link)
 	if err != nil || next.Scheme != c.base.Scheme || !strings.EqualFold(next.Host, c.base.Host) ||
-		!strings.HasPrefix(next.Path, c.base.Path+"/") {
+		!strings.HasPrefix(path.Clean(next.Path), c.base.Path+"/") {
 		return "", fmt.Errorf("%w: the link to its next page leads away from %s", ErrUnreadable, c.URL())
 	}
 	return next.String(), nil

@@ -42,6 +42,9 @@ func compileSchema(text []byte) (*schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.Draft = jsonschema.Draft2020
 	compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("the hub fetches nothing") }
+	for name := range jsonschema.Formats { // annotations in 2020-12, which the library asserts where there is no $schema
+		compiler.Formats[name] = func(any) bool { return true }
+	}
 	s := &schema{}
 	err := guarded(func() (err error) {
 		if err = compiler.AddResource(schemaURL, bytes.NewReader(text)); err == nil {

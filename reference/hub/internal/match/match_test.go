@@ -1,0 +1,165 @@
+package match
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+func withData(data string) Event {
+	return Event{Type: "t", Source: "s", JSON: []byte(`{"data":` + data + `}`)}
+}
+
+func where(path, op, value string) client.Filter {
+	return client.Filter{Where: []client.Predicate{{Path: path, Op: op, Value: []byte(value)}}}
+}
+
+func TestPredicates(t *testing.T) {
+	for _, c := range []struct {
+		path, op, value, data string
+		want                  bool
+	}{
+		{"/data", "eq", `100`, `1.00e2`, true},
+		{"/data", "eq", `0`, `-0.0e9`, true},
+		{"/data", "eq", `9007199254740993`, `9007199254740992`, false},
+		{"/data", "eq", `{"a":[1,"\u0041"],"b":null}`, `{ "b": null, "a": [1.0, "A"] }`, true},
+		{"/data", "eq", `[]`, `{}`, false},
+		{"/data", "eq", `"1"`, `1`, false},
+		{"/data/a", "eq", `null`, `{}`, false},
+		{"/data/a", "ne", `1`, `{}`, false},
+		{"/data", "ne", `1`, `"1"`, true},
+		{"/data", "in", `[[1],2]`, `[1]`, true},
+		{"/data", "in", `[]`, `null`, false},
+		{"/data", "gt", `1e999999999`, `1e99999999999999999999999999`, true},
+		{"/data", "gt", `0`, `1e-99999999999999999999999999`, true},
+		{"/data", "lt", `5`, `"1"`, false},
+		{"/data", "prefix", `"1"`, `12`, false},
+		{"/data", "contains", `"€"`, `"a\u20acb"`, true},
+		{"/data/a~1b/~01/1/", "exists", `true`, `{"a/b":{"~1":[0,{"":null}]}}`, true},
+		{"/data/01", "exists", `false`, `[0,1]`, true},
+		{"/data/0", "exists", `false`, `"text"`, true},
+		{"/data/*", "exists", `false`, `{"a":1}`, true},
+	} {
+		f, err := Compile(where(c.path, c.op, c.value))
+		if err != nil || f.Matches(withData(c.data)) != c.want {
+			t.Errorf("%+v: error %v", c, err)
+		}
+	}
+}
+
+func TestNumbersCompareAsExactFractionsDo(t *testing.T) {
+	number := rapid.StringMatching(`-?(0|[1-9][01]{0,3})(\.[01]{1,3})?([eE][+-]?0?[0-3])?`)
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := number.Draw(t, "a"), number.Draw(t, "b")
+		x, _ := new(big.Rat).SetString(a)
+		y, _ := new(big.Rat).SetString(b)
+		if got := parseDecimal(a).compare(parseDecimal(b)); got != x.Cmp(y) || (got == 0) != (parseDecimal(a).String() == parseDecimal(b).String()) {
+			t.Fatalf("compare gave %d", got)
+		}
+	})
+}
+
+func doubling(levels int) string {
+	defs := []string{fmt.Sprintf(`"%d":{}`, levels)}
+	for i := range levels {
+		defs = append(defs, fmt.Sprintf(`"%d":{"allOf":[{"$ref":"#/$defs/%d"},{"$ref":"#/$defs/%[2]d"}]}`, i, i+1))
+	}
+	return `"$defs":{` + strings.Join(defs, ",") + `}`
+}
+
+func TestBadFiltersAreRefused(t *testing.T) {
+	g := NewWithT(t)
+	for _, f := range []client.Filter{
+		{Types: []string{""}}, {Sources: []string{"a*b"}}, {Subjects: []string{"**"}},
+		where("data", "eq", `1`), where("/~2", "eq", `1`), where("", "like", `1`), where("", "gt", `"1"`), where("", "in", `1`),
+		where("", "eq", `[1e9999999999999999999]`),
+	} {
+		g.Expect(Compile(f)).Error().To(HaveOccurred(), "%+v", f)
+	}
+	for _, schema := range []string{
+		`null`, `{"type":7}`, `{"pattern":"("}`, `{"$ref":"#"}`, `{"$ref":"#/nowhere"}`, `{"minimum":1e999999}`,
+		`{"$ref":"other.json"}`, `{"$ref":"https://json-schema.org/draft/2020-12/schema"}`,
+		`{"$defs":{"const":{"$ref":"https://schemas.example/unused"}}}`, `{"$schema":"https://schemas.example/meta"}`,
+		`{"$ref":"#/$defs/0",` + doubling(60) + `}`, `{"description":"` + strings.Repeat("x", maxSchemaBytes) + `"}`,
+	} {
+		g.Expect(Compile(client.Filter{Schema: []byte(schema)})).Error().To(HaveOccurred(), "%.80s", schema)
+	}
+}
+
+func TestSchemas(t *testing.T) {
+	deep := strings.Repeat("[", 100) + strings.Repeat("]", 100)
+	for _, c := range []struct {
+		schema, data string
+		want         bool
+	}{
+		{`false`, `1`, false},
+		{`{"type":"integer","maximum":9007199254740992}`, `9007199254740993`, false},
+		{`{"type":"integer","multipleOf":0.1,"enum":[120]}`, `1.2e2`, true},
+		{`{"minimum":5}`, `1e999999999999`, true},
+		{`{"maximum":5}`, `1e999999999999`, false},
+		{`{"format":"email"}`, `"only an annotation"`, true},
+		{`{"const":{"$ref":"https://schemas.example"}}`, `{"$ref":"https://schemas.example"}`, true},
+		{`{"$id":"https://schemas.example/a","$ref":"b","$defs":{"b":{"$id":"b","type":"string"}}}`, `"x"`, true},
+		{`{"type":"array","items":{"$ref":"#"}}`, deep, true},
+		{`{"items":{"type":"integer"}}`, "[" + strings.Repeat("1,", 32_000) + "1]", true},
+		// These would take 2^100 and 2^60 steps.
+		{`{"allOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`, deep, false},
+		{`{"items":{"$ref":"#/$defs/0"},` + doubling(60) + `}`, `[1]`, false},
+	} {
+		f, err := Compile(client.Filter{Schema: []byte(c.schema)})
+		if err != nil || f.Matches(withData(c.data)) != c.want {
+			t.Errorf("%.100s on %.40s: want %v; error %v", c.schema, c.data, c.want, err)
+		}
+	}
+}
+
+func TestIndexFindsExactlyTheMatchingFilters(t *testing.T) {
+	patterns := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "ab", "b", "a*", "ab*", "*"}), 0, 2)
+	text := rapid.SampledFrom([]string{"", "a", "ab", "abc", "b"})
+	rapid.Check(t, func(t *rapid.T) {
+		index, filters := NewIndex[int](), map[int]*Filter{}
+		for i := range rapid.IntRange(1, 30).Draw(t, "filters") {
+			spec := rapid.SampledFrom([]client.Filter{{}, where("/data", "in", `[1,2]`), where("/data", "gt", `1`)}).Draw(t, "where")
+			spec.Types, spec.Subjects = patterns.Draw(t, "types"), patterns.Draw(t, "subjects")
+			filters[i], _ = Compile(spec)
+			index.Add(filters[i], i)
+			if gone := rapid.IntRange(0, 40).Draw(t, "remove"); filters[gone] != nil {
+				index.Remove(filters[gone], gone)
+				delete(filters, gone)
+			}
+		}
+		event, visited := withData(rapid.SampledFrom([]string{"1.0", "3"}).Draw(t, "data")), map[int]bool{}
+		event.Type, event.Subject = text.Draw(t, "type"), text.Draw(t, "subject")
+		index.Visit([]Event{event}, func(i int) { visited[i] = true })
+		for i, f := range filters {
+			if visited[i] != f.Matches(event) {
+				t.Fatalf("%s: visited is %v", f.text, visited[i])
+			}
+			index.Remove(f, i)
+		}
+		if len(index.entries)+len(index.buckets)+len(index.probes)+index.needsJSON != 0 {
+			t.Fatalf("an emptied index keeps %+v", index)
+		}
+	})
+}
+
+func FuzzFilter(f *testing.F) {
+	f.Add(`{"where":[{"path":"/data/0","op":"ge","value":1e3}]}`, `[1E+3]`)
+	f.Add(`{"schema":{"$dynamicAnchor":"a","items":{"$dynamicRef":"#a"},"uniqueItems":true}}`, `[[1],[1.0]]`)
+	f.Fuzz(func(t *testing.T, filter, data string) {
+		var spec client.Filter
+		if json.Unmarshal([]byte(filter), &spec) != nil || !json.Valid([]byte(data)) {
+			return
+		}
+		if compiled, err := Compile(spec); err == nil && compiled.Matches(withData(data)) != compiled.Matches(withData(" "+data+"\n")) {
+			t.Error("white space changed the verdict")
+		}
+	})
+}
