@@ -94,7 +94,11 @@ func (s *server) start() (err error) {
 	if len(found) == 0 {
 		return errNotInstalled
 	}
-	s.bin = filepath.Dir(found[len(found)-1])
+	program, err := filepath.EvalSymlinks(found[len(found)-1])
+	if err != nil {
+		return err
+	}
+	s.bin = filepath.Dir(program)
 	if s.folder, err = os.MkdirTemp("", "wake-pgtest-"); err != nil {
 		return err
 	}
