@@ -35,8 +35,16 @@ type Check struct {
 // OfHub reports whether the check tests a hub rather than a wake target.
 func (c Check) OfHub() bool { return strings.HasPrefix(c.ID, "hub/") }
 
-// Conditional reports whether a complete run may leave the check out.
-func (c Check) Conditional() bool { return c.When != "" || c.Long }
+// Condition says when the check applies, if a complete run may leave it out.
+func (c Check) Condition() string {
+	switch {
+	case !c.Long:
+		return c.When
+	case c.When == "":
+		return "the run has --long"
+	}
+	return "the run has --long and " + c.When
+}
 
 // Env is what every check of a run is told.
 type Env struct {
@@ -60,6 +68,8 @@ type HubEnv struct {
 	MaxEventBytes int
 	MaxWait       time.Duration
 	TestClock     bool
+	// ReachesCallback is false for a hub that could not or would not call the suite's listener.
+	ReachesCallback bool
 	// Operations and ErrorCodes come from the OpenAPI document.
 	Operations []Operation
 	ErrorCodes map[int][]string
@@ -88,7 +98,7 @@ type SoakState struct {
 	// HubStarted is the hub's Date header at the start: a second witness of the time that passes.
 	HubStarted time.Time `json:"hub_started,omitzero"`
 	// Seqs are the positions of the events, in order.
-	Seqs []string `json:"seqs"`
+	Seqs []Cursor `json:"seqs"`
 }
 
 // Exchange is one HTTP request and its answer, as they were: secrets are hidden and text is cut later.

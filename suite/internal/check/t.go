@@ -48,6 +48,9 @@ type Harness interface {
 	Restart() (string, error)
 }
 
+// NotKilled begins an error of Restart that is the harness's trouble, not the hub's.
+const NotKilled = "the hub was not killed"
+
 // T is one run of one check. It is safe for concurrent use, except for Rand.
 type T struct {
 	Env

@@ -1,0 +1,125 @@
+// Package contract validates HTTP exchanges against the standard's OpenAPI document and schemas.
+//
+// kin-openapi judges the document, parameters, statuses and headers. It ignores some keywords across
+// files and recompiles on each call, so jsonschema judges the bodies.
+package contract
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+// Contract is a loaded standard. It is safe for concurrent use.
+type Contract struct {
+	// Document is the OpenAPI document, with its references resolved.
+	Document *openapi3.T
+	schemas  *schemaSet
+	// parameters remembers kin-openapi's slow verdicts, by name and value.
+	parameters sync.Map
+}
+
+// Load reads and validates the OpenAPI document and compiles the schemas. It touches no file or network.
+func Load(s *spec.Spec) (*Contract, error) {
+	schemas, err := compileSchemas(s)
+	if err != nil {
+		return nil, err
+	}
+	loader := openapi3.NewLoader()
+	loader.IsExternalRefsAllowed = true
+	loader.ReadFromURIFunc = func(_ *openapi3.Loader, location *url.URL) ([]byte, error) {
+		if data, ok := s.Files[strings.TrimPrefix(path.Clean(location.Path), "/")]; ok && location.Host == "" {
+			return data, nil
+		}
+		return nil, fmt.Errorf("%s is not a file of the standard", location)
+	}
+	document, err := loader.LoadFromURI(&url.URL{Path: spec.OpenAPIFile})
+	if err == nil {
+		err = document.Validate(context.Background(), openapi3.DisableExamplesValidation())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", spec.OpenAPIFile, err)
+	}
+	return &Contract{Document: document, schemas: schemas}, nil
+}
+
+// Operations lists the routes of a hub, by id.
+func (c *Contract) Operations() []check.Operation {
+	var operations []check.Operation
+	for route, item := range c.Document.Paths.Map() {
+		for method, op := range item.Operations() {
+			operation := check.Operation{ID: op.OperationID, Method: method, Path: route,
+				Profile: spec.Profile(extension(op.Extensions, "x-profile")), Allowed: extensionList(op.Extensions, "x-allowed")}
+			if media := requestMedia(op); media != nil {
+				operation.Example, _ = json.Marshal(media.Example)
+			}
+			operations = append(operations, operation)
+		}
+	}
+	slices.SortFunc(operations, func(a, b check.Operation) int { return cmp.Compare(a.ID, b.ID) })
+	return operations
+}
+
+// ErrorCodes lists the codes that go with each status.
+func (c *Contract) ErrorCodes() map[int][]string {
+	codes := map[int][]string{}
+	for _, item := range c.Document.Paths.Map() {
+		for _, op := range item.Operations() {
+			for key, response := range op.Responses.Map() {
+				status, _ := strconv.Atoi(key)
+				if list := extensionList(response.Value.Extensions, "x-codes"); list != nil {
+					codes[status] = list
+				}
+			}
+		}
+	}
+	return codes
+}
+
+// route finds the operation for a path under the base URL.
+func (c *Contract) route(method, relative string) (*openapi3.PathItem, *openapi3.Operation) {
+	segments := strings.Split(relative, "/")
+	for template, item := range c.Document.Paths.Map() {
+		if slices.EqualFunc(strings.Split(template, "/"), segments, func(want, got string) bool {
+			return want == got || strings.HasPrefix(want, "{")
+		}) {
+			return item, item.Operations()[method]
+		}
+	}
+	return nil, nil
+}
+
+const jsonMedia = "application/json"
+
+func requestMedia(op *openapi3.Operation) *openapi3.MediaType {
+	if op.RequestBody == nil {
+		return nil
+	}
+	return op.RequestBody.Value.Content[jsonMedia]
+}
+
+func extension(extensions map[string]any, name string) string {
+	text, _ := extensions[name].(string)
+	return text
+}
+
+func extensionList(extensions map[string]any, name string) []string {
+	items, _ := extensions[name].([]any)
+	var list []string
+	for _, item := range items {
+		list = append(list, fmt.Sprint(item))
+	}
+	return list
+}

@@ -1,0 +1,118 @@
+package contract
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"github.com/wakespec/wakespec/spec"
+)
+
+const schemaBase = "spec:///"
+
+// schemaSet holds the compiled schemas, and their sources for x-requirement, by path.
+type schemaSet struct {
+	compiled map[string]*jsonschema.Schema
+	sources  map[string]any
+}
+
+func compileSchemas(s *spec.Spec) (*schemaSet, error) {
+	set := &schemaSet{compiled: map[string]*jsonschema.Schema{}, sources: map[string]any{}}
+	compiler := jsonschema.NewCompiler()
+	compiler.Draft, compiler.AssertFormat = jsonschema.Draft2020, true
+	compiler.LoadURL = func(location string) (io.ReadCloser, error) {
+		if data, ok := s.Files[strings.TrimPrefix(location, schemaBase)]; ok {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		}
+		return nil, fmt.Errorf("%s is not a file of the standard", location)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
+		if !strings.HasPrefix(name, "schemas/") {
+			continue
+		}
+		var err error
+		if set.sources[name], err = decode(s.Files[name]); err == nil {
+			set.compiled[name], err = compiler.Compile(schemaBase + name)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return set, nil
+}
+
+func decode(data []byte) (any, error) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return nil, err
+	}
+	if _, err := decoder.Token(); err != io.EOF {
+		return nil, errors.New("text follows the JSON value")
+	}
+	return value, nil
+}
+
+// ValidateJSON checks a text against a schema, named by its path in the standard, such as "schemas/ping.json".
+// It returns at most one violation for each requirement.
+func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
+	schema := c.schemas.compiled[schemaPath]
+	if schema == nil {
+		return []Violation{{Expected: "a schema in schemas/", Actual: fmt.Sprintf("the reference %q", schemaPath)}}
+	}
+	expected := "a body that satisfies " + schemaPath
+	value, err := decode(text)
+	if err == nil {
+		err = schema.Validate(value)
+	}
+	var invalid *jsonschema.ValidationError
+	if !errors.As(err, &invalid) {
+		if err == nil {
+			return nil
+		}
+		return []Violation{{Requirement: c.schemas.requirement(schemaPath + "#"), Expected: expected, Actual: "no JSON value: " + err.Error()}}
+	}
+	var violations []Violation
+	for _, leaf := range leaves(invalid) {
+		requirement := cmp.Or(c.schemas.requirement(leaf.AbsoluteKeywordLocation), c.schemas.requirement(schemaPath+"#"))
+		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Requirement == requirement }) {
+			actual := fmt.Sprintf("at %s: %s", cmp.Or(leaf.InstanceLocation, "the top"), leaf.Message)
+			violations = append(violations, Violation{Requirement: requirement, Expected: expected, Actual: actual})
+		}
+	}
+	return violations
+}
+
+func leaves(err *jsonschema.ValidationError) []*jsonschema.ValidationError {
+	// The causes of an unmet `contains` are the items that are not the missing one, which says nothing.
+	if len(err.Causes) == 0 || strings.HasSuffix(err.KeywordLocation, "ontains") {
+		return []*jsonschema.ValidationError{err}
+	}
+	var found []*jsonschema.ValidationError
+	for _, cause := range err.Causes {
+		found = append(found, leaves(cause)...)
+	}
+	slices.SortStableFunc(found, func(a, b *jsonschema.ValidationError) int { return cmp.Compare(a.InstanceLocation, b.InstanceLocation) })
+	return found
+}
+
+// requirement returns the innermost x-requirement on the way to a keyword.
+func (s *schemaSet) requirement(keywordLocation string) string {
+	file, pointer, _ := strings.Cut(strings.TrimPrefix(keywordLocation, schemaBase), "#")
+	node, _ := s.sources[file].(map[string]any)
+	found := extension(node, "x-requirement")
+	for step := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
+		node, _ = node[step].(map[string]any)
+		found = cmp.Or(extension(node, "x-requirement"), found)
+	}
+	return found
+}

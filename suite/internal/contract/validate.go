@@ -1,0 +1,148 @@
+package contract
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"mime"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/getkin/kin-openapi/openapi3filter"
+	"github.com/getkin/kin-openapi/routers"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+// The requirements that no schema carries.
+const (
+	statusRequirement = "documented-statuses"
+	jsonRequirement   = "json-answers"
+	errorRequirement  = "error-format"
+)
+
+// Violation is one way in which an exchange departs from the standard.
+type Violation struct {
+	Requirement      string
+	Expected, Actual string
+	// OfStatus marks a wrong choice of status, which a check that expected another has already reported.
+	OfStatus bool
+}
+
+// Validate judges one answered exchange with a hub.
+func (c *Contract) Validate(e *check.Exchange) []Violation {
+	item, op := c.route(e.Method, e.Path)
+	if op == nil || e.Status == 0 {
+		return nil
+	}
+	response := op.Responses.Status(e.Status)
+	if response == nil {
+		return []Violation{{Requirement: statusRequirement, OfStatus: true, Actual: fmt.Sprint(e.Status),
+			Expected: "one of " + strings.Join(slices.Sorted(maps.Keys(op.Responses.Map())), ", ")}}
+	}
+	input := &openapi3filter.RequestValidationInput{Route: &routers.Route{Spec: c.Document, PathItem: item, Operation: op, Method: e.Method}}
+	input.Request, _ = http.NewRequest(e.Method, e.URL, nil)
+	if input.Request == nil {
+		return nil
+	}
+	violations := append(c.headers(e, input, response.Value), c.body(e, response.Value)...)
+	if e.Status < http.StatusMultipleChoices {
+		violations = append(violations, c.acceptedRequest(e, input)...)
+	}
+	return violations
+}
+
+func (c *Contract) headers(e *check.Exchange, input *openapi3filter.RequestValidationInput, response *openapi3.Response) []Violation {
+	for name, header := range response.Headers {
+		requirement := extension(header.Value.Extensions, "x-requirement")
+		if requirement == "" || e.ResponseHeader.Get(name) == "" && !header.Value.Required {
+			continue
+		}
+		err := openapi3filter.ValidateResponse(context.Background(), &openapi3filter.ResponseValidationInput{
+			RequestValidationInput: input, Status: e.Status, Header: e.ResponseHeader,
+			Options: &openapi3filter.Options{IncludeResponseStatus: true, ExcludeResponseBody: true}})
+		if err != nil {
+			return []Violation{{Requirement: requirement, Expected: "the header " + name + " as openapi.yaml gives it", Actual: firstLine(err)}}
+		}
+	}
+	return nil
+}
+
+func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violation {
+	media := response.Content[jsonMedia]
+	if media == nil || media.Schema == nil {
+		return nil
+	}
+	var violations []Violation
+	if e.Status < http.StatusMultipleChoices {
+		if !utf8.Valid(e.ResponseBody) || !json.Valid(e.ResponseBody) {
+			return []Violation{{Requirement: jsonRequirement, Expected: "a body of JSON in UTF-8", Actual: "another body"}}
+		}
+		contentType := e.ResponseHeader.Get("Content-Type")
+		if name, _, _ := mime.ParseMediaType(contentType); name != jsonMedia {
+			violations = append(violations, Violation{Requirement: jsonRequirement, Expected: "Content-Type: " + jsonMedia, Actual: "Content-Type: " + contentType})
+		}
+	}
+	violations = append(violations, c.ValidateJSON(SchemaPath(media.Schema), e.ResponseBody)...)
+
+	if codes := extensionList(response.Extensions, "x-codes"); codes != nil && len(violations) == 0 {
+		var refusal struct{ Code string }
+		if _ = json.Unmarshal(e.ResponseBody, &refusal); !slices.Contains(codes, refusal.Code) {
+			violations = append(violations, Violation{Requirement: errorRequirement,
+				Expected: fmt.Sprintf("%d with the code %s", e.Status, strings.Join(codes, " or ")), Actual: "the code " + refusal.Code})
+		}
+	}
+	return violations
+}
+
+// acceptedRequest finds a request that the hub accepted although the standard rules it out.
+func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.RequestValidationInput) []Violation {
+	var violations []Violation
+	query := input.Request.URL.Query()
+	for _, ref := range input.Route.Operation.Parameters {
+		parameter := ref.Value
+		if problem := c.parameterProblem(input, parameter, query); problem != "" {
+			violations = append(violations, Violation{Requirement: extension(parameter.Extensions, "x-requirement"), Actual: problem})
+		}
+	}
+	binaryMode := e.RequestHeader.Get("Ce-Specversion") != ""
+	if media := requestMedia(input.Route.Operation); media != nil && media.Schema != nil && len(e.RequestBody) > 0 && !e.RequestCut && !binaryMode {
+		violations = append(violations, c.ValidateJSON(SchemaPath(media.Schema), e.RequestBody)...)
+	}
+	for i, v := range violations {
+		violations[i] = Violation{Requirement: cmp.Or(v.Requirement, statusRequirement), OfStatus: true,
+			Expected: "a refusal, since the request is invalid: " + v.Actual, Actual: fmt.Sprint(e.Status)}
+	}
+	return violations
+}
+
+func (c *Contract) parameterProblem(input *openapi3filter.RequestValidationInput, parameter *openapi3.Parameter, query url.Values) string {
+	if parameter.In != openapi3.ParameterInQuery || !query.Has(parameter.Name) {
+		return ""
+	}
+	key := parameter.Name + "=" + query.Get(parameter.Name)
+	if problem, known := c.parameters.Load(key); known {
+		return problem.(string)
+	}
+	problem := ""
+	if err := openapi3filter.ValidateParameter(context.Background(), input, parameter); err != nil {
+		problem = firstLine(err)
+	}
+	c.parameters.Store(key, problem)
+	return problem
+}
+
+// SchemaPath returns the file of the standard that a body's schema refers to.
+func SchemaPath(ref *openapi3.SchemaRef) string { return path.Clean(ref.Ref) }
+
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}

@@ -1,0 +1,189 @@
+// Package transport sends the suite's requests to a hub, and records them.
+package transport
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+const (
+	// maxAnswerBytes bounds an answer after decompression.
+	maxAnswerBytes = 32 << 20
+	// maxKeptRequestBytes bounds what an exchange keeps of a request.
+	maxKeptRequestBytes = 128 << 10
+)
+
+// Client speaks to one hub. It follows no redirect, and repeats a request only as Patiently says.
+type Client struct {
+	http *http.Client
+	hub  check.HubEnv
+}
+
+// New fails where the certificates are unusable.
+func New(hub check.HubEnv) (*Client, error) {
+	config := &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(4)}
+	if hub.CACert != nil {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(hub.CACert) {
+			return nil, errors.New("the CA file holds no PEM certificate")
+		}
+	}
+	if hub.ClientCert != nil || hub.ClientKey != nil {
+		pair, err := tls.X509KeyPair(hub.ClientCert, hub.ClientKey)
+		if err != nil {
+			return nil, fmt.Errorf("the client certificate and its key: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return &Client{hub: hub, http: &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			TLSClientConfig:     config,
+			MaxIdleConnsPerHost: 32,
+			// Shorter than a server's, so that we never write to a connection as the server closes it.
+			IdleConnTimeout: time.Second,
+		},
+	}}, nil
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Request is one request to the hub.
+type Request struct {
+	Method string
+	// Target is the escaped path and query, relative to the base URL.
+	Target string
+	// Token is the bearer token, if there is one.
+	Token string
+	// Header adds to or replaces the usual headers; a name with no values removes one.
+	Header http.Header
+	Body   []byte
+	// SplitAt, above 0, sends the body in two writes that are parted at that byte.
+	SplitAt int
+	// Written, if set, is called each time that the request has left.
+	Written func()
+}
+
+// Send makes one attempt. An exchange with status 0 comes with the error that explains it.
+func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*check.Exchange, error) {
+	e := &check.Exchange{Method: r.Method, URL: c.hub.URL + r.Target, RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
+	e.Path, _, _ = strings.Cut(r.Target, "?")
+	if len(r.Body) > maxKeptRequestBytes {
+		e.RequestBody, e.RequestCut = r.Body[:maxKeptRequestBytes], true
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, &SilenceError{patience})
+	defer cancel()
+	err := c.exchange(ctx, r, e)
+	e.Answered = time.Now()
+	if err != nil {
+		if cause := context.Cause(ctx); cause != nil {
+			err = cause
+		}
+		e.Status, e.Err = 0, err.Error()
+	}
+	return e, err
+}
+
+// SilenceError says that no whole answer came in time.
+type SilenceError struct{ After time.Duration }
+
+func (e *SilenceError) Error() string { return fmt.Sprintf("no answer within %v", e.After) }
+
+func (c *Client) header(r Request) http.Header {
+	header := http.Header{"User-Agent": {"wakespec-conformance"}}
+	if r.Body != nil {
+		header.Set("Content-Type", "application/json")
+	}
+	maps.Copy(header, c.hub.Headers)
+	if r.Token != "" {
+		header.Set("Authorization", "Bearer "+r.Token)
+	}
+	maps.Copy(header, r.Header)
+	return header
+}
+
+func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) error {
+	if r.Written != nil {
+		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { r.Written() }})
+	}
+	request, err := http.NewRequestWithContext(ctx, r.Method, e.URL, bytes.NewReader(r.Body))
+	if err != nil {
+		return err
+	}
+	request.Header, request.Host = e.RequestHeader, e.RequestHeader.Get("Host")
+	if r.SplitAt > 0 {
+		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(r.Body[:r.SplitAt]), pause{}, bytes.NewReader(r.Body[r.SplitAt:])))
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL, which the exchange has
+	}
+	defer response.Body.Close()
+	e.Status, e.ResponseHeader = response.StatusCode, response.Header
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
+	if len(body) > maxAnswerBytes {
+		return fmt.Errorf("the answer is larger than the suite's limit of %d MiB", maxAnswerBytes>>20)
+	}
+	e.ResponseBody = body
+	return err
+}
+
+// pause lets what was written so far arrive by itself.
+type pause struct{}
+
+func (pause) Read([]byte) (int, error) {
+	time.Sleep(100 * time.Millisecond)
+	return 0, io.EOF
+}
+
+// ThrottledError says that the hub kept asking for a later try.
+type ThrottledError struct{ Status int }
+
+func (e *ThrottledError) Error() string {
+	return fmt.Sprintf("the hub kept answering %d, or asked for a longer pause than --slack allows", e.Status)
+}
+
+// Patiently calls send until its answer is neither 429 nor 503, and pauses as Retry-After asks, for up to budget in all.
+func Patiently(ctx context.Context, budget time.Duration, send func() (*check.Exchange, error)) (*check.Exchange, error) {
+	for {
+		e, err := send()
+		if e.Status != http.StatusTooManyRequests && e.Status != http.StatusServiceUnavailable {
+			return e, err
+		}
+		delay := retryAfter(e.ResponseHeader.Get("Retry-After"))
+		if budget -= delay; budget < 0 {
+			return e, &ThrottledError{e.Status}
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return e, context.Cause(ctx)
+		}
+	}
+}
+
+func retryAfter(value string) time.Duration {
+	const least = 50 * time.Millisecond // "0" is no licence to spin
+	if seconds, err := strconv.ParseUint(strings.TrimSpace(value), 10, 31); err == nil {
+		return max(time.Duration(seconds)*time.Second, least)
+	}
+	if date, err := http.ParseTime(value); err == nil {
+		return max(time.Until(date), least)
+	}
+	return time.Second
+}

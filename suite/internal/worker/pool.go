@@ -1,0 +1,151 @@
+package worker
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"time"
+
+	"github.com/wakespec/wakespec/internal/procgroup"
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/launch"
+)
+
+// cleanupGrace is how long a check that was told to stop may go on cleaning up.
+const cleanupGrace = 5 * time.Second
+
+// Pool starts workers as they are needed and reuses them. The zero value is ready, and safe for concurrent use.
+type Pool struct {
+	mu   sync.Mutex
+	idle []*process
+}
+
+type process struct {
+	group  *procgroup.Group
+	stdin  io.WriteCloser
+	notes  chan note
+	stderr launch.Tail
+}
+
+// Run runs one check in a worker. A worker that gives no outcome makes the check inconclusive, never passed.
+func (p *Pool) Run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) check.Outcome {
+	w, err := p.take()
+	if err != nil {
+		return check.Outcome{Ending: check.Inconclusive, Message: "could not start a worker: " + err.Error()}
+	}
+	outcome := w.run(ctx, c, env, harness)
+	if outcome == nil {
+		w.group.Kill()
+		for range w.notes { // lets the reader end
+		}
+		return check.Outcome{Ending: check.Inconclusive, Message: "the worker gave no result\n" + w.stderr.String()}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, w)
+	return *outcome
+}
+
+// Close ends the workers. No Run may be in progress.
+func (p *Pool) Close() {
+	var ending sync.WaitGroup
+	for _, w := range p.idle {
+		ending.Go(w.group.Kill)
+	}
+	ending.Wait()
+	p.idle = nil
+}
+
+func (p *Pool) take() (*process, error) {
+	p.mu.Lock()
+	if last := len(p.idle) - 1; last >= 0 {
+		defer p.mu.Unlock()
+		w := p.idle[last]
+		p.idle = p.idle[:last]
+		return w, nil
+	}
+	p.mu.Unlock()
+	return start()
+}
+
+func start() (*process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	w := &process{notes: make(chan note)}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), roleVariable+"=1")
+	cmd.Stderr = &w.stderr
+	if w.stdin, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	// A group of its own keeps Ctrl-C from the worker, which then cleans up when it is told to.
+	if w.group, err = procgroup.Start(cmd); err != nil {
+		return nil, err
+	}
+	go w.read(stdout)
+	return w, nil
+}
+
+func (w *process) read(stdout io.Reader) {
+	defer close(w.notes)
+	for lines := bufio.NewReader(stdout); ; {
+		line, err := lines.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		if text, marked := bytes.CutPrefix(line, []byte(marker)); marked {
+			var n note
+			if err := json.Unmarshal(text, &n); err != nil {
+				fmt.Fprintln(&w.stderr, "unreadable result:", err)
+				return
+			}
+			w.notes <- n
+		}
+	}
+}
+
+func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) *check.Outcome {
+	// A failed write means that the worker died, which the end of its notes reports.
+	tell := func(o order) { _ = json.NewEncoder(w.stdin).Encode(o) }
+	tell(order{Check: c.ID, Env: &env})
+	deadline := time.NewTimer(c.Limit(env.Slack) + 2*env.Slack + cleanupGrace)
+	defer deadline.Stop()
+	for stopped := ctx.Done(); ; {
+		select {
+		case n, open := <-w.notes:
+			switch {
+			case !open || n.Outcome != nil:
+				return n.Outcome
+			case n.Restart:
+				tell(answered(harness.Restart()))
+			default:
+				tell(answered(harness.Expose(n.Expose)))
+			}
+		case <-stopped:
+			stopped = nil
+			tell(order{Cancel: true})
+			deadline.Reset(cleanupGrace)
+		case <-deadline.C:
+			return nil
+		}
+	}
+}
+
+func answered(url string, err error) order {
+	if err != nil {
+		return order{Answer: &answer{Err: err.Error()}}
+	}
+	return order{Answer: &answer{URL: url}}
+}

@@ -1,0 +1,109 @@
+// Package worker runs checks in copies of the running program, since Ginkgo runs one spec at a time in a process.
+//
+// The parent writes JSON lines to a worker's standard input, so that no token shows in a command line or an
+// environment. The worker answers with marked JSON lines on its standard output, which it shares with Ginkgo.
+package worker
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+const (
+	roleVariable = "WAKESPEC_WORKER"
+	marker       = "\x1ewakespec "
+)
+
+// order is a line from the parent: a check to run, the end of that check, or the answer to a call.
+type order struct {
+	Check  string     `json:",omitempty"`
+	Env    *check.Env `json:",omitempty"`
+	Cancel bool       `json:",omitempty"`
+	Answer *answer    `json:",omitempty"`
+}
+
+type answer struct{ URL, Err string }
+
+// note is a line from the worker: a call on the harness, or the outcome.
+type note struct {
+	Expose  string         `json:",omitempty"`
+	Restart bool           `json:",omitempty"`
+	Outcome *check.Outcome `json:",omitempty"`
+}
+
+// Asked reports whether this process was started as a worker.
+func Asked() bool { return os.Getenv(roleVariable) != "" }
+
+// Serve runs the checks that the parent names until standard input ends, which is also how a worker learns that its parent died.
+func Serve(checks []check.Check) {
+	os.Unsetenv(roleVariable) // a target or a probe may be this same program
+	debug.SetGCPercent(400)   // workers are short-lived and many
+	parent := &parent{answers: make(chan answer, 1)}
+	var running sync.WaitGroup
+	cancel := context.CancelCauseFunc(func(error) {})
+	for orders := json.NewDecoder(os.Stdin); ; {
+		var o order
+		if orders.Decode(&o) != nil {
+			break
+		}
+		switch {
+		case o.Answer != nil:
+			parent.answers <- *o.Answer
+		case o.Cancel:
+			cancel(errStopped)
+		default:
+			ctx, cancelThis := context.WithCancelCause(context.Background())
+			cancel = cancelThis
+			running.Go(func() {
+				defer cancelThis(nil)
+				outcome := check.Outcome{Ending: check.Inconclusive, Message: "the worker does not know this check"}
+				if i := slices.IndexFunc(checks, func(c check.Check) bool { return c.ID == o.Check }); i >= 0 {
+					outcome = check.Execute(ctx, checks[i], *o.Env, parent)
+				}
+				send(note{Outcome: &outcome})
+			})
+		}
+	}
+	cancel(errStopped)
+	close(parent.answers)
+	running.Wait()
+}
+
+var errStopped = errors.New("the run was stopped")
+
+func send(n note) {
+	line, _ := json.Marshal(n)
+	fmt.Fprintf(os.Stdout, "\n%s%s\n", marker, line)
+}
+
+// parent is the harness, as a check in a worker sees it.
+type parent struct {
+	mu      sync.Mutex
+	answers chan answer
+}
+
+func (p *parent) Expose(address string) (string, error) { return p.call(note{Expose: address}) }
+
+func (p *parent) Restart() (string, error) { return p.call(note{Restart: true}) }
+
+func (p *parent) call(n note) (string, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	send(n)
+	a, open := <-p.answers
+	switch {
+	case !open:
+		return "", errStopped
+	case a.Err != "":
+		return "", errors.New(a.Err)
+	}
+	return a.URL, nil
+}
