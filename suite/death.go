@@ -168,6 +168,11 @@ func isLost(e *check.Exchange) bool {
 	return e.Path != "" && unanswered && !held
 }
 
-func describe(e *check.Exchange) string { return e.Method + " " + e.Path }
+func describe(e *check.Exchange) string {
+	if e.Push {
+		return "a push"
+	}
+	return e.Method + " " + e.Path
+}
 
 func last[E any](list []E) E { return list[len(list)-1] }

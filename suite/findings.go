@@ -50,7 +50,7 @@ func (r *run) examine(c planned, outcome check.Outcome) *result {
 		if res.lost == nil && isLost(e) {
 			res.lost = upTo(i + 1)
 		}
-		if e.Path == "" || !c.OfHub() {
+		if e.Path == "" && !e.Push || !c.OfHub() {
 			continue
 		}
 		for _, v := range r.contract.Validate(e) {

@@ -38,6 +38,9 @@ type Violation struct {
 
 // Validate judges one answered exchange with a hub.
 func (c *Contract) Validate(e *check.Exchange) []Violation {
+	if push := c.Document.Webhooks["ping"]; e.Push && push != nil && push.Post != nil && requestMedia(push.Post) != nil {
+		return c.ValidateJSON(SchemaPath(requestMedia(push.Post).Schema), e.RequestBody)
+	}
 	item, op := c.route(e.Method, e.Path)
 	if op == nil || e.Status == 0 {
 		return nil

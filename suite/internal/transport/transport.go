@@ -51,9 +51,10 @@ func New(hub check.HubEnv) (*Client, error) {
 	return &Client{hub: hub, http: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			TLSClientConfig:     config,
-			MaxIdleConnsPerHost: 32,
+			Proxy:                 http.ProxyFromEnvironment,
+			TLSClientConfig:       config,
+			MaxIdleConnsPerHost:   32,
+			ExpectContinueTimeout: time.Second,
 			// Shorter than a server's, so that we never write to a connection as the server closes it.
 			IdleConnTimeout: time.Second,
 		},
