@@ -135,6 +135,7 @@ func (r *run) entry(c planned, res *result, unrun string) *report.Check {
 	case check.Broken:
 		entry.Status = brokenStatus(c.requirement)
 	case check.Blocked:
+		entry.BlockedBy = res.BlockedBy
 	default:
 		entry.Status = report.Error
 	}
@@ -178,7 +179,7 @@ func (r *run) charge(entries map[string]*report.Check, f finding, widen bool) *r
 
 func (r *run) convict(entry *report.Check, f finding) {
 	requirement, _ := r.Spec.Requirement(entry.Requirements[0])
-	entry.Status, entry.NotApplicable = brokenStatus(requirement), false
+	entry.Status, entry.NotApplicable, entry.BlockedBy = brokenStatus(requirement), false, ""
 	message, reproducedBy := f.message, []string{entry.ID}
 	if f.seenIn != "" && f.seenIn != entry.ID {
 		message, reproducedBy = message+"\nseen in "+f.seenIn, append(reproducedBy, f.seenIn)

@@ -26,6 +26,7 @@ const shortestSecret = 4
 
 var (
 	secretMember  = regexp.MustCompile(`("(?:token|secret)"\s*:\s*")((?:[^"\\]|\\.)+)`)
+	urlPassword   = regexp.MustCompile(`(://[^/:@\s]*:)[^/@\s]+@`)
 	webhookSecret = regexp.MustCompile(`whsec_[A-Za-z0-9+/=]{16,}`)
 )
 
@@ -113,6 +114,7 @@ func (s *Set) Text(text string) string {
 	replacer := s.replacer
 	s.mu.Unlock()
 	text = secretMember.ReplaceAllString(replacer.Replace(text), "${1}"+Hidden)
+	text = urlPassword.ReplaceAllString(text, "${1}"+Hidden+"@")
 	text = strings.ToValidUTF8(webhookSecret.ReplaceAllString(text, Hidden), "\uFFFD")
 	if len(text) > report.MaxText {
 		const roomForTheMark = 40

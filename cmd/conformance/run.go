@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite"
+)
+
+// runFlags are shared by the commands that run checks.
+type runFlags struct {
+	config   suite.Config
+	profiles []string
+	specDir  string
+	verbose  bool
+	output   *outputFlags
+}
+
+func addRunFlags(cmd *cobra.Command) *runFlags {
+	f := &runFlags{}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringSliceVar(&f.profiles, "profile", nil, "test only these `PROFILES`, such as core,economics (default: all that are claimed)")
+	flags.StringVar(&f.config.Focus, "focus", "", "run only the checks whose id, or whose requirement's id, matches this `REGEX`")
+	flags.BoolVar(&f.config.Long, "long", false, "add the checks that take up to two minutes")
+	flags.IntVar(&f.config.Parallel, "parallel", suite.DefaultParallel, "run up to `N` checks at once")
+	flags.DurationVar(&f.config.Slack, "slack", suite.DefaultSlack, "how long to wait for what has to happen eventually; it costs time only on failure")
+	flags.Int64Var(&f.config.Seed, "seed", 0, "seed the checks' random choices with `N` (default: a new seed)")
+	flags.IntVar(&f.config.Repeat, "repeat", 1, "run every check `N` times, and report those whose results differ")
+	flags.BoolVar(&f.config.FailFast, "fail-fast", false, "stop at the first failure")
+	flags.StringVar(&f.specDir, "spec", "", "test against the working copy of the standard in `DIR`")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every check")
+	f.output = addOutputFlags(cmd)
+	return f
+}
+
+// settle turns the flags into a configuration. It refuses a zero that the library would read as a default.
+func (f *runFlags) settle(cmd *cobra.Command) (err error) {
+	switch {
+	case f.config.Parallel == 0 || f.config.Repeat == 0 || f.config.Slack == 0:
+		return errors.New("--parallel, --repeat and --slack have to be above 0")
+	case cmd.Flags().Changed("profile") && len(f.profiles) == 0:
+		return errors.New("--profile is empty")
+	}
+	for _, name := range f.profiles {
+		f.config.Profiles = append(f.config.Profiles, spec.Profile(strings.TrimSpace(name)))
+	}
+	if f.specDir != "" {
+		if f.config.Spec, err = spec.Load(os.DirFS(f.specDir)); err != nil {
+			return fmt.Errorf("--spec %s: %w", f.specDir, err)
+		}
+	}
+	f.config.Command = cmp.Or(f.config.Command, commandLine(cmd))
+	return nil
+}
+
+// run runs the checks, shows and writes the report, and returns the exit status.
+func (f *runFlags) run(cmd *cobra.Command) error {
+	if err := f.settle(cmd); err != nil {
+		return err
+	}
+	if err := f.output.prepare(&f.config); err != nil {
+		return err
+	}
+	screen := newTerminal(cmd.OutOrStdout())
+	f.config.Progress = screen.progress
+	result, err := suite.Run(cmd.Context(), f.config)
+	screen.clearProgress()
+	if err != nil {
+		return err
+	}
+	screen.report(result, f.verbose)
+	return f.output.finish(cmd, result)
+}
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Test a hub; with no --hub or --start, the built-in reference hub and targets",
+		Example: `  conformance run --hub https://hub.example/wake --token "$OPERATOR_TOKEN"
+  conformance run --start './my-hub --port 0' --profile core
+  conformance run --hub http://127.0.0.1:7777 --focus cursor-idempotency`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	connection := addConnectionFlags(flags)
+	var start, restart, soak, callbackCert, callbackKey string
+	var callback suite.Callback
+	flags.StringVar(&start, "start", "", "run the hub with this shell `CMD`; without --hub it has to print \"listening on <URL>\"")
+	flags.StringVar(&restart, "restart", "", "a shell `CMD` that kills, with SIGKILL, a hub that something else supervises")
+	flags.StringVar(&callback.Listen, "callback-listen", "", "listen for the hub's pushes on `ADDR` (default: a free port on loopback)")
+	flags.StringVar(&callback.URL, "callback-url", "", "the `URL` by which the hub reaches --callback-listen")
+	flags.StringVar(&callbackCert, "callback-cert", "", "serve the callback over TLS with this PEM `FILE`")
+	flags.StringVar(&callbackKey, "callback-key", "", "the PEM `FILE` with that certificate's key")
+	flags.StringVar(&soak, "soak", "", "also verify the soak whose state is in `FILE`")
+	f := addRunFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hub, err := connection.hub()
+		if err = errors.Join(err, readPEM("--callback-cert", callbackCert, &callback.Cert), readPEM("--callback-key", callbackKey, &callback.Key)); err != nil {
+			return err
+		}
+		if flags.Changed("start") && strings.TrimSpace(start) == "" {
+			return errors.New("--start is empty")
+		}
+		f.config.Hub, f.config.Start, f.config.Restart, f.config.Callback, f.config.SoakFile = hub, start, restart, callback, soak
+		if hub.URL == "" && start == "" && restart == "" {
+			stop, err := useReferences(&f.config)
+			if err != nil {
+				return err
+			}
+			defer stop()
+		}
+		return f.run(cmd)
+	}
+	return cmd
+}
+
+func newTargetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "target --watcher CMD | --receiver CMD | --agent CMD",
+		Short: "Test a watcher, a receiver or an agent, in any language, against a scripted hub",
+		Example: `  conformance target --watcher 'python3 watcher.py'
+  conformance target --receiver 'wake watch' --focus signature`,
+		Args: cobra.NoArgs,
+	}
+	commands := map[spec.Profile]*string{}
+	for _, profile := range targetProfiles {
+		commands[profile] = cmd.Flags().String(string(profile), "", fmt.Sprintf("the shell `CMD` that runs the %s", profile))
+	}
+	cmd.MarkFlagsOneRequired(string(spec.Watcher), string(spec.Receiver), string(spec.Agent))
+	f := addRunFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		f.config.Targets = map[spec.Profile]string{}
+		for profile, command := range commands {
+			if cmd.Flags().Changed(string(profile)) {
+				f.config.Targets[profile] = *command
+			}
+		}
+		return f.run(cmd)
+	}
+	return cmd
+}
