@@ -54,7 +54,7 @@ Exit status:
 	root.Version = version.Release
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReferenceTargetCommand())
-	// reports
+	root.AddCommand(newReportCommand())
 
 	// bench
 

@@ -68,7 +68,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if err := f.output.prepare(&f.config); err != nil {
 		return err
 	}
-	screen := newTerminal(cmd.OutOrStdout())
+	screen := newTerminal(f.output.terminal(cmd))
 	f.config.Progress = screen.progress
 	result, err := suite.Run(cmd.Context(), f.config)
 	screen.clearProgress()

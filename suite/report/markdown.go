@@ -100,7 +100,7 @@ func (w *markdownWriter) gate(g *Gate) {
 func (w *markdownWriter) findings(r *Report) {
 	items := r.items()
 	for o, heading := range [outcomes]string{
-		failed: "Failures", errored: "No result", warned: "Warnings", skipped: "Skipped", inapplicable: "Not applicable",
+		failed: "Failures", errored: "Inconclusive", warned: "Warnings", skipped: "Skipped", inapplicable: "Not applicable",
 	} {
 		first := true
 		for _, it := range items {

@@ -24,7 +24,7 @@ const (
 )
 
 var outcomeWords = [outcomes]struct{ class, label string }{
-	{"fail", "failed"}, {"error", "no result"}, {"warn", "warned"}, {"skip", "skipped"},
+	{"fail", "failed"}, {"error", "inconclusive"}, {"warn", "warned"}, {"skip", "skipped"},
 	{"pass", "passed"}, {"na", "not applicable"}, {"untested", "not tested"},
 }
 
