@@ -56,7 +56,7 @@ Exit status:
 	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReferenceTargetCommand())
 	root.AddCommand(newReportCommand())
 
-	// bench
+	root.AddCommand(newBenchCommand(), newDoNothingCommand())
 
 	// faults
 

@@ -7,23 +7,15 @@ package bench
 import (
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
-)
 
-// Endpoint says how to reach a hub.
-type Endpoint struct {
-	URL    string
-	Token  string // the operator's, where the hub asks for one
-	Header http.Header
-	TLS    *tls.Config
-}
+	"github.com/wakespec/wakespec/suite"
+)
 
 // Settings say what to measure and for how long.
 type Settings struct {
@@ -87,8 +79,8 @@ func (s Settings) wants(name string) bool { return slices.Contains(s.Measure, na
 // Config is one benchmark run.
 type Config struct {
 	Settings
-	Hub      Endpoint
-	Vs       Endpoint  // optional: the hub to compare with
+	Hub      suite.Hub
+	Vs       suite.Hub // optional: the hub to compare with
 	Baseline string    // optional: the URL of a server of DoNothing, to compare emits with
 	Progress io.Writer // optional: gets a line for each step
 }
@@ -129,7 +121,7 @@ type run struct {
 }
 
 func (r *run) connect(ctx context.Context) error {
-	endpoints := []Endpoint{r.Hub}
+	endpoints := []suite.Hub{r.Hub}
 	if r.Vs.URL != "" {
 		endpoints = append(endpoints, r.Vs)
 	}

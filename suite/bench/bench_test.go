@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakespec/wakespec/reference/client"
 	reference "github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/suite"
 )
 
 const testToken = "operator-token-of-the-test-hub"
@@ -23,7 +24,7 @@ const testToken = "operator-token-of-the-test-hub"
 type interceptor func(http.ResponseWriter, *http.Request) bool
 
 // startHub serves the reference hub under a path prefix, and returns it with a client that bypasses the interceptor.
-func startHub(t *testing.T, config reference.Config, intercept interceptor) (Endpoint, *client.Client) {
+func startHub(t *testing.T, config reference.Config, intercept interceptor) (suite.Hub, *client.Client) {
 	h, err := reference.New(config)
 	NewWithT(t).Expect(err).To(Succeed())
 	direct := httptest.NewServer(h)
@@ -34,7 +35,7 @@ func startHub(t *testing.T, config reference.Config, intercept interceptor) (End
 	})))
 	t.Cleanup(func() { h.Close(); front.Close(); direct.Close() })
 	operator, _ := client.New(direct.URL, config.OperatorToken)
-	return Endpoint{URL: front.URL + "/wake/", Token: config.OperatorToken}, operator
+	return suite.Hub{URL: front.URL + "/wake/", Token: config.OperatorToken}, operator
 }
 
 func small(measure ...string) Settings {

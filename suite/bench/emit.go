@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/wakespec/wakespec/suite"
 )
 
 const (
@@ -94,7 +96,7 @@ func (r *run) measureEmits(ctx context.Context) {
 		contestants = append(contestants, r.emitContestant(ctx, h))
 	}
 	if r.Baseline != "" {
-		if h, err := newHub(roleBaseline, Endpoint{URL: r.Baseline}, r.id); err != nil {
+		if h, err := newHub(roleBaseline, suite.Hub{URL: r.Baseline}, r.id); err != nil {
 			contestants = append(contestants, &contestant{role: roleBaseline, err: err})
 		} else {
 			contestants = append(contestants, r.emitContestant(ctx, h))

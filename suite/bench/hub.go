@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,9 @@ import (
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/version"
+	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // hub is a server under test. Its methods use one connection, so they are for one goroutine unless they take a conn.
@@ -37,27 +41,37 @@ type hub struct {
 	lastID, added atomic.Int64
 }
 
-func newHub(role string, e Endpoint, runID string) (*hub, error) {
+func newHub(role string, e suite.Hub, runID string) (*hub, error) {
 	u, err := url.Parse(strings.TrimSpace(e.URL))
-	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil || u.RawQuery != "" {
-		return nil, fmt.Errorf("the %s URL must look like http://host:port/prefix, with no password or query", role)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.RawQuery != "" {
+		return nil, fmt.Errorf("the %s URL must look like http://host:port/prefix, with no query", role)
 	}
 	h := &hub{role: role, runID: runID, prefix: strings.TrimRight(u.EscapedPath(), "/")}
 	h.url, h.control = u.Scheme+"://"+u.Host+h.prefix, &conn{hub: h}
 	h.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
 	if u.Scheme == "https" {
 		h.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443"))
-		h.tls = cmp.Or(e.TLS, &tls.Config{}).Clone()
+		secure, err := transport.New(check.HubEnv{CACert: e.CACert, ClientCert: e.ClientCert, ClientKey: e.ClientKey})
+		if err != nil {
+			return nil, err
+		}
+		h.tls = secure.TLSConfig()
 		h.tls.NextProtos = []string{"http/1.1"}
 	}
 	header := http.Header{"Host": {u.Host}, "User-Agent": {"wakespec-bench/" + version.Release}}
-	for name, values := range e.Header {
+	for name, values := range e.Headers {
 		header[http.CanonicalHeaderKey(name)] = values
 		h.secrets = append(h.secrets, values...)
 	}
-	if e.Token != "" {
-		header.Set("Authorization", "Bearer "+e.Token)
-		h.secrets = append(h.secrets, e.Token)
+	if u.User != nil {
+		password, _ := u.User.Password()
+		encoded := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))
+		header.Set("Authorization", "Basic "+encoded)
+		h.secrets = append(h.secrets, password, encoded)
+	}
+	if token := strings.TrimSpace(e.Token); token != "" {
+		header.Set("Authorization", "Bearer "+token)
+		h.secrets = append(h.secrets, token)
 	}
 	var lines strings.Builder
 	err = header.Write(&lines)
