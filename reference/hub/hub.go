@@ -201,6 +201,9 @@ func (h *Hub) info(c *call) error {
 }
 
 func (h *Hub) changed(change Change) {
+	if change.Deleted {
+		h.searches.forget(change.Subscription)
+	}
 	h.bell.changed(change)
 	h.pushers.changed(change)
 }

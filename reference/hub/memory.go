@@ -181,7 +181,7 @@ func (m *memoryStore) DeleteSubscription(_ context.Context, id string) error {
 	delete(m.subs, id)
 	delete(m.bearers, entry.state.TokenHash)
 	m.room.Add(entry.bytes)
-	m.notify(Change{Subscription: id})
+	m.notify(Change{Subscription: id, Deleted: true})
 	return nil
 }
 

@@ -93,9 +93,9 @@ type DeadLetter struct {
 type Change struct {
 	// Head, if set, says that the log has grown up to there.
 	Head Seq
-	// Subscription, if set, was created, changed or deleted. Pushing says that it now has a webhook.
-	Subscription string
-	Pushing      bool
+	// Subscription, if set, was created, changed or Deleted. Pushing says that it now has a webhook.
+	Subscription     string
+	Pushing, Deleted bool
 	// Unknown says that changes may have been missed.
 	Unknown bool
 }

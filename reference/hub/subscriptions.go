@@ -115,7 +115,6 @@ func (h *Hub) unsubscribe(c *call) error {
 	if err := h.store.DeleteSubscription(c.ctx, c.sub.ID); err != nil {
 		return err
 	}
-	h.searches.forget(c.sub.ID)
 	return c.answerEmpty(http.StatusNoContent)
 }
 

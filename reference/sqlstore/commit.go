@@ -6,12 +6,17 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-// maxGroup is how many writes share a commit.
-const maxGroup = 256
+const (
+	// maxGroup is how many writes share a commit.
+	maxGroup = 256
+	// linger is how long a commit waits for the writers that were busy a moment ago.
+	linger = time.Millisecond
+)
 
 // errStale says that another replica changed a subscription first.
 var errStale = errors.New("the subscription has changed")
@@ -57,7 +62,7 @@ func (s *Store) write(ctx context.Context, run func(*transaction) error) error {
 func (s *Store) commitJobs() {
 	var t transaction
 	defer t.disconnect()
-	for {
+	for busy := 0; ; {
 		var group []*job
 		select {
 		case first := <-s.jobs:
@@ -65,7 +70,8 @@ func (s *Store) commitJobs() {
 		case <-s.closing.Done():
 			return
 		}
-		err := s.commit(&t, &group)
+		err := s.commit(&t, &group, busy)
+		busy = len(group) + len(s.jobs)
 		if err == nil {
 			s.notify(t.changes...)
 		} else if s.isFull(err) {
@@ -80,8 +86,9 @@ func (s *Store) commitJobs() {
 	}
 }
 
-// commit runs the group in one transaction, and adds to it whatever is queued meanwhile.
-func (s *Store) commit(t *transaction, group *[]*job) (err error) {
+// commit runs the group in one transaction, and adds to it whatever is queued meanwhile. Under load it
+// lingers until most of the busy writers are back, since a commit costs as much as twenty appends. A lone writer never waits.
+func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 	ctx, cancel := s.limit(context.Background())
 	defer cancel()
 	t.ctx, t.changes = ctx, nil
@@ -96,7 +103,7 @@ func (s *Store) commit(t *transaction, group *[]*job) (err error) {
 			return err
 		}
 	}
-	head := t.head
+	head, lingered := t.head, time.After(linger)
 	for i := 0; i < len(*group); i++ {
 		j := (*group)[i]
 		if j.err = j.ctx.Err(); j.err == nil {
@@ -106,6 +113,12 @@ func (s *Store) commit(t *transaction, group *[]*job) (err error) {
 		}
 		if len(s.jobs) > 0 && len(*group) < maxGroup {
 			*group = append(*group, <-s.jobs)
+		} else if len(*group) < min(busy*3/4, maxGroup) {
+			select {
+			case next := <-s.jobs:
+				*group = append(*group, next)
+			case <-lingered:
+			}
 		}
 	}
 	if t.head != head {

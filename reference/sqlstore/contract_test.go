@@ -337,6 +337,6 @@ func TestChangesAreAnnounced(t *testing.T) {
 		g.Eventually(heard).Should(ContainElement(hub.Change{Head: 1}))
 		g.Eventually(func() []hub.Change {
 			return slices.DeleteFunc(heard(), func(c hub.Change) bool { return c.Subscription == "" })
-		}).Should(Equal([]hub.Change{{Subscription: "sub"}, {Subscription: "sub", Pushing: true}, {Subscription: "sub"}}))
+		}).Should(Equal([]hub.Change{{Subscription: "sub"}, {Subscription: "sub", Pushing: true}, {Subscription: "sub", Deleted: true}}))
 	})
 }

@@ -187,7 +187,7 @@ func (s *Store) DeleteSubscription(ctx context.Context, id string) error {
 		if err := t.execOr(hub.ErrNotFound, `DELETE FROM wake_subscriptions WHERE id = $1`, id); err != nil {
 			return err
 		}
-		t.changes = append(t.changes, hub.Change{Subscription: id})
+		t.changes = append(t.changes, hub.Change{Subscription: id, Deleted: true})
 		_, err := t.exec(`DELETE FROM wake_dead_letters WHERE subscription = $1`, id)
 		return err
 	})
