@@ -43,7 +43,7 @@ func TestBenchComparesTwoHubsAndTheBaseline(t *testing.T) {
 
 	run := func(more ...string) (stdout, stderr string, status int) {
 		cmd := exec.Command("conformance", append([]string{"bench", "--hub", secure.URL, "--token", token, "--ca-cert", ca, "--header", "X-Gateway: pass",
-			"--vs-token", " ", "--measure", "emit", "--emits", "20", "--rounds", "2", "--connections", "2"}, more...)...)
+			"--measure", "emit", "--emits", "20", "--rounds", "2", "--connections", "2"}, more...)...)
 		var out, errOut strings.Builder
 		cmd.Stdout, cmd.Stderr = &out, &errOut
 		_ = cmd.Run()
