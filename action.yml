@@ -7,7 +7,7 @@ inputs:
   token:
     description: The hub's operator token.
   start:
-    description: A command that starts the hub. The suite runs it, waits for the hub and stops it afterwards.
+    description: A command that starts the hub. The suite runs it, waits for the hub and stops it afterwards. Without hub, it has to print "listening on <URL>".
   watcher:
     description: A command that starts a watcher, to test that instead of a hub.
   receiver:

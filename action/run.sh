@@ -11,10 +11,10 @@ if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-} ]]; then
     echo "::error::Test a hub and wake targets in separate steps."
     exit 2
   fi
-elif [[ ${INPUT_HUB:-} == *[![:space:]]* ]]; then
+elif [[ ${INPUT_HUB:-}${INPUT_START:-} == *[![:space:]]* ]]; then
   args=(run)
 else
-  echo "::error::Nothing to test: give the input hub, watcher, receiver or agent."
+  echo "::error::Nothing to test: give the input hub, start, watcher, receiver or agent."
   exit 2
 fi
 

@@ -20,6 +20,7 @@ type page struct {
 	*Report
 	Title    string
 	Standing standing
+	Week     string
 	Sections []section
 	// Tally counts requirements.
 	Tally tally
@@ -49,7 +50,7 @@ func (r *Report) HTML() ([]byte, error) {
 	style := strings.ReplaceAll(pageStyle, "\r\n", "\n")
 	hash := sha256.Sum256([]byte(style))
 	p := page{
-		Report: r, Title: r.Implementation.title(), Standing: r.standing(), Sections: r.outline(), Facts: r.facts(),
+		Report: r, Title: r.Implementation.title(), Standing: r.standing(), Week: evidenceWords[r.WeekEvidence], Sections: r.outline(), Facts: r.facts(),
 		Style: template.CSS(style), StyleHash: base64.StdEncoding.EncodeToString(hash[:]), MaxText: MaxText,
 	}
 	for _, s := range p.Sections {

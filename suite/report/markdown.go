@@ -2,8 +2,10 @@ package report
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
@@ -116,15 +118,21 @@ func (w *markdownWriter) findings(r *Report) {
 			}
 		}
 	}
-	var open []string
+	w.untested(items)
+}
+
+func (w *markdownWriter) untested(items []item) {
+	items = slices.DeleteFunc(items, func(it item) bool { return it.Outcome != untested })
+	if len(items) == 0 {
+		return
+	}
+	w.printf("\n<details><summary>Requirements not tested: %d</summary>\n\n", len(items))
 	for _, it := range items {
-		if it.Outcome == untested && w.room() {
-			open = append(open, md(it.ID))
+		if w.room() {
+			w.printf("- %s: %s\n", md(it.ID), markdownSentence(cmp.Or(it.Untestable, "no check of it was part of this run.")))
 		}
 	}
-	if len(open) > 0 {
-		w.printf("\n### Requirements not tested\n\n%s\n", textsafe.Cut(strings.Join(open, ", "), 2*MaxText))
-	}
+	w.printf("\n</details>\n")
 }
 
 func (w *markdownWriter) finding(it item, c Check) {

@@ -50,7 +50,10 @@ func inWords(list []string) string {
 }
 
 func seconds(s float64) string {
-	if s < 1 {
+	switch {
+	case s < 0.001:
+		return "under 1 ms"
+	case s < 1:
 		return fmt.Sprintf("%.0f ms", s*1000)
 	}
 	return fmt.Sprintf("%.1f s", s)
@@ -145,9 +148,9 @@ type fact struct {
 }
 
 var evidenceWords = map[Evidence]string{
-	Simulated: "simulated: a cold client caught up on a backlog, with no time passing",
-	Clock:     "clock: a client caught up after the hub's test clock moved past a week",
-	Soak:      "soak: a client caught up after a real week",
+	Simulated: "simulated (a cold client caught up on a backlog; no time passed)",
+	Clock:     "clock (a client caught up after the hub's test clock moved past a week)",
+	Soak:      "soak (a client caught up after a real week)",
 }
 
 func (r *Report) facts() []fact {

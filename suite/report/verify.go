@@ -114,7 +114,7 @@ func (c Check) contradiction(known released.Check) string {
 		return "is marked as not applicable although it always applies"
 	case c.BlockedBy != "" && c.Status != Skip:
 		return "is marked as blocked"
-	case c.Status == Pass && (len(c.Exchanges) > 0 || c.Rerun != "" || len(c.Repeats) > 0):
+	case (c.Status == Pass || c.NotApplicable) && (len(c.Exchanges) > 0 || c.Rerun != ""), c.Status != Fail && slices.Contains(c.Repeats, Fail):
 		return "carries the record of a failure"
 	case (c.Status == Fail || c.Status == Warn) && c.Message == "":
 		return "does not say what went wrong"
