@@ -58,7 +58,7 @@ Exit status:
 
 	root.AddCommand(newBenchCommand(), newDoNothingCommand())
 
-	// faults
+	root.AddCommand(newFaultsCommand())
 
 	// explore and spec
 

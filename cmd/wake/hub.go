@@ -32,6 +32,7 @@ type hubOptions struct {
 	retention, maxWait       longDuration
 	tlsCert, tlsKey          string
 	logFormat, logLevel      string
+	faults                   []string
 }
 
 func hubCommand() *cobra.Command {
@@ -47,6 +48,9 @@ folder, where the other wake commands on this machine find it.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("token") && strings.TrimSpace(o.config.OperatorToken) == "" {
 				return errors.New("--token is empty")
+			}
+			if listed, err := o.settleFaults(cmd); listed || err != nil {
+				return err
 			}
 			return o.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
@@ -69,6 +73,7 @@ folder, where the other wake commands on this machine find it.`,
 	f.StringVar(&o.metricsListen, "metrics-listen", "", "also serve /metrics, with no token, on this `address`")
 	f.StringVar(&o.logFormat, "log-format", "text", "text or json")
 	f.StringVar(&o.logLevel, "log-level", "info", "debug (each request), info, warn or error")
+	f.StringSliceVar(&o.faults, "fault", nil, "serve the broken or odd hub of this `name`, as a fake for testing clients; list shows the names")
 	cmd.MarkFlagsMutuallyExclusive("token", "open")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
@@ -114,7 +119,7 @@ func (o *hubOptions) run(ctx context.Context, stdout, stderr io.Writer) (err err
 	defer forgetToken()
 
 	monitor := newMonitor(&config)
-	h, err := hub.New(config)
+	h, path, err := o.newHub(config)
 	if err != nil {
 		return err
 	}
@@ -136,7 +141,7 @@ func (o *hubOptions) run(ctx context.Context, stdout, stderr io.Writer) (err err
 			failed <- server.Serve(listener)
 		}
 	}()
-	fmt.Fprintln(stdout, "listening on", localURL)
+	fmt.Fprintln(stdout, "listening on", localURL+path)
 	select {
 	case err := <-failed:
 		return err

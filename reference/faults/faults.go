@@ -99,6 +99,9 @@ func withDefaults(config hub.Config) hub.Config {
 
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.handler.ServeHTTP(w, r) }
 
+// Path is the path of the hub's base URL, which is empty for most variants.
+func (h *Hub) Path() string { return h.rig.path }
+
 // Close is like [hub.Hub.Close].
 func (h *Hub) Close() {
 	h.stop()
@@ -109,6 +112,7 @@ func (h *Hub) Close() {
 // A rig is a reference hub in the making. A variant changes its config, whose Store, Clock and Transport are set, and adds layers.
 type rig struct {
 	config   hub.Config
+	path     string
 	layers   []func(next http.Handler) http.Handler
 	starters []func() error
 

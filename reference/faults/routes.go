@@ -185,7 +185,9 @@ func (x *exchange) as(token string) *exchange {
 	return x
 }
 
-func (x *exchange) token() string { return strings.TrimPrefix(x.Header.Get("Authorization"), "Bearer ") }
+func (x *exchange) token() string {
+	return strings.TrimPrefix(x.Header.Get("Authorization"), "Bearer ")
+}
 
 func (x *exchange) is(on route) bool { return on.matches(x.Request) }
 
