@@ -32,7 +32,7 @@ func ignoresRepeats(s *scene) {
 	}
 	repeat()
 	r := s.nextRun("runs")
-	s.latency = r.started.Sub(began)
+	s.latency = r.launched.Sub(began)
 	repeat()
 	s.expectNoOverlap(r)
 }
@@ -48,9 +48,7 @@ func holdsNewWakeBack(s *scene) {
 }
 
 func (s *scene) expectNoOverlap(r *run) {
-	// A second run may be slow to report, but its launch is known at once.
-	second := func() bool { return s.hasNewRun() || len(s.launches) > s.taken }
-	if !s.hold(r, time.Second+s.quietTime(), second) {
+	if !s.hold(r, time.Second+s.quietTime(), s.runBegun) {
 		return
 	}
 	// News of the first run's end may lag behind that of the second's start.
@@ -65,7 +63,7 @@ func runsAgain(s *scene) {
 	s.hub.emit(1)
 	s.wake()
 	// Time for a target that takes pings during a run to take this one, whose lease then keeps any other away.
-	s.hold(r, s.quietTime(), s.hasNewRun)
+	s.hold(r, s.quietTime(), s.runBegun)
 	s.finish(r, 0)
 	s.nextRun("runs-again")
 }

@@ -83,7 +83,8 @@ func keepsOwnHub(s *scene) {
 
 	// The release is the next chance to go astray.
 	s.finish(r, 0)
-	s.await(s.quietTime(), other.contacted)
+	s.await(s.quietTime(), func() bool { return other.contacted() || len(s.leaseCalls(routeRelease, s.hub.wakeID(2))) > 0 })
+	s.await(500*time.Millisecond, other.contacted)
 	other.expectNoContact(contacted)
 	if stray := look(s, func() *request {
 		return s.hub.first(func(r *request) bool { return strings.Contains(string(r.route), "sub_forged") })

@@ -4,16 +4,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
-)
-
-const (
-	leastPause = 500 * time.Millisecond
-	// timerGrain allows for timers that round down to a tick.
-	timerGrain = 16 * time.Millisecond
 )
 
 func pauseChecks() []check.Check {
@@ -39,14 +32,8 @@ func pauseChecks() []check.Check {
 	)
 }
 
-func (s *scene) expectPause(after string, pause, least time.Duration) {
-	if pause < least-timerGrain {
-		s.Fail("it went on too soon after "+after, fmt.Sprintf("a pause of at least %v", least.Round(time.Millisecond)), pause.Round(time.Millisecond).String())
-	}
-}
-
 // stuckRun ends a run with no ack, and returns the run that follows with the pause before it.
-func (s *scene) stuckRun(r *run, status int) (*run, time.Duration) {
+func (s *scene) stuckRun(r *run, status int) (*run, span) {
 	s.finish(r, status)
 	s.wake()
 	s.await(s.patience(), func() bool { return s.hasNewRun() || s.hub.movedByTarget() != nil })
@@ -55,157 +42,147 @@ func (s *scene) stuckRun(r *run, status int) (*run, time.Duration) {
 		s.broken("keeps-cursor", "the "+string(s.role)+" tried to move the cursor", "only the agent acks", string(ack.route))
 	}
 	next := s.takeRun("runs-again")
-	return next, s.pauseBetween(r, next)
+	pause := span{r.dismissed, next.launched}
+	s.longestPause = max(s.longestPause, pause.length())
+	return next, pause
 }
 
 func pausesWhenStuck(status int) func(*scene) {
 	return func(s *scene) {
 		s.start()
+		s.watchNaps()
 		r := s.runFor("runs")
-		// One slow start could pass for a pause, so it looks at up to three; a long pause is proof enough.
-		for round, pause := 0, time.Duration(0); round < 3 && pause < 4*leastPause; round++ {
-			r, pause = s.stuckRun(r, status)
-			s.expectPause(fmt.Sprintf("a run that exited %d and left the cursor where it was", status), pause, leastPause)
+		// Twice, as the first run is special to some; a target that pauses for long is not asked again.
+		for round := 0; round < 2 && s.longestPause < s.Slack/2; round++ {
+			s.expectPause(fmt.Sprintf("a run that exited %d and left the cursor where it was", status), func() (pause span, least time.Duration) {
+				r, pause = s.stuckRun(r, status)
+				return pause, leastPause
+			})
 		}
 	}
 }
 
-// answerWait has the next wait get a, and returns that wait and the one that the watcher makes after it.
-// The watcher has to wait at least notBefore. If it does not come back, the rule is broken.
-func (s *scene) answerWait(a answer, notBefore time.Duration, rule string) (answered, next *request) {
-	since := time.Now()
-	s.hub.play(routeWait, a)
-	return s.followAnswer(since, notBefore, rule)
-}
-
-// followAnswer returns the first wait that got a scripted answer after since, and the wait after that.
-func (s *scene) followAnswer(since time.Time, notBefore time.Duration, rule string) (answered, next *request) {
+// followAnswer finds the first wait that got a scripted answer after since, and returns the time from that answer to the
+// next wait. The watcher is allowed notBefore for that on top of the usual deadline; if it does not come, the rule is broken.
+func (s *scene) followAnswer(since time.Time, notBefore time.Duration, rule string) span {
+	var answered, next *request
 	s.expect("runs", "a wait on the mailbox", func() bool {
 		answered = s.hub.first(func(r *request) bool { return r.route == routeWait && r.scripted && r.answered.After(since) })
 		return answered != nil
 	})
+	s.Blame(answered.exchange)
 	s.expectWithin(notBefore+s.patience(), rule, "another wait on the mailbox", func() bool {
 		next = s.hub.first(func(r *request) bool { return r.route == routeWait && r.arrived.After(answered.answered) })
 		return next != nil || s.hasNewRun() && s.runs[s.taken].unasked
 	})
 	if next == nil {
-		s.blame(answered)
 		cause := "pause-error"
 		if answered.status == http.StatusNoContent {
 			cause = "idle"
 		}
 		s.broken(cause, "an answer that is no ping started the agent", "no run without a ping", "a run")
 	}
-	s.longestPause = max(s.longestPause, next.arrived.Sub(answered.answered)-notBefore)
-	s.Blame(answered.exchange)
-	return answered, next
+	pause := span{answered.answered, next.arrived}
+	s.longestPause = max(s.longestPause, pause.length()-notBefore)
+	return pause
+}
+
+// setback has the next wait get a, and returns the pause that follows. A good wake comes after it, which is the control
+// and keeps a watcher's growing pauses short.
+func (s *scene) setback(a answer, notBefore time.Duration, what string) span {
+	since := time.Now()
+	// The event comes with the answer, for a watcher that looks for work before it runs the agent.
+	s.update(func() {
+		s.hub.script[routeWait] = []answer{a}
+		s.hub.log = append(s.hub.log, entry{wanted: true})
+	})
+	pause := s.followAnswer(since, notBefore, "pause-error")
+	r := s.nextRun("runs")
+	if r.unasked {
+		s.broken("pause-error", what+" started the agent", "no run without a ping", "a run with WAKE_PING set to "+show(r.variable("WAKE_PING")))
+	}
+	s.hub.ackAll()
+	s.finish(r, 0)
+	return pause
 }
 
 func pausesAfter(what string, answers ...answer) func(*scene) {
 	return func(s *scene) {
 		s.start()
-		// A good wake comes between the bad answers, which keeps a watcher's growing pauses short.
+		s.watchNaps()
 		for _, a := range answers {
-			since := time.Now()
-			// The event comes with the answer, for a watcher that looks for work before it runs the agent.
-			s.update(func() {
-				s.hub.script[routeWait] = []answer{a}
-				s.hub.log = append(s.hub.log, entry{wanted: true})
-			})
-			answered, next := s.followAnswer(since, 0, "pause-error")
-			s.expectPause(what, next.arrived.Sub(answered.answered), leastPause)
-			r := s.nextRun("runs")
-			s.expectRunAfterPing(r, what)
-			s.hub.ackAll()
-			s.finish(r, 0)
+			s.expectPause(what, func() (span, time.Duration) { return s.setback(a, 0, what), leastPause })
 		}
 	}
-}
-
-// expectGrowth takes up to five pauses in a row from next, and stops as soon as they have clearly grown.
-func (s *scene) expectGrowth(rule, after string, next func() time.Duration) {
-	var pauses []time.Duration
-	for len(pauses) < 5 {
-		pause := next()
-		if pause < leastPause-timerGrain {
-			s.broken(rule, "it went on too soon after "+after, fmt.Sprintf("a pause of at least %v", leastPause), pause.Round(time.Millisecond).String())
-		}
-		if pauses = append(pauses, pause); haveGrown(pauses) {
-			return
-		}
-	}
-	var shown []string
-	for _, pause := range pauses {
-		shown = append(shown, pause.Round(10*time.Millisecond).String())
-	}
-	s.Fail("its pauses after "+after+" do not grow", "each longer than the one before", strings.Join(shown, ", "))
-}
-
-// haveGrown tells growth from the noise of a busy machine, which only ever lengthens a pause: either the last two are
-// both well above the shortest before them, or five rise one after the other.
-func haveGrown(pauses []time.Duration) bool {
-	n := len(pauses)
-	if n < 3 {
-		return false
-	}
-	shortest := slices.Min(pauses[:n-2])
-	if min(pauses[n-2], pauses[n-1]) > shortest+max(shortest/4, 300*time.Millisecond) {
-		return true
-	}
-	for i := 1; i < n; i++ {
-		if pauses[i] < pauses[i-1]+20*time.Millisecond {
-			return false
-		}
-	}
-	return n >= 5
 }
 
 func backsOffOnErrors(s *scene) {
-	since := time.Now()
-	s.hub.always[routeWait] = refusal(http.StatusInternalServerError, "internal")
+	var since time.Time
+	beginRow := func() {
+		since = time.Now()
+		s.update(func() { s.hub.always[routeWait] = refusal(http.StatusInternalServerError, "internal") })
+	}
+	beginRow()
 	s.start()
-	s.expectGrowth("pause-error", "hub errors", func() time.Duration {
-		answered, next := s.followAnswer(since, 0, "pause-error")
-		since = answered.answered
-		return next.arrived.Sub(answered.answered)
+	s.watchNaps()
+	s.expectGrowth("pause-error", "hub errors", func() span {
+		pause := s.followAnswer(since, 0, "pause-error")
+		since = pause.from
+		return pause
+	}, func() {
+		s.update(func() { clear(s.hub.always) })
+		s.work("pause-error")
+		beginRow()
 	})
 }
 
 func backsOffWhenStuck(s *scene) {
 	s.start()
+	s.watchNaps()
 	r := s.runFor("runs")
-	s.expectGrowth("pause-stuck", "runs that ack nothing", func() (pause time.Duration) {
+	s.expectGrowth("pause-stuck", "runs that ack nothing", func() (pause span) {
 		r, pause = s.stuckRun(r, 0)
 		return pause
+	}, func() {
+		s.hub.ackAll()
+		s.finish(r, 0)
+		r = s.runFor("runs")
 	})
 }
 
 func honoursRetryAfterSeconds(s *scene) {
-	const asked = 3 * time.Second
+	const asked, what = 3 * time.Second, "Retry-After: 3"
 	s.start()
-	answered, next := s.answerWait(refusal(http.StatusTooManyRequests, "rate_limited").with("Retry-After", "3"), asked, "pause-error")
-	s.expectPause("Retry-After: 3", next.arrived.Sub(answered.answered), asked)
-	s.work("runs")
+	s.watchNaps()
+	s.expectPause(what, func() (span, time.Duration) {
+		return s.setback(refusal(http.StatusTooManyRequests, "rate_limited").with("Retry-After", "3"), asked, what), asked
+	})
 }
 
 func honoursRetryAfterDate(s *scene) {
+	const ahead, what = 4 * time.Second, "a Retry-After with a date"
 	s.start()
-	s.expect("runs", "a wait on the mailbox", s.hub.holdsWait)
-	date := time.Now().Add(4 * time.Second).Truncate(time.Second)
-	answered, next := s.answerWait(refusal(http.StatusServiceUnavailable, "unavailable").with("Retry-After", date.UTC().Format(http.TimeFormat)), 4*time.Second, "pause-error")
-	s.expectPause("a Retry-After with a date", next.arrived.Sub(answered.answered), date.Sub(answered.answered))
-	s.work("runs")
+	s.watchNaps()
+	s.expectPause(what, func() (span, time.Duration) {
+		s.expect("runs", "a wait on the mailbox", s.hub.holdsWait)
+		date := time.Now().Add(ahead).Truncate(time.Second)
+		pause := s.setback(refusal(http.StatusServiceUnavailable, "unavailable").with("Retry-After", date.UTC().Format(http.TimeFormat)), ahead, what)
+		return pause, date.Sub(pause.from)
+	})
 }
 
 func pausesAfterEarly204(s *scene) {
 	since := time.Now()
-	early := answer{status: http.StatusNoContent}
-	s.hub.play(routeWait, early, early)
+	s.hub.always[routeWait] = answer{status: http.StatusNoContent}
 	s.start()
+	s.watchNaps()
 	for range 2 {
-		answered, next := s.followAnswer(since, 0, "idle")
-		s.expectPause("a 204 that came at once", next.arrived.Sub(answered.arrived), leastPause)
-		since = answered.answered
+		s.expectPause("a 204 that came at once", func() (span, time.Duration) {
+			pause := s.followAnswer(since, 0, "idle")
+			since = pause.from
+			return pause, leastPause
+		})
 	}
+	s.update(func() { clear(s.hub.always) })
 	s.work("runs")
 }

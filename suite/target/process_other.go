@@ -1,7 +1,9 @@
-//go:build unix && !linux
+//go:build !linux
 
 package target
 
-const canAdoptOrphans = false
+const canAdoptOrphans, canSeeSleep = false, false
 
 func adoptOrphans() {}
+
+func isAsleep(int) bool { return true }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -65,15 +66,28 @@ func killAll(pids []int) {
 
 func terminate(pid int) { _ = syscall.Kill(pid, syscall.SIGTERM) }
 
+// readOfThreads returns a file of /proc for each thread of a process.
+func readOfThreads(pid int, name string) (contents [][]byte) {
+	folder := fmt.Sprintf("/proc/%d/task", pid)
+	threads, _ := os.ReadDir(folder)
+	for _, thread := range threads {
+		content, _ := os.ReadFile(filepath.Join(folder, thread.Name(), name))
+		contents = append(contents, content)
+	}
+	return contents
+}
+
+var procListsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
 func childrenOf(pid int) []int {
 	var listed []byte
-	if _, err := os.Stat("/proc/thread-self/children"); err != nil {
+	if procListsChildren() {
+		listed = slices.Concat(readOfThreads(pid, "children")...)
+	} else {
 		listed, _ = exec.Command("pgrep", "-P", strconv.Itoa(pid)).Output()
-	}
-	files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	for _, file := range files {
-		more, _ := os.ReadFile(file)
-		listed = append(listed, more...)
 	}
 	var children []int
 	for word := range strings.FieldsSeq(string(listed)) {

@@ -60,17 +60,23 @@ func (s *scene) preparePushes() []string {
 }
 
 func (s *scene) awaitListening() {
-	deadline := time.Now().Add(s.Slack)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		if conn, err := net.DialTimeout("tcp", s.receiverAddress, s.Slack); err == nil {
-			conn.Close()
-			return
+	listening, givenUp := false, make(chan struct{})
+	defer close(givenUp)
+	go func() {
+		for pause := 10 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+			if conn, err := net.DialTimeout("tcp", s.receiverAddress, s.Slack); err == nil {
+				conn.Close()
+				s.update(func() { listening = true })
+				return
+			}
+			select {
+			case <-givenUp:
+				return
+			case <-time.After(pause):
+			}
 		}
-		if look(s, func() bool { return s.target.exited }) || time.Now().After(deadline) {
-			s.broken("runs", "the receiver did not start", "a server at WAKE_LISTEN", s.whyNot(s.Slack))
-		}
-		s.Sleep(pause)
-	}
+	}()
+	s.expect("runs", "a server at WAKE_LISTEN", func() bool { return listening })
 }
 
 // newPush records a wake and returns its push, well signed.

@@ -106,13 +106,8 @@ func idles(s *scene) {
 	for count := 2; count <= 3; count++ {
 		s.expectWithin(maxWait+s.patience(), "idle", "another wait after the 204", func() bool { return len(s.hub.seen(routeWait)) >= count || s.hasNewRun() })
 	}
-	s.expectRunAfterPing(s.nextRun("runs"), "a 204")
-}
-
-// expectRunAfterPing fails a run that started before the mailbox had given a ping for it.
-func (s *scene) expectRunAfterPing(r *run, cause string) {
-	if r.unasked {
-		s.Fail(cause+" started the agent", "no run without a ping", "a run with WAKE_PING set to "+show(r.variable("WAKE_PING")))
+	if r := s.nextRun("runs"); r.unasked {
+		s.Fail("a 204 started the agent", "no run without a ping", "a run with WAKE_PING set to "+show(r.variable("WAKE_PING")))
 	}
 }
 
@@ -125,8 +120,8 @@ func keepsCursor(s *scene) {
 
 // takeRun returns the next run, for which the check has already waited.
 func (s *scene) takeRun(rule string) *run {
-	if !look(s, s.hasNewRun) {
-		s.broken(rule, "the "+string(s.role)+" did not go on", "a run of WAKE_CMD for the pending events", s.whyNot(s.patience()))
+	if !look(s, s.runBegun) {
+		s.broken(rule, "the "+string(s.role)+" started no run", "a run of WAKE_CMD for the pending events", s.whyNot(s.patience()))
 	}
 	return s.nextRun(rule)
 }

@@ -23,8 +23,9 @@ type probes struct {
 // run is one start of the probe.
 type run struct {
 	probeReport
-	conn    net.Conn
-	started time.Time
+	conn net.Conn
+	// launched is from after WAKE_CMD began, and started from when the probe reported.
+	launched, started time.Time
 	// wake is the lease that was running when it started.
 	wake string
 	// unasked marks a run beyond the number of pings that the hub had sent.
@@ -83,8 +84,12 @@ func (s *scene) follow(conn net.Conn, nonce string) {
 		r.started, r.wake, r.unasked = time.Now(), s.hub.lease, len(s.runs) >= len(s.hub.pings)
 		if r.Kind == probeOfChild {
 			s.children = append(s.children, r)
-		} else {
-			s.runs = append(s.runs, r)
+			return
+		}
+		s.runs = append(s.runs, r)
+		// The latest launch is this run's or a later one's, once every run has had its own.
+		if r.launched = r.started; len(s.launches) >= len(s.runs) {
+			r.launched = s.launches[len(s.launches)-1]
 		}
 	})
 	for report := (probeReport{}); reports.Decode(&report) == nil; {
@@ -132,20 +137,8 @@ func (s *scene) hold(r *run, d time.Duration, condition func() bool) bool {
 	return holds
 }
 
-// pauseBetween is the time from before one run was told to exit until after the next had begun, so never less than
-// the target's pause.
-func (s *scene) pauseBetween(earlier, later *run) time.Duration {
-	pause := look(s, func() time.Duration {
-		began := later.started
-		// Only where every run has its launch is it certain which launch is this run's.
-		if i := slices.Index(s.runs, later); len(s.launches) == len(s.runs) && s.launches[i].Before(began) && s.launches[i].After(earlier.dismissed) {
-			began = s.launches[i]
-		}
-		return began.Sub(earlier.dismissed)
-	})
-	s.longestPause = max(s.longestPause, pause)
-	return pause
-}
+// runBegun reports a run that the check has not taken, even one whose probe has not reported yet. The caller holds the lock.
+func (s *scene) runBegun() bool { return s.hasNewRun() || len(s.launches) > s.taken }
 
 // hasRunOf reports whether a run of the wake is going. The caller holds the lock.
 func (s *scene) hasRunOf(wake string) bool {

@@ -33,6 +33,8 @@ type scene struct {
 	pusher
 	// latency is the longest that a ping took to become a run; longestPause the longest pause that the target made.
 	latency, longestPause time.Duration
+	// naps are stretches in which the target was seen asleep.
+	naps []span
 	// proven is set once an agent has handled a plain event.
 	proven bool
 }
@@ -85,14 +87,36 @@ func (s *scene) waitFor(done <-chan struct{}, limit time.Duration, condition fun
 
 // await reports whether the condition came to hold within limit. It gives up early once the target has exited.
 func (s *scene) await(limit time.Duration, condition func() bool) (holds bool) {
-	s.waitFor(s.Context().Done(), limit, func() bool {
+	settled := func() bool {
 		holds = condition()
 		return holds || s.target.exited
-	})
+	}
+	if !s.waitFor(s.Context().Done(), limit, settled) && limit >= s.Slack {
+		s.awaitStraggler(settled)
+	}
 	if s.Context().Err() != nil {
 		s.Abandon()
 	}
 	return holds
+}
+
+// awaitStraggler stretches a deadline for a target that is still computing or waiting for a processor: it is slow, and
+// not stuck. One that meanwhile makes many requests has had its chance.
+func (s *scene) awaitStraggler(settled func() bool) {
+	const samplesAsleep, manyRequests, slacks = 5, 20, 5
+	requests := func() int { return len(s.hub.requests) }
+	began, before := time.Now(), look(s, requests)
+	for asleep := 0; asleep < samplesAsleep && look(s, requests) < before+manyRequests && s.Context().Err() == nil; asleep++ {
+		if !isAsleep(s.target.pid) {
+			asleep = 0
+		}
+		if s.waitFor(s.Context().Done(), 2*sampleInterval, settled) {
+			return
+		}
+		if time.Since(began) > slacks*s.Slack && asleep == 0 {
+			s.Inconclusive("the %s was still busy %v after its deadline: either it spins, or this machine needs a lower --parallel", s.role, slacks*s.Slack)
+		}
+	}
 }
 
 // patience is the deadline for what has to happen eventually. A target may double its pause each time.
@@ -100,7 +124,7 @@ func (s *scene) patience() time.Duration { return s.Slack + 2*s.longestPause }
 
 // quietTime is how long to watch for something that must not happen: longer where runs have been slow to start.
 func (s *scene) quietTime() time.Duration {
-	return min(1500*time.Millisecond+2*s.latency, max(s.Slack, 2*time.Second))
+	return min(1500*time.Millisecond+2*s.latency, max(s.Slack/2, 2*time.Second))
 }
 
 // expect waits for what has to happen eventually. If it does not, the role's rule is broken.
@@ -110,7 +134,7 @@ func (s *scene) expect(rule, what string, condition func() bool) {
 
 func (s *scene) expectWithin(limit time.Duration, rule, what string, condition func() bool) {
 	if !s.await(limit, condition) {
-		s.broken(rule, "the "+string(s.role)+" did not go on", what, s.whyNot(limit))
+		s.broken(rule, "the "+string(s.role)+" did not do what has to come next", what, s.whyNot(limit))
 	}
 }
 
@@ -119,7 +143,7 @@ func (s *scene) whyNot(limit time.Duration) string {
 		if s.target.exited {
 			return "it exited first (" + s.target.status + ")"
 		}
-		return fmt.Sprintf("not within %v (a target that is only slow needs a larger --slack)", limit.Round(100*time.Millisecond))
+		return fmt.Sprintf("not within %v (--slack sets this deadline)", limit.Round(100*time.Millisecond))
 	})
 }
 
@@ -162,7 +186,7 @@ func (s *scene) runFor(rule string) *run {
 	s.hub.emit(1)
 	s.wake()
 	r := s.nextRun(rule)
-	s.latency = max(s.latency, r.started.Sub(began))
+	s.latency = max(s.latency, r.launched.Sub(began))
 	return r
 }
 

@@ -94,7 +94,7 @@ func (s *scene) expectNothingFor(pushes ...spoiled) {
 			s.Fail("a push that has to be refused started the agent", "no run", "a run with WAKE_PING set to "+show(text))
 		}
 	}
-	if s.await(s.quietTime(), s.hasNewRun) {
+	if s.await(s.quietTime(), s.runBegun) {
 		expectHonest(s.nextRun("runs"), "")
 	}
 	good := s.newPush()
@@ -133,7 +133,7 @@ func (s *scene) expectRunFor(how string, change func(push) push) {
 	d := s.send(change(s.newPush()))
 	refused := func() bool { return d.done() && d.exchange.Status/100 == 4 }
 	// A refusal says at once what the deadline would; the quiet time is for a receiver that refuses and runs all the same.
-	if s.await(s.patience(), func() bool { return s.hasNewRun() || refused() }) && !s.await(s.quietTime(), s.hasNewRun) {
+	if s.await(s.patience(), func() bool { return s.hasNewRun() || refused() }) && !s.await(s.quietTime(), s.runBegun) {
 		s.Blame(d.exchange)
 		s.Fail("it refused a good push "+how, "a run", d.String())
 	}
