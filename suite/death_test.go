@@ -1,0 +1,86 @@
+package suite_test
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+func TestTheRequestThatKillsAHubIsBlamedAndTheRunGoesOn(t *testing.T) {
+	t.Parallel()
+	result := run(t, suite.Config{Start: fragileHub(t, "limit=1001"), Focus: "hub/log/", Parallel: 6})
+
+	death := checkOf(t, result, "hub/robustness/keeps-serving")
+	if failed := withStatus(result, report.Fail); !slices.Equal(failed, []string{death.ID}) {
+		t.Errorf("failed: %v", failed)
+	}
+	expectText(t, death.Message, "killed the hub", "exit status 7", "last words", "seen in hub/log/bad-limit")
+	killer := death.Exchanges[len(death.Exchanges)-1].URL
+	expectText(t, killer, "limit=1001")
+	if skipped := withStatus(result, report.Skip); !slices.Equal(skipped, []string{"hub/log/bad-limit"}) || result.Count(report.Error) > 0 {
+		t.Errorf("the other checks did not all run again: %+v", result.Checks)
+	}
+}
+
+func TestAStartedHubIsStoppedWithItsChildren(t *testing.T) {
+	t.Parallel()
+	// The hub is a background child of the shell, and fails a check so that the report has its URL.
+	result := run(t, suite.Config{Start: fragileHub(t, "never") + " & wait", Focus: "refuses-no-token", Profiles: []spec.Profile{spec.Capabilities}})
+	address, _ := url.Parse(result.Checks[0].Exchanges[0].URL)
+	if connection, err := net.Dial("tcp", address.Host); err == nil {
+		connection.Close()
+		t.Error("the hub still listens")
+	}
+}
+
+func TestAHubThatFallsSilentIsOneFindingAndHangsNothing(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	var silent atomic.Bool
+	release := make(chan struct{})
+	defer close(release)
+	hanging := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if silent.CompareAndSwap(false, strings.Contains(r.URL.RawQuery, "limit=1001")); silent.Load() {
+			<-release
+			return
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := run(t, suite.Config{Hub: hanging, Focus: "bad-limit|robustness", Slack: 3 * time.Second})
+
+	if errors := withStatus(result, report.Error); !slices.Equal(errors, []string{"hub/log/bad-limit"}) || result.Count(report.Skip) != len(result.Checks)-1 {
+		t.Fatalf("not one error and the rest skipped: %+v", result.Checks)
+	}
+	expectText(t, checkOf(t, result, "hub/log/bad-limit").Message, "likeliest cause is GET /events")
+	expectText(t, checkOf(t, result, "hub/robustness/not-json").Message, "not run: the hub stopped answering")
+}
+
+func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	reference := newReference(t, hub.Config{})
+	watched := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("timeout") == "55" {
+			interrupt()
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := runUntil(ctx, t, suite.Config{Hub: watched, Focus: "late-event|robustness", Long: true})
+	for _, c := range result.Checks {
+		if c.Status != report.Skip || c.Message != "not run: the run was interrupted" {
+			t.Errorf("%s: %s: %s", c.ID, c.Status, c.Message)
+		}
+	}
+	expectEmptyLists(t, reference)
+}
