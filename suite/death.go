@@ -144,7 +144,8 @@ func (rd *round) blame(c planned, res *result, death error) {
 	if c.Requires == keepsServing {
 		res.Ending = check.Broken
 	}
-	rd.deaths = append(rd.deaths, finding{requirement: keepsServing, seenIn: c.ID, message: res.Message, exchanges: res.excerpt})
+	// Ahead of any death that could not be explained, since the first is the one that is shown.
+	rd.deaths = slices.Insert(rd.deaths, 0, finding{requirement: keepsServing, seenIn: c.ID, message: res.Message, exchanges: res.excerpt})
 }
 
 func (rd *round) revive(ctx context.Context) {
@@ -164,7 +165,7 @@ func (rd *round) giveUp(reason error) {
 // A wait that was being held is cut by any death, and so points to nothing.
 func isLost(e *check.Exchange) bool {
 	held := strings.HasSuffix(e.Path, "/wait") && e.Answered.Sub(e.Sent) > 100*time.Millisecond
-	unanswered := e.Status == http.StatusBadGateway || e.Status == 0 && !strings.HasPrefix(e.Err, "dial ")
+	unanswered := e.Status == http.StatusBadGateway || e.Status == 0 && e.Left
 	return e.Path != "" && unanswered && !held
 }
 

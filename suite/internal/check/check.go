@@ -116,6 +116,8 @@ type Exchange struct {
 	Sent, Answered time.Time
 	// Path is relative to the hub's base URL. Only exchanges that have one are validated against the standard.
 	Path string
+	// Left says that the request was written to a connection, whatever came of it.
+	Left bool
 	// Push marks a request from the hub, whose body is validated as a ping.
 	Push bool
 	// RequestCut marks a request body that was too large to keep whole.

@@ -14,6 +14,7 @@ import (
 	"net/http/httptrace"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -119,9 +120,14 @@ func (c *Client) header(r Request) http.Header {
 }
 
 func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) error {
-	if r.Written != nil {
-		ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { r.Written() }})
-	}
+	// net/http sends a GET again where its connection breaks, so the error alone does not show that the hub had it.
+	var left atomic.Bool
+	defer func() { e.Left = left.Load() }()
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
+		if left.Store(true); r.Written != nil {
+			r.Written()
+		}
+	}})
 	request, err := http.NewRequestWithContext(ctx, r.Method, e.URL, bytes.NewReader(r.Body))
 	if err != nil {
 		return err
