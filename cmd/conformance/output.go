@@ -105,13 +105,13 @@ func (o *outputFlags) open(inputs ...string) error {
 	}
 	var err error
 	o.baseline, err = report.ReadBaseline(o.baselinePath)
-	switch {
-	case !errors.Is(err, fs.ErrNotExist):
-		return err
-	case o.updateBaseline:
-		return nil
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && !o.updateBaseline:
+		return fmt.Errorf("there is no baseline %s; a run with --update-baseline writes it", o.baselinePath)
+	case o.updateBaseline && (missing || err == nil):
+		_, err = o.baseline.JSON()
 	}
-	return fmt.Errorf("there is no baseline %s; a run with --update-baseline writes it", o.baselinePath)
+	return err
 }
 
 // terminal is where text for people goes: standard error, if a format has taken standard output.

@@ -60,7 +60,7 @@ func TestTheLifeOfABaseline(t *testing.T) {
 	w.Expect(run(2)).To(ContainSubstring("there is no baseline known.json"))
 	w.Expect(run(0, "--update-baseline")).To(ContainSubstring("1 added, 0 removed"))
 	w.Expect(w.read("known.json")).NotTo(ContainSubstring(rudeToken))
-	w.write("known.json", regexp.MustCompile(`"reason": ".*"`).ReplaceAllString(w.read("known.json"), `"reason": "my own words"`))
+	w.write("known.json", "\ufeff"+regexp.MustCompile(`"reason": ".*"`).ReplaceAllString(w.read("known.json"), `"reason": "my own words"`))
 	w.Expect(run(0)).To(ContainSubstring("0 new, 1 known, 0 stale"))
 	w.Expect(w.read("report.json")).To(ContainSubstring(`"core": "fail"`), "a baseline changes no verdict")
 

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/pretty"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
@@ -20,10 +23,10 @@ const (
 // Baseline lists the checks that are known not to pass. It changes whether a run is accepted, never a verdict.
 // The zero value expects every check to pass.
 type Baseline struct {
-	// Schema is kept for editors that look for it.
-	Schema        string         `json:"$schema,omitempty"`
-	Format        int            `json:"format"`
 	KnownFailures []KnownFailure `json:"known_failures"`
+
+	extra       map[string]any
+	commentLine int
 }
 
 // KnownFailure is one entry of a Baseline.
@@ -34,9 +37,11 @@ type KnownFailure struct {
 	Reason string `json:"reason"`
 	// Line is where the file names the check, if that is known.
 	Line int `json:"-"`
+
+	extra map[string]any
 }
 
-// ReadBaseline reads a baseline of at most 4 MiB.
+// ReadBaseline reads a baseline of at most 4 MiB. Since people edit it, it may have comments, trailing commas and members of their own.
 func ReadBaseline(path string) (Baseline, error) {
 	data, err := userfile.Read(path, maxBaselineBytes)
 	if err != nil {
@@ -49,19 +54,32 @@ func ReadBaseline(path string) (Baseline, error) {
 	return b, nil
 }
 
-func parseBaseline(data []byte) (Baseline, error) {
+func parseBaseline(written []byte) (Baseline, error) {
 	var b Baseline
-	if text, err := userfile.Decode(data); err == nil && len(bytes.TrimSpace(text)) == 0 {
+	if len(bytes.TrimSpace(written)) == 0 {
 		return b, nil // a file that was only touched
 	}
-	text, err := decode(data, "baseline", &b)
+	text := pretty.Spec(written) // blanks out comments and trailing commas, and moves nothing
+	for i := range min(len(text), len(written)) {
+		if written[i] == '/' && text[i] != '/' {
+			b.commentLine = lineAt(text, int64(i))
+			break
+		}
+	}
+	members, err := decode(text, "baseline", &b)
 	if err != nil {
 		return b, err
+	}
+	b.extra = extraMembers(members, "format", "known_failures")
+	objects, _ := members["known_failures"].([]any)
+	if len(objects) != len(b.KnownFailures) {
+		return b, errors.New("known_failures is given twice")
 	}
 	var found problems
 	seen := map[string]bool{}
 	for i := range b.KnownFailures {
 		entry := &b.KnownFailures[i]
+		entry.extra = extraMembers(objects[i], "check", "status", "reason")
 		if at := bytes.Index(text, []byte(`"`+entry.Check+`"`)); at >= 0 {
 			entry.Line = lineAt(text, int64(at))
 		}
@@ -82,15 +100,52 @@ func parseBaseline(data []byte) (Baseline, error) {
 	return b, nil
 }
 
-// JSON returns the stored form.
+// JSON returns the stored form. It refuses a baseline that was read with comments, since they would be lost.
 func (b Baseline) JSON() ([]byte, error) {
-	b.Format, b.KnownFailures = Format, orEmpty(b.KnownFailures)
+	if b.commentLine > 0 {
+		return nil, fmt.Errorf("rewriting the baseline would lose the comment on line %d; move it into a reason, or edit the file by hand", b.commentLine)
+	}
+	entries := []json.RawMessage{}
+	for _, entry := range b.KnownFailures {
+		data, err := marshalWith(entry, entry.extra)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, data)
+	}
+	data, err := marshalWith(struct {
+		Format        int               `json:"format"`
+		KnownFailures []json.RawMessage `json:"known_failures"`
+	}{Format, entries}, b.extra)
+	var out bytes.Buffer
+	err = errors.Join(err, json.Indent(&out, data, "", "  "))
+	return append(out.Bytes(), '\n'), err
+}
+
+// marshalWith writes a struct's members in their order, and then the extra ones.
+func marshalWith(known any, extra map[string]any) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false) // people edit this file
-	encoder.SetIndent("", "  ")
-	err := encoder.Encode(b)
-	return out.Bytes(), err
+	err := encoder.Encode(known)
+	if len(extra) > 0 {
+		err = errors.Join(err, encoder.Encode(extra))
+	}
+	return bytes.TrimSpace(bytes.Replace(out.Bytes(), []byte("}\n{"), []byte(","), 1)), err
+}
+
+// extraMembers returns those that a person added, such as a link to a ticket, or nil.
+func extraMembers(object any, known ...string) (extra map[string]any) {
+	members, _ := object.(map[string]any)
+	for name, value := range members {
+		if !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
+			if extra == nil {
+				extra = map[string]any{}
+			}
+			extra[name] = value
+		}
+	}
+	return extra
 }
 
 // Updated returns the baseline without its stale entries, and with one for each check of the run that failed or that a

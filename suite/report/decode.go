@@ -32,8 +32,12 @@ func Parse(data []byte) (*Report, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("it is larger than the limit of %d bytes", MaxBytes)
 	}
+	text, err := userfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
 	r := new(Report)
-	if _, err := decode(data, "report", r); err != nil {
+	if _, err := decode(text, "report", r); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -55,12 +59,8 @@ func orEmpty[T any](list []T) []T {
 	return list
 }
 
-// decode fills into from an untrusted file of the kind that spec/schemas describes, and returns the file as UTF-8.
-func decode(data []byte, kind string, into any) ([]byte, error) {
-	text, err := userfile.Decode(data)
-	if err != nil {
-		return nil, err
-	}
+// decode fills into from an untrusted file of the kind that spec/schemas describes, and returns all its members.
+func decode(text []byte, kind string, into any) (map[string]any, error) {
 	value, err := strictJSON(text)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,8 @@ func decode(data []byte, kind string, into any) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return text, json.Unmarshal(text, into)
+	plain, err := json.Marshal(object)
+	return object, errors.Join(err, json.Unmarshal(plain, into))
 }
 
 func violations(err *jsonschema.ValidationError) problems {
@@ -136,7 +137,7 @@ func syntaxHint(read []byte) string {
 	case (last == ']' || last == '}') && bytes.HasSuffix(before, []byte(",")):
 		return "; remove the comma before it"
 	case last == '/' || last == '#':
-		return "; JSON has no comments"
+		return "; this comment is not allowed"
 	}
 	return ""
 }
@@ -156,6 +157,7 @@ func (r *valueReader) value(depth int) (any, error) {
 		if _, exponent, _ := strings.Cut(strings.ToLower(string(number)), "e"); len(number) > 40 || len(exponent) > 4 {
 			return nil, errors.New("a number is out of range")
 		}
+		return json.Number(strings.TrimSuffix(string(number), ".0")), nil // to a schema, 1.0 is an integer
 	}
 	open, nested := token.(json.Delim)
 	if !nested {

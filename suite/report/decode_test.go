@@ -18,7 +18,7 @@ func TestParseReadsAReportHoweverItWasSaved(t *testing.T) {
 	clean := text(t, want.JSON)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	g.Expect(err).NotTo(HaveOccurred())
-	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", " \r\n"), utf16} {
+	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", " \r\n"), utf16, strings.Replace(clean, `"parallel": 4`, `"parallel": 4.0`, 1)} {
 		g.Expect(Parse([]byte(saved))).To(Equal(want))
 	}
 }
@@ -32,7 +32,7 @@ func TestParseNamesWhatIsWrong(t *testing.T) {
 		"line 2 is not JSON":            "{}\n{}",
 		"save the file as UTF-8":        change("acme", "acm\xe9"),
 		"remove the comma":              `{"checks": [1,]}`,
-		"JSON has no comments":          "// mine\n" + clean,
+		"comment is not allowed":        "// mine\n" + clean,
 		"expected object":               `[]`,
 		"use a newer conformance":       change(`"format": 1`, `"format": 2`),
 		`"status" is given twice`:       change(`"status": "pass"`, `"status": "fail", "status": "pass"`),
