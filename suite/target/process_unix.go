@@ -42,8 +42,17 @@ func startContained(cmd *exec.Cmd) (group *procgroup.Group, sweep func(), err er
 	return group, func() {
 		guard.Kill()
 		lifeline.Close()
-		killAll(descendantsOf(group.Pid()))
-		group.Kill()
+		select {
+		case <-group.Done():
+			// Its id may be somebody else's by now, so it is used only where nothing else finds what the target left.
+			if !canAdoptOrphans {
+				group.Kill()
+			}
+		default:
+			descendants := descendantsOf(group.Pid())
+			group.Kill()
+			killAll(descendants)
+		}
 		// A worker runs one check at a time, so the orphans that it has adopted since are this check's.
 		for deadline := time.Now().Add(5 * time.Second); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 			orphans := slices.DeleteFunc(childrenOf(os.Getpid()), func(pid int) bool { return slices.Contains(strangers, pid) })
