@@ -60,7 +60,7 @@ Exit status:
 
 	root.AddCommand(newFaultsCommand())
 
-	// explore and spec
+	root.AddCommand(newExploreCommand())
 
 	return root
 }

@@ -1,0 +1,315 @@
+package explore
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+// maxSequenceTime keeps real time too short to end a limit.
+const maxSequenceTime = 10 * time.Minute
+
+// A world is a hub and the model side by side. Each step sends a request, compares the answer and updates the model.
+type world struct {
+	*session
+	model
+	c *chooser
+}
+
+func runSequence(s *session, steps []step) {
+	w := &world{session: s}
+	general := map[action]func(){emit: w.emit, emitAgain: w.emitAgain, readLog: w.readLog, subscribe: w.subscribe, list: w.list,
+		sendInvalid: w.sendInvalid, createKey: w.createKey, deleteKey: w.deleteKey, advanceClock: w.advanceClock}
+	onSubscription := map[action]func(*subscription){read: w.read, ack: w.ack, wait: w.wait, look: w.look, unsubscribe: w.unsubscribe,
+		skip: w.skip, patch: w.patch, renew: w.renew, release: w.release, resume: w.resume, listDeadLetters: w.listDeadLetters, rotateToken: w.rotateToken}
+	began := time.Now()
+	for _, step := range steps {
+		w.c = &chooser{step.choices[:]}
+		if time.Since(began) > maxSequenceTime {
+			return
+		} else if run := general[step.action]; run != nil {
+			run()
+		} else if sub := w.chooseSubscription(); sub != nil {
+			onSubscription[step.action](sub)
+		}
+	}
+}
+
+// chooseSubscription favours the oldest that is left, so that one gets far.
+func (w *world) chooseSubscription() *subscription {
+	other, which := w.c.rarely(3), w.c.below(1<<16)
+	if oldest := slices.IndexFunc(w.subs, func(s *subscription) bool { return !s.deleted }); oldest >= 0 && !other {
+		return w.subs[oldest]
+	} else if len(w.subs) == 0 {
+		return nil
+	}
+	return w.subs[which%len(w.subs)]
+}
+
+// own puts the trial's name before each pattern.
+func (w *world) own(list patterns) patterns {
+	named := make(patterns, len(list))
+	for i, pattern := range list {
+		named[i] = w.name + pattern
+	}
+	return named
+}
+
+func (w *world) subscribe() {
+	r := request{method: http.MethodPost, target: "/subscriptions", token: operator}
+	sub := &subscription{lastWake: longAgo, leaseEnds: longAgo, windowOpened: longAgo, limits: defaultLimits}
+	body := object{"filter": w.chooseFilter(&sub.filter)}
+	from := oneOf(w.c, "", "head", "start")
+	if from != "" {
+		body["from"] = from
+	}
+	if w.claims(spec.Economics) {
+		w.chooseLimits(sub, body)
+	}
+	r.body = marshal(body)
+
+	if sub.owner = w.chooseKey(false); sub.owner != nil {
+		r.token = sub.owner.token
+		if !w.mayCreate(r, sub.owner, &sub.filter) {
+			return
+		}
+	}
+	answer := w.send(r)
+	answer.expect("sub-create", created)
+	shown := decode[subscriptionAnswer](answer)
+	for _, other := range w.subs {
+		if shown.ID == w.value(other.id) {
+			disagree("sub-create", "a new id", shown.ID)
+		}
+	}
+	sub.id = w.bind(answer, "SUB", ".id", shown.ID)
+	if w.claims(spec.Capabilities) {
+		sub.token = w.bindToken(answer, shown.Token)
+	}
+	sub.cursor = position{name: w.bind(answer, "CURSOR", ".cursor", string(shown.Cursor)), text: string(shown.Cursor), high: 1}
+	if from != "start" {
+		sub.cursor.low, sub.cursor.high = w.head()
+	}
+	sub.given, w.subs = []position{sub.cursor}, append(w.subs, sub)
+	shown.Token = ""
+	w.compare(sub, shown, "sub-from")
+}
+
+// chooseFilter always keeps to the trial's own types or sources, since others may be writing to the log.
+func (w *world) chooseFilter(f *filter) object {
+	members := object{}
+	types, sources, by := w.own(oneOf(w.c, typePatterns...)), w.own(oneOf(w.c, sourcePatterns...)), w.c.below(7)
+	if by != 6 {
+		f.types, members["types"] = types, types
+	}
+	if by >= 5 {
+		f.sources, members["sources"] = sources, sources
+	}
+	extra, first, second := w.c.below(13), oneOf(w.c, samplePredicates...), oneOf(w.c, samplePredicates...)
+	switch {
+	case !w.claims(spec.Filters):
+	case extra == 8:
+		f.subjects, members["subjects"] = patterns{"s*"}, patterns{"s*"}
+	case extra == 9:
+		f.conditions, members["schema"] = []condition{sampleSchema}, json.RawMessage(sampleSchema.json)
+	case extra == 10:
+		f.conditions, members["where"] = []condition{first, second}, json.RawMessage("["+first.json+","+second.json+"]")
+	case extra > 10:
+		f.conditions, members["where"] = []condition{first}, json.RawMessage("["+first.json+"]")
+	}
+	return members
+}
+
+type subscriptionAnswer struct {
+	ID, Token, State string
+	Cursor           check.Cursor
+	Pending          float64
+	BatchWindow      float64 `json:"batch_window_s"`
+	MinInterval      float64 `json:"min_interval_s"`
+	Lease            float64 `json:"lease_s"`
+	ParkAfter        float64 `json:"park_after"`
+	Unanswered       float64 `json:"unanswered_wakes"`
+	Budget           struct {
+		Wakes float64
+		Per   float64 `json:"per_s"`
+	}
+	Parked struct {
+		Reason   string
+		Blocking receipt
+	}
+}
+
+// compare holds a subscription in an answer to the model. The requirement is that of the request, for the cursor.
+func (w *world) compare(sub *subscription, shown subscriptionAnswer, requirement string) {
+	pending := w.pending(sub)
+	same("sub-format", "the id", w.value(sub.id), shown.ID)
+	same(requirement, "the cursor", sub.cursor.text, string(shown.Cursor))
+	same("pending-count", "pending", float64(len(pending)), shown.Pending)
+	if w.claims(spec.Capabilities) && shown.Token != "" {
+		disagree("token-shown-once", "no token", "a token")
+	}
+	if !w.claims(spec.Economics) {
+		return
+	}
+	same("limits-shown", "batch_window_s", float64(sub.batchWindow), shown.BatchWindow)
+	same("limits-shown", "min_interval_s", float64(sub.minInterval), shown.MinInterval)
+	same("limits-shown", "lease_s", float64(sub.lease), shown.Lease)
+	same("limits-shown", "park_after", float64(sub.parkAfter), shown.ParkAfter)
+	same("limits-shown", "budget.wakes", float64(sub.budget), shown.Budget.Wakes)
+	if sub.budget > 0 {
+		same("limits-shown", "budget.per_s", float64(hour), shown.Budget.Per)
+	}
+	state, rule := "active", "park-not-before"
+	if sub.parked != "" {
+		state, rule = "parked", "park-shown"
+	}
+	same(rule, "the state", state, shown.State)
+	same(rule, "parked.reason", sub.parked, shown.Parked.Reason)
+	same("wake-counted", "unanswered_wakes", float64(sub.unanswered), shown.Unanswered)
+	if sub.parked == "no_progress" {
+		same("park-shown", "parked.blocking.id", pending[0].id, shown.Parked.Blocking.ID)
+		same("park-shown", "parked.blocking.seq", pending[0].seq.text, string(shown.Parked.Blocking.Seq))
+	}
+}
+
+// expectSubscription wants 200 and the subscription as the model has it.
+func (w *world) expectSubscription(answer *record, sub *subscription, requirement string) {
+	answer.expect(requirement, ok)
+	w.compare(sub, decode[subscriptionAnswer](answer), requirement)
+}
+
+func (w *world) look(sub *subscription) {
+	if answer := w.call(sub, agentsToo, http.MethodGet, "", ""); answer != nil {
+		w.expectSubscription(answer, sub, "read-moves-nothing")
+	}
+}
+
+func (w *world) unsubscribe(sub *subscription) {
+	if answer := w.call(sub, ownersOnly, http.MethodDelete, "", ""); answer != nil {
+		answer.expect("sub-delete", noContent)
+		sub.deleted = true
+	}
+}
+
+func (w *world) list() {
+	r := request{method: http.MethodGet, target: "/subscriptions", token: operator}
+	owner := w.chooseKey(false)
+	if owner != nil {
+		r.token = owner.token
+	}
+	first := w.send(r)
+	if owner != nil && owner.revoked {
+		first.expect("key-revocation", unauthorized)
+		return
+	}
+	times := map[string]int{}
+	whole := w.pages(r, first, func(answer *record) {
+		answer.expect("sub-list", ok)
+		for _, shown := range decode[[]subscriptionAnswer](answer) {
+			i := slices.IndexFunc(w.subs, func(s *subscription) bool { return w.value(s.id) == shown.ID })
+			if times[shown.ID]++; owner != nil && (i < 0 || w.subs[i].owner != owner) {
+				disagree("auth-own-list", "only the key's own subscriptions", shown.ID)
+			} else if i >= 0 && !w.subs[i].deleted {
+				w.compare(w.subs[i], shown, "sub-list")
+			}
+		}
+	})
+	for _, sub := range w.subs {
+		what, listed := fmt.Sprintf("the times that %s is listed:", w.value(sub.id)), times[w.value(sub.id)]
+		if sub.deleted {
+			same("sub-delete", what, 0, listed)
+		} else if (whole || listed > 0) && (owner == nil || sub.owner == owner) {
+			same("sub-list", what, 1, listed)
+		}
+	}
+}
+
+// choosePosition picks a cursor to send to a subscription: first of all, the last pending event that it has read.
+func (w *world) choosePosition(sub *subscription) position {
+	kind, which := w.c.below(6), w.c.below(1<<16)
+	pending := w.pending(sub)
+	seen := slices.DeleteFunc(slices.Clone(pending), func(e *event) bool { return e.seq.low > sub.delivered })
+	switch {
+	case kind <= 2 && len(seen) > 0:
+		return seen[len(seen)-1-which%len(seen)].seq
+	case kind == 3 || len(w.events) == 0:
+		return sub.given[len(sub.given)-1-which%len(sub.given)]
+	}
+	p := w.events[which%len(w.events)].seq
+	// A client sends what it read from the subscription. The standard settles two other cases: a cursor that is
+	// behind, and, with capabilities, one that would pass an unread event.
+	if p.atOrBehind(sub.cursor) || w.claims(spec.Capabilities) && w.passesUnread(sub, p) {
+		return p
+	}
+	return sub.given[len(sub.given)-1]
+}
+
+func (w *world) ack(sub *subscription) {
+	to := w.choosePosition(sub)
+	answer := w.call(sub, agentsToo, http.MethodPost, "/ack", fmt.Sprintf(`{"cursor":%s}`, to.name))
+	switch {
+	case answer == nil:
+	case w.passesUnread(sub, to):
+		answer.expect("ack-delivered-only", notDelivered)
+	case to.atOrBehind(sub.cursor):
+		w.expectSubscription(answer, sub, "ack-monotonic")
+	default:
+		answer.expect("ack-moves", ok)
+		// Of two cursors between the same events, only the hub knows which is further.
+		if to.after(sub.cursor) || string(decode[subscriptionAnswer](answer).Cursor) == to.text {
+			w.advance(sub, to)
+		}
+		w.expectSubscription(answer, sub, "ack-moves")
+	}
+}
+
+func (w *world) wait(sub *subscription) {
+	answer := w.call(sub, agentsToo, http.MethodGet, "/wait?timeout="+oneOf(w.c, "0", "0s", "0.0"), "")
+	if answer == nil {
+		return
+	}
+	heldBy, unsure := w.heldBy(sub)
+	parkedHeader := answer.ResponseHeader.Get("Wake-State")
+	switch {
+	case heldBy != "":
+		answer.expect(heldBy, noContent)
+	case unsure && answer.Status == http.StatusNoContent && parkedHeader == "":
+	case w.claims(spec.Economics) && sub.unanswered >= sub.parkAfter:
+		answer.expect("park-after", noContent)
+		sub.parked = "no_progress"
+	default:
+		answer.expect("wait-due", ok)
+		w.comparePing(sub, answer)
+		return
+	}
+	if w.claims(spec.Economics) {
+		same("park-wait", "the presence of Wake-State: parked to be", sub.parked != "", parkedHeader != "")
+	}
+}
+
+func (w *world) comparePing(sub *subscription, answer *record) {
+	ping := decode[struct {
+		Subscription, Cursor, Wake string
+		Pending                    float64
+	}](answer)
+	same("ping-members", "the subscription", w.value(sub.id), ping.Subscription)
+	same("ping-members", "the cursor", sub.cursor.text, ping.Cursor)
+	same("pending-count", "pending", float64(len(w.pending(sub))), ping.Pending)
+	if !w.claims(spec.Economics) {
+		return
+	}
+	if ping.Wake == "" || slices.ContainsFunc(sub.wakes, func(v variable) bool { return w.value(v) == ping.Wake }) {
+		disagree("wake-id", "a wake with an id of its own", marshal(ping.Wake))
+	}
+	w.wake(sub, w.bind(answer, "WAKE", ".wake", ping.Wake))
+}
+
+func (w *world) advanceClock() {
+	w.send(request{http.MethodPost, "/_test/clock", marshal(object{"advance_s": clockStep}), operator}).expect("test-clock", noContent)
+	w.now += clockStep
+}
