@@ -6,11 +6,13 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/wakespec/wakespec/internal/pgtest"
+	"github.com/wakespec/wakespec/suite"
 )
 
 // TestMain puts this test binary on PATH under each command's name.
 func TestMain(m *testing.M) {
-	testscript.Main(stopsPostgres{m}, map[string]func(){"wake": main, "commenting-agent": commentingAgent})
+	suite.RunWorkerIfAsked()
+	testscript.Main(stopsPostgres{m}, map[string]func(){"wake": main, "two-replicas": twoReplicas, "commenting-agent": commentingAgent})
 }
 
 type stopsPostgres struct{ *testing.M }

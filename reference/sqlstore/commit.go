@@ -35,6 +35,9 @@ type transaction struct {
 	ctx     context.Context
 	head    hub.Seq
 	changes []hub.Change
+	// arrivals are inserted together, at the end.
+	arrivals     []*arrival
+	arrivedBytes int
 }
 
 // A session is the connection that writes.
@@ -86,12 +89,12 @@ func (s *Store) commitJobs() {
 	}
 }
 
-// commit runs the group in one transaction, and adds to it whatever is queued meanwhile. Under load it
-// lingers until most of the busy writers are back, since a commit costs as much as twenty appends. A lone writer never waits.
+// commit runs the group in one transaction, and adds to it whatever is queued meanwhile. Under load SQLite
+// lingers until most of the busy writers are back, since a commit costs as much as many appends. A lone writer never waits.
 func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 	ctx, cancel := s.limit(context.Background())
 	defer cancel()
-	t.ctx, t.changes = ctx, nil
+	*t = transaction{session: t.session, ctx: ctx}
 	defer func() {
 		if err != nil {
 			t.disconnect() // which also rolls back
@@ -113,7 +116,7 @@ func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 		}
 		if len(s.jobs) > 0 && len(*group) < maxGroup {
 			*group = append(*group, <-s.jobs)
-		} else if len(*group) < min(busy*3/4, maxGroup) {
+		} else if s.cluster == nil && len(*group) < min(busy*3/4, maxGroup) {
 			select {
 			case next := <-s.jobs:
 				*group = append(*group, next)
@@ -121,18 +124,25 @@ func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 			}
 		}
 	}
-	if t.head != head {
+	return s.finish(t, head)
+}
+
+func (s *Store) finish(t *transaction, headBefore hub.Seq) error {
+	err := t.insertArrivals()
+	if t.head != headBefore {
 		t.changes = append(t.changes, hub.Change{Head: t.head})
-		if _, err := t.exec(`UPDATE wake_log SET head = $1`, t.head); err != nil {
-			return err
-		}
 	}
-	if s.cluster != nil && len(t.changes) > 0 {
-		if _, err := t.exec(`SELECT pg_notify($1, $2)`, s.cluster.channel, s.cluster.announce(t.changes)); err != nil {
-			return err
-		}
+	switch {
+	case err != nil:
+	case s.cluster != nil && len(t.changes) > 0:
+		_, err = t.exec(`WITH moved AS (UPDATE wake_log SET head = $1 WHERE head < $1) SELECT pg_notify($2, $3)`,
+			t.head, s.cluster.channel, s.cluster.announce(t.changes))
+	case t.head != headBefore:
+		_, err = t.exec(`UPDATE wake_log SET head = $1`, t.head)
 	}
-	_, err = t.exec(`COMMIT`)
+	if err == nil {
+		_, err = t.exec(`COMMIT`)
+	}
 	return err
 }
 

@@ -2,9 +2,7 @@ package sqlstore
 
 import (
 	"context"
-	"crypto/sha256"
 	"database/sql"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"strings"
@@ -26,48 +24,6 @@ var indexKeys = map[hub.Attribute]string{
 	hub.ByType:    "substr(type, 1, 256)",
 	hub.BySource:  "substr(source, 1, 256)",
 	hub.BySubject: "substr(subject, 1, 256)",
-}
-
-// identity is a short key that is the same only for the same source and id. It keeps their
-// order where it can, so that ids which grow touch one page of the index.
-func identity(e hub.Event) []byte {
-	key := append(append(binary.AppendUvarint(make([]byte, 0, 64), uint64(len(e.Source))+1), e.Source...), e.ID...)
-	if len(key) <= indexedBytes {
-		return key
-	}
-	sum := sha256.Sum256(key)
-	return append([]byte{0}, sum[:]...)
-}
-
-// Append implements [hub.Store].
-func (s *Store) Append(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
-	var subject any // NULL, which is not indexed
-	if e.Subject != "" {
-		subject = []byte(e.Subject)
-	}
-	key, added := identity(e), false
-	args := []any{nil, key, []byte(e.ID), []byte(e.Type), []byte(e.Source), subject, e.Received.UnixNano(), e.JSON}
-	err := s.write(ctx, func(t *transaction) (err error) {
-		args[0] = int64(t.head + 1)
-		added, err = t.exec(`INSERT INTO wake_events (seq, identity, id, type, source, subject, received, json)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (identity) DO NOTHING`, args...)
-		if err != nil {
-			return err
-		}
-		if !added {
-			return t.query(t.ctx, `SELECT `+briefColumns+` FROM wake_events WHERE identity = $1`, []any{key}, func(rows *sql.Rows) error {
-				e, err = scanEvent(rows, false)
-				return err
-			})
-		}
-		t.head++
-		e.Seq = t.head
-		return nil
-	})
-	if err != nil {
-		return hub.Event{}, false, err
-	}
-	return e, added, nil
 }
 
 // Bounds implements [hub.Store].
