@@ -40,7 +40,8 @@ func expectEveryProfile(t *testing.T, command ...string) {
 	g := NewWithT(t)
 	result, err := suite.Run(t.Context(), suite.Config{
 		Start: textsafe.ShellCommand(append(command, hubTestFlags...)...), Hub: suite.Hub{Token: hubOperatorToken},
-		Slack: patience, Command: "go test ./cmd/wake -run " + t.Name(),
+		// Fewer checks at once leave the hub its share of a small machine.
+		Parallel: 24, Slack: 20 * time.Second, Command: "go test ./cmd/wake -run " + t.Name(),
 	})
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, check := range result.Checks {

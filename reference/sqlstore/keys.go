@@ -3,7 +3,6 @@ package sqlstore
 import (
 	"context"
 	"encoding/json"
-	"errors"
 
 	"github.com/wakespec/wakespec/reference/hub"
 )
@@ -44,12 +43,11 @@ func (s *Store) DeleteKey(ctx context.Context, id string, revoke func(*hub.Subsc
 
 // Bearer implements [hub.Store].
 func (s *Store) Bearer(ctx context.Context, tokenHash string) (b hub.Bearer, err error) {
-	var state []byte
-	err = s.readRow(ctx, `SELECT state FROM wake_keys WHERE token_hash = $1`, []any{tokenHash}, &state)
-	if errors.Is(err, hub.ErrNotFound) && tokenHash != "" {
-		err = s.readRow(ctx, `SELECT id FROM wake_subscriptions WHERE token_hash = $1`, []any{tokenHash}, &b.Subscription)
-	} else if err == nil {
-		err = json.Unmarshal(state, &b.Key)
+	var key []byte
+	err = s.readRow(ctx, `SELECT state, '' FROM wake_keys WHERE token_hash = $1
+		UNION ALL SELECT NULL, id FROM wake_subscriptions WHERE token_hash = $1 AND token_hash <> ''`, []any{tokenHash}, &key, &b.Subscription)
+	if err == nil && key != nil {
+		err = json.Unmarshal(key, &b.Key)
 	}
 	return b, err
 }
