@@ -71,6 +71,9 @@ func decode(text []byte, kind string, into any) (map[string]any, error) {
 			return nil, fmt.Errorf("it has format %d, and this program reads format %d; use a newer conformance", n, Format)
 		}
 	}
+	if date, ok := object["date"].(string); ok && kind == "report" {
+		object["date"] = strings.Replace(date, " ", "T", 1) // RFC 3339 allows the space
+	}
 	name := "schemas/" + kind + ".json"
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat = true

@@ -18,7 +18,8 @@ func TestParseReadsAReportHoweverItWasSaved(t *testing.T) {
 	clean := text(t, want.JSON)
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
 	g.Expect(err).NotTo(HaveOccurred())
-	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", " \r\n"), utf16, strings.Replace(clean, `"parallel": 4`, `"parallel": 4.0`, 1)} {
+	respelled := strings.NewReplacer(`"parallel": 4`, `"parallel": 4.0`, "02T03", "02 03").Replace(clean)
+	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", " \r\n"), utf16, respelled} {
 		g.Expect(Parse([]byte(saved))).To(Equal(want))
 	}
 }

@@ -39,9 +39,10 @@ func (r *Report) HTML() ([]byte, error) {
 		"line": oneLine, "lines": manyLines, "spans": spans, "seconds": seconds, "capital": capital,
 		"outcome": Check.outcome, "repetitions": Check.repetitions, "tone": Verdict.outcome, "words": Verdict.words,
 		"request": Exchange.request, "response": Exchange.response, "statusLine": Exchange.statusLine,
-		"earlier": func(all []Exchange) []Exchange { return all[:len(all)-1] },
-		"last":    func(all []Exchange) Exchange { return all[len(all)-1] },
-		"bar":     bar,
+		"earlier":          func(all []Exchange) []Exchange { return all[:len(all)-1] },
+		"last":             func(all []Exchange) Exchange { return all[len(all)-1] },
+		"firstLineAndRest": func(s string) []string { return strings.SplitAfterN(s, "\n", 2) },
+		"bar":              bar,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return nil, err
