@@ -1,5 +1,3 @@
 package faults
 
-func oddHubs() []variant {
-	return []variant{{"open", "", "asks for no token, and so has no capabilities profile", (*rig).open}}
-}
+func oddHubs() []variant { return oddProfiles() }

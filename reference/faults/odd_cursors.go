@@ -1,0 +1,166 @@
+package faults
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/wakespec/wakespec/reference/hub"
+)
+
+// A cursorCode is another way to spell the positions of the log.
+type cursorCode struct {
+	// spell returns a string or an integer.
+	spell func(hub.Seq) any
+	// guess returns the position that a cursor names if it names any.
+	guess func(cursor string) hub.Seq
+}
+
+func integerCursors(first, step hub.Seq) cursorCode {
+	return cursorCode{
+		func(seq hub.Seq) any { return first + step*seq },
+		func(cursor string) hub.Seq {
+			n, _ := seqOf(cursor)
+			return (n - first) / step
+		},
+	}
+}
+
+func prefixedCursors(prefix string) cursorCode {
+	return cursorCode{
+		func(seq hub.Seq) any { return prefix + cursorOf(seq) },
+		func(cursor string) hub.Seq {
+			seq, _ := seqOf(strings.TrimPrefix(cursor, prefix))
+			return seq
+		},
+	}
+}
+
+// opaqueCursors begin with a hash, so that they do not sort, and hold whatever a URL or JSON has to escape.
+func opaqueCursors(length int) cursorCode {
+	const awkward = `+/=&?#%41"\<;,~`
+	return cursorCode{
+		func(seq hub.Seq) any {
+			hash := sha256.Sum256([]byte(cursorOf(seq)))
+			text := base64.StdEncoding.EncodeToString(hash[:6]) + awkward + strconv.FormatInt(int64(seq), 36)
+			return text + strings.Repeat("!", max(length-len(text), 0))
+		},
+		func(cursor string) hub.Seq {
+			_, digits, _ := strings.Cut(strings.TrimRight(cursor, "!"), awkward)
+			n, _ := strconv.ParseInt(digits, 36, 64)
+			return hub.Seq(n)
+		},
+	}
+}
+
+// readCursors changes every cursor that a client sends.
+func (r *rig) readCursors(to func(cursor string) string) {
+	r.before(anyRead, func(x *exchange) {
+		if x.hasParam("after") {
+			x.setParam("after", to(x.param("after")))
+		}
+	})
+	r.editRequest(ack+"|"+skip, func(body object) {
+		if cursor := body.text("cursor"); cursor != "" {
+			body["cursor"] = to(cursor)
+		}
+	})
+}
+
+// recodeCursors spells cursors by the code, in both directions.
+func (r *rig) recodeCursors(code cursorCode) {
+	r.readCursors(func(cursor string) string {
+		if seq := code.guess(cursor); seq >= 0 && fmt.Sprint(code.spell(seq)) == cursor {
+			return cursorOf(seq)
+		}
+		return "none"
+	})
+	respell := func(o object, name string) {
+		if seq, ok := seqOf(o.text(name)); ok {
+			o[name] = code.spell(seq)
+		}
+	}
+	respellPing := func(ping object) {
+		respell(ping, "cursor")
+		ping["cursor"] = fmt.Sprint(ping["cursor"])
+	}
+	r.editAnswer(wait, respellPing)
+	r.editPushedPings(respellPing)
+	r.editAnswer(emit, func(receipt object) { respell(receipt, "seq") })
+	r.editSubs(func(sub object) {
+		respell(sub, "cursor")
+		respell(sub.child("parked").child("blocking"), "seq")
+	})
+	r.after(anyRead+"|"+deadLetters, func(_ *exchange, a *answer) {
+		a.edit(func(page object) {
+			respell(page, "cursor")
+			respell(page, "oldest")
+			for _, event := range eventsIn(page) {
+				respell(event, "seq")
+			}
+		})
+	})
+}
+
+// eventsIn returns the events of a page, or of a page of dead letters.
+func eventsIn(page object) []object {
+	events := page.children("events")
+	for _, letter := range page.children("dead_letters") {
+		events = append(events, letter.child("event"))
+	}
+	return events
+}
+
+type sendFunc func(*http.Request) (*http.Response, error)
+
+func (f sendFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+// editPushedPings changes the ping of each push, and signs it anew. Like the layers, later changes come after earlier ones.
+func (r *rig) editPushedPings(change func(ping object)) {
+	if r.pingEdits = append(r.pingEdits, change); len(r.pingEdits) > 1 {
+		return
+	}
+	var secrets notebook[string] // by wake, since a patch may replace the secret while an attempt is on its way
+	r.afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
+		if s.Retry.Wake != "" && s.Webhook == was.Webhook {
+			secrets.swap(s.Retry.Wake, s.Webhook.Secret)
+		}
+	})
+	inner := r.config.Transport
+	r.config.Transport = sendFunc(func(req *http.Request) (*http.Response, error) {
+		if req.Method != http.MethodPost {
+			return inner.RoundTrip(req)
+		}
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, err
+		}
+		ping := asObject(decode(body))
+		secret := secrets.get(req.Header.Get("Webhook-Id"))
+		for _, edit := range r.pingEdits {
+			edit(ping)
+		}
+		body = encode(ping)
+		signer, err := standardwebhooks.NewWebhook(secret)
+		if err != nil {
+			return nil, err
+		}
+		sent, _ := strconv.ParseInt(req.Header.Get("Webhook-Timestamp"), 10, 64)
+		signature, err := signer.Sign(req.Header.Get("Webhook-Id"), time.Unix(sent, 0), body)
+		if err != nil {
+			return nil, err
+		}
+		req = req.Clone(req.Context())
+		req.Header.Set("Webhook-Signature", signature)
+		req.Body, req.ContentLength, req.GetBody = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+		return inner.RoundTrip(req)
+	})
+}
