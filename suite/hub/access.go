@@ -84,6 +84,17 @@ func accessChecks() []check.Check {
 			}
 		}),
 
+		define("capability-ownership/whole-token", "auth-required", "a part of a token, or one with more after it, is unknown", func(h *session) {
+			owner := h.subscriberKey() // never the operator's token, of which a report would then show a part
+			sub := h.as(owner.Token).subscribe()
+			for _, token := range list(owner.Token, sub.ownToken()) {
+				sub.as(token).get().need("auth-allowed", http.StatusOK)
+				for flaw, wrong := range sortedMembers(map[string]string{"the first half of a token": token[:(len(token)+1)/2], "a token and eight more letters": token + "abcdefgh"}) {
+					Expect(sub.as(wrong).get()).To(beRefused(401, "unauthorized"), "a request with %s", flaw)
+				}
+			}
+		}),
+
 		define("capability-ownership/token-in-url", "auth-header-only", "a token in the URL is not accepted", func(h *session) {
 			sub := h.subscribe() // its token, never the operator's, since URLs get logged
 			sub.as(sub.ownToken()).get().need("auth-allowed", http.StatusOK)

@@ -51,7 +51,7 @@ func coalescingChecks() []check.Check {
 
 			sent = time.Now()
 			h.emit(object{"time": "2099-01-01T00:00:00Z"})
-			Expect(sub.poll()).To(beAPing(), "a wait while the first event is still pending")
+			sub.expectWake("batch-not-extended", "the first event is still pending")
 			sub.read()
 			sub.ack(first.Seq)
 			Expect(sub.await(window, "a wait for an event with a future time").Answered.Sub(sent)).
@@ -59,18 +59,24 @@ func coalescingChecks() []check.Check {
 		}, takes(2.5)),
 
 		define("coalescing/steady-stream", "batch-not-extended", "a steady stream cannot put a wake off for ever", func(h *session) {
-			const window = time.Second
-			sub := h.subscribe(object{"batch_window_s": window.Seconds()})
-			var woken atomic.Bool
-			stream := h.Go(func() {
-				for !woken.Load() {
-					h.emit()
-					h.Sleep(window / 10)
-				}
+			h.withRoom(time.Second, func(window time.Duration) bool {
+				sub := h.subscribe(object{"batch_window_s": window.Seconds()})
+				var woken atomic.Bool
+				steady := true // a gap as long as the window would let any hub wake
+				stream := h.Go(func() {
+					for previous := time.Now(); ; h.Sleep(window / 10) {
+						last, sent := woken.Load(), time.Now()
+						h.emit()
+						if steady, previous = steady && time.Since(previous) < window, sent; last {
+							return
+						}
+					}
+				})
+				sub.await(window, fmt.Sprintf("a wait, with an event every %v and a window of %v", window/10, window))
+				woken.Store(true)
+				stream()
+				return steady
 			})
-			sub.await(window, "a wait, with an event every 0.1 s and a window of 1 s")
-			woken.Store(true)
-			stream()
 		}, takes(1)),
 
 		define("coalescing/interval", "min-interval", "wakes are min_interval_s apart", func(h *session) {
@@ -186,7 +192,7 @@ func oneOfMany(name string, limit object, requirement string) check.Check {
 		single := h.subscribe(limit)
 		rushed := list(h.subscribe(limit), h.subscribe(limit), h.subscribe(limit))
 		h.emit()
-		single.wake()
+		single.expectWake(requirement, "the first wake does not wait")
 		single.expectWithheld(requirement)
 		answers := make([]*answer, waiters)
 		for _, sub := range rushed {

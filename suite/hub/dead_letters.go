@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -26,9 +28,7 @@ func deadLetterChecks() []check.Check {
 			if pending := sub.read(); len(pending) != 2 {
 				h.Blocked("skip-repeat", "pending, after the skip was sent again\n"+check.Contrast("two events, as before", showSeqs(seqsOf(pending), 0)))
 			}
-			if a := sub.poll(); a.Status != http.StatusOK {
-				a.blocks("unpark-skip", "a ping for the later events", a.summary())
-			}
+			sub.expectWake("unpark-skip", "the later events are pending")
 			Expect(sub.catchUp()).To(beEvents(later, evenLater), "what the agent then handles")
 			if events := h.logged(start); len(events) != 4 {
 				h.Blocked("skip-keeps-event", "the log\n"+check.Contrast("all four events", showSeqs(seqsOf(events), 0)))
@@ -47,6 +47,8 @@ func deadLetterChecks() []check.Check {
 			Expect(as[view](a).Cursor).To(be(events[0].Seq), "the cursor in the skip's answer")
 			expectCount(a, 2, 2, "in the skip's answer")
 			sub.expectPending("after the skip", events[1:]...)
+			Expect(sub.trySkip(events[1].Seq, object{"reason": strings.Repeat("€", 1000)})).To(haveStatus(200), "a skip with a reason of 1000 characters")
+			sub.expectPending("after that skip", events[2])
 		}),
 
 		define("dead-letters/skip-again", "skip-repeat", "a skip that is retried does nothing more", func(h *session) {
@@ -55,6 +57,7 @@ func deadLetterChecks() []check.Check {
 			sub.ack(events[0].Seq)
 			sub.skip(events[1].Seq)
 			sub.poll()
+			sub.expectWithheld("lease-holds")
 			before := sub.view()
 			for _, stale := range []cursor{events[1].Seq, events[0].Seq, sub.initial} {
 				a := sub.trySkip(stale)
@@ -68,12 +71,13 @@ func deadLetterChecks() []check.Check {
 
 		define("dead-letters/skips-at-once", "skip-repeat", "the same skip sent many times at once passes one event", func(h *session) {
 			sub := h.subscribe()
+			sub.skip(h.emit().Seq)
 			events := h.emitSeveral(4)
 			for i, e := range events[:3] {
 				h.Together(6, func(int) { Expect(sub.trySkip(e.Seq)).To(haveStatus(200), "one of six concurrent skips") })
 				sub.expectPending("after six concurrent skips of one event", events[i+1:]...)
 			}
-			Expect(len(sub.deadLetters()) <= 3).To(be(true), "whether each event has at most one dead letter")
+			Expect(len(sub.deadLetters()) <= 4).To(be(true), "whether each event has at most one dead letter")
 		}),
 
 		define("dead-letters/not-blocking", "skip-not-blocking", "only the oldest pending event can be skipped", func(h *session) {
@@ -109,7 +113,7 @@ func deadLetterChecks() []check.Check {
 			sub, other := owner.subscribe(), h.subscribe()
 			h.emitSeveral(3)
 			events := sub.read()
-			Expect(len(events)).To(be(3), "the number of pending events")
+			needEvents(h, events, 3)
 			const reason = `a "bad" <event> €`
 			sub.skip(events[0].Seq, object{"reason": reason})
 			sub.ack(events[1].Seq)
@@ -131,11 +135,18 @@ func deadLetterChecks() []check.Check {
 			sub := h.subscribe()
 			h.burst(pastOnePage)
 			events := sub.read()
-			Expect(len(events)).To(be(pastOnePage), "the number of pending events")
+			needEvents(h, events, pastOnePage)
 			for _, e := range events {
 				sub.skip(e.Seq)
 			}
 			Expect(sub.deadEvents()).To(beEvents(events...), "the dead letters")
 		}, takes(2)),
+	}
+}
+
+// needEvents is a step of the set-up: a read has returned all that are pending.
+func needEvents(h *session, read []event, pending int) {
+	if len(read) != pending {
+		h.Blocked("sub-read", "reading the subscription\n"+check.Contrast(fmt.Sprintf("%d events", pending), showSeqs(seqsOf(read), 0)))
 	}
 }

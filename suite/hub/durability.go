@@ -72,10 +72,17 @@ func durabilityChecks() []check.Check {
 		define("durability/subscriptions", "durable-subscriptions", "subscriptions, deletions and acks survive a kill during acks", func(h *session) {
 			deleted := h.subscribe()
 			subs, events := h.readers(4)
+			members := object{"types": list(h.name("a"), h.name("b", "*")), "sources": list(h.name())}
+			if h.claims(spec.Filters) {
+				members = merged(members, where("/data/v", "gt", 1), object{"subjects": list("s"), "schema": object{"required": list("w")}})
+			}
+			filtered := h.subscribe(filter(members))
+			shown := as[event](filtered.get()).member("filter")
 			h.delete(deleted.path).need("sub-delete", http.StatusNoContent)
 			acked := h.killDuringProgress(subs, events, "ack")
 
 			Expect(deleted.get()).To(haveStatus(404), "getting a subscription that was deleted before the kill")
+			Expect(as[event](filtered.get()).member("filter")).To(beJSON(shown), "a subscription's filter after the restart")
 			h.emit(h.ofType("other"))
 			events = append(events, h.emit())
 			for i, sub := range subs {

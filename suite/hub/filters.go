@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -50,6 +51,13 @@ func subjects(texts ...string) []object {
 	return events
 }
 
+// schemaOfSize accepts numbers, and has that many bytes.
+func schemaOfSize(bytes int) object {
+	schema := object{"type": "number", "description": ""}
+	schema["description"] = strings.Repeat("x", bytes-len(encode(schema)))
+	return schema
+}
+
 func filterChecks() []check.Check {
 	absent := append(data(`{}`, `{"w":1}`, `7`, `null`), object{})
 	return []check.Check{
@@ -65,7 +73,9 @@ func filterChecks() []check.Check {
 			onValue("eq", `null`, values(`null`), values(`false`, `0`, `""`)),
 			onValue("eq", `false`, values(`false`), values(`true`, `0`, `null`)),
 			onValue("eq", `{"a":1,"b":[1,2]}`, values(`{"b":[1,2.0],"a":1}`), values(`{"a":1,"b":[2,1]}`, `{"a":1}`, `{"a":1,"b":[1,2],"c":0}`, `{"a":1,"c":[1,2]}`, `{"a":1,"b":[1]}`)),
-			onValue("ne", `"a"`, values(`"b"`, `"A"`), values(`"a"`)),
+			onValue("ne", `"a"`, values(`"b"`, `"A"`, `1`, `null`, `["a"]`), values(`"a"`)),
+			onValue("ne", `9007199254740993`, values(`9007199254740992`), values(`9007199254740993`)),
+			onValue("in", `[9007199254740993,{"a":1,"b":2}]`, values(`9007199254740993`, `{"b":2,"a":1}`), values(`9007199254740992`, `{"a":1}`)),
 			onValue("ne", `0`, values(`1`), values(`0`, `0.0`, `-0`)),
 			onValue("in", `["a",2,null]`, values(`"a"`, `2.0`, `null`), values(`"b"`, `"2"`, `["a"]`))),
 
@@ -89,6 +99,8 @@ func filterChecks() []check.Check {
 			selection{where("/data/a/1/b", "eq", 1), data(`{"a":[0,{"b":1}]}`, `{"a":{"1":{"b":1}}}`), data(`{"a":[{"b":1}]}`, `{"a":[0,{"b":2}]}`)},
 			selection{where("/data/0", "eq", 1), data(`[1]`), data(`[]`, `[0,1]`)},
 			selection{where("/data/a~1b/c~0d/~01", "eq", 1), data(`{"a/b":{"c~d":{"~1":1}}}`), data(`{"a":{"b":{"c~d":{"~1":1}}}}`, `{"a/b":{"c~d":{"/":1}}}`)},
+			selection{where("/data/01", "eq", 1), data(`{"01":1}`), data(`[0,1]`, `{"1":1}`)},
+			selection{where("/data/", "eq", 1), data(`{"":1}`), data(`1`)},
 			selection{where("/data/a.b", "eq", 1), data(`{"a.b":1}`), data(`{"a":{"b":1}}`)},
 			selection{where("/data", "eq", 1), data(`1`), data(`2`)}),
 
@@ -106,7 +118,9 @@ func filterChecks() []check.Check {
 				values(`10`, `11.0`), slices.Concat(absent, values(`9`, `10.5`, `"10"`))},
 			selection{object{"schema": raw(`{"$defs":{"n":{"type":"number"}},"type":"array","prefixItems":[{"const":"a"}],"items":{"$ref":"#/$defs/n"}}`)},
 				data(`["a"]`, `["a",1]`), data(`["b"]`, `["a","b"]`)},
-			selection{object{"schema": object{"type": "null"}}, append(data(`null`), object{}), data(`0`)}),
+			selection{object{"schema": object{"type": "null"}}, append(data(`null`), object{}), data(`0`)},
+			selection{object{"schema": true}, append(data(`0`), object{}), nil},
+			selection{object{"schema": schemaOfSize(4 << 10)}, data(`0`), data(`"0"`)}),
 
 		define("filters/all-hold", "filter-all-hold", "every member and predicate has to hold", func(h *session) {
 			predicates := list(object{"path": "/data/v", "op": "gt", "value": 1}, object{"path": "/data/v", "op": "lt", "value": 9})

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 type key struct{ ID, Token string }
@@ -88,6 +89,7 @@ func keyChecks() []check.Check {
 		define("capability-ownership/token-strength", "token-strength", "tokens are all different, and long enough for 128 random bits", func(h *session) {
 			const samples = 16
 			kinds := map[string]func() string{
+				"rotations":     func() string { return h.subscribe().rotate() },
 				"keys":          func() string { return h.subscriberKey().Token },
 				"subscriptions": func() string { return h.subscribe().ownToken() },
 			}
@@ -144,6 +146,19 @@ func keyChecks() []check.Check {
 				list(own, own+"/job", own+"/job/7"), list(h.name("other"), own+"x", own+".job", h.name(), h.name("CI"), "x/"+own))
 		}),
 
+		define("capability-ownership/source-side-doors", "source-confined", "neither a repeat nor the binary mode lets an emitter name another source", func(h *session) {
+			emitter, theirs := h.as(h.emitterKey(object{"source": h.name("ci")}).Token), object{"source": h.name("other"), "id": h.Unique}
+			start := h.mark()
+			genuine := h.emit(theirs)
+			Expect(emitter.post("/events", h.draft(theirs))).To(beRefused(403, "forbidden"), "an emitter's repeat of another source's event")
+
+			// A hub without the binary mode finds no type in the body.
+			header := http.Header{"Ce-Specversion": {"1.0"}, "Ce-Type": {h.name()}, "Ce-Source": {h.name("other")}, "Ce-Id": {"binary"}}
+			a := emitter.send(transport.Request{Method: http.MethodPost, Target: "/events", Header: header, Body: []byte(`{}`)})
+			Expect(a).To(haveStatus(400, 403), "an emitter's event with another source in ce-source")
+			Expect(h.logged(start)).To(beEvents(genuine), "the log")
+		}),
+
 		define("capability-ownership/types-confined", "types-confined", "an emitter can emit only the key's types", func(h *session) {
 			expectConfined(h, h.emitterKey(object{"types": list(h.name("a"), h.name("b", "*"))}), "type",
 				list(h.name("a"), h.name("b", "x")), list(h.name("c"), h.name("a", "x"), h.name("b"), h.name("A")))
@@ -179,7 +194,9 @@ func keyChecks() []check.Check {
 				for _, wide := range [][]string{{"*"}, {h.name("*")}, {h.name("a*")}, {h.name("b*")}, {h.name("a")}, {h.name("b", "x")}, {h.name("b"), h.name("c")}} {
 					Expect(create(wide)).To(beRefused(403, "forbidden"), "a subscription with the %s %q, for a key with %q", member, wide, granted)
 				}
-				Expect(len(owner.listed("/subscriptions", "sub-list")) >= 4).To(be(true), "whether the narrower subscriptions are listed")
+				for _, page := range owner.pages("/subscriptions", "sub-list") {
+					Expect(page.holds(h.name("c"))).To(be(false), "whether a subscription that was refused is listed")
+				}
 			}
 		}),
 
@@ -202,7 +219,9 @@ func keyChecks() []check.Check {
 			}
 			expectRefused(events[0], events[2], beyond)
 
-			Expect(sub.pages(1).first(1)).To(beEvents(events[0]), "a page of one")
+			if page := sub.pages(1).first(1); len(page) != 1 {
+				h.Blocked("page-limit", "a read with limit=1\n"+check.Contrast("one event", showSeqs(seqsOf(page), 0)))
+			}
 			expectRefused(events[1], events[2])
 			Expect(sub.tryAck(events[0].Seq)).To(haveStatus(200), "an ack of the event that was read")
 			sub.read()

@@ -27,11 +27,7 @@ func leaseChecks() []check.Check {
 			h.Sleep(lease / 3) // a lease that began with the event would end early
 			began := time.Now()
 			sub.wake()
-			a := sub.wait(h.holdTimeout())
-			if a.Status != http.StatusOK {
-				a.blocks("lease-expires", "a ping once the lease of 1.5 s has expired", a.summary())
-			}
-			Expect(a.Answered.Sub(began)).To(lastAtLeast(lease), "the time from one wake to the next")
+			Expect(sub.awaitExpiry(lease).Answered.Sub(began)).To(lastAtLeast(lease), "the time from one wake to the next")
 		}, takes(2)),
 
 		define("coalescing/lease-expires", "lease-expires", "a lease that is left alone expires, and a held wait gets the next wake", func(h *session) {
@@ -55,7 +51,9 @@ func leaseChecks() []check.Check {
 			}
 			Expect(renewal).To(beRefused(409, "lease_lost"), "a renewal long after the lease of 0.5 s")
 			sub.read()
+			sub.patch(object{"lease_s": anHour}) // so that a lease which came back would stay
 			sub.ack(events[0].Seq)
+			sub.expectPassed(events[0], "lease-late-ack")
 			Expect(sub.poll()).To(beAPing(), "a wait after a late ack that left an event pending")
 		}, takes(1.5)),
 
@@ -74,10 +72,11 @@ func leaseChecks() []check.Check {
 		}, takes(3)),
 
 		define("coalescing/ack-ends-lease", "lease-ack-ends", "an ack that leaves nothing ends the lease", func(h *session) {
-			sub, _, _ := h.leased(2)
+			sub, _, wake := h.leased(2)
 			sub.expectWithheld("lease-holds")
 			h.emit(h.ofType("other"))
 			sub.catchUp()
+			Expect(sub.renew(wake)).To(beRefused(409, "lease_lost"), "a renewal after the final ack")
 			h.emit()
 			Expect(sub.poll()).To(beAPing(), "a wait for a new event, after the final ack")
 		}),
@@ -85,6 +84,27 @@ func leaseChecks() []check.Check {
 		define("coalescing/renew", "lease-renew", "renew makes the lease run anew", func(h *session) {
 			expectRenewal(h, "a renewal", func(sub *subscription, wake string, _ event) *answer { return sub.renew(wake) }, http.StatusNoContent)
 		}, takes(3)),
+
+		define("coalescing/renewals-do-not-add-up", "lease-renew", "many renewals make a lease no longer than one does", func(h *session) {
+			h.withRoom(time.Second, func(lease time.Duration) bool {
+				sub, control := h.subscribe(object{"lease_s": lease.Seconds()}), h.subscribe(object{"lease_s": lease.Seconds()})
+				h.emit()
+				control.wake()
+				renewed := time.Now()
+				wake := sub.wake().Wake
+				for range min(3+int(h.Slack/lease), 100) { // added up, they would outlast the slack
+					a := sub.renew(wake)
+					if a.Status != http.StatusNoContent && a.Answered.Sub(renewed) >= lease-clockGrain {
+						return false
+					}
+					Expect(a).To(haveStatus(204), "a renewal during the lease")
+					renewed = a.began
+				}
+				control.awaitExpiry(lease)
+				sub.await(lease, "a wait that outlasts lease_s, after many renewals")
+				return true
+			})
+		}, takes(1)),
 
 		define("coalescing/release", "lease-release", "release ends the lease, and a held wait gets the next wake", func(h *session) {
 			sub, events, wake := h.leased(1)
@@ -99,18 +119,18 @@ func leaseChecks() []check.Check {
 		define("coalescing/lease-lost", "lease-lost", "only the wake that holds the lease can renew or release it", func(h *session) {
 			sub, _, old := h.leased(1)
 			other, _, foreign := h.leased(1)
+			other.expectWithheld("lease-holds")
 			expectLost := func(sub *subscription, wake, why string) {
 				Expect(sub.renew(wake)).To(beRefused(409, "lease_lost"), "renewing %s", why)
 				Expect(sub.release(wake)).To(beRefused(409, "lease_lost"), "releasing %s", why)
 			}
+			control, _, wake := h.leased(1)
+			control.release(wake).need("lease-release", http.StatusNoContent)
+			control.expectWake("lease-release", "the lease was released")
 			sub.release(old).need("lease-release", http.StatusNoContent)
 			expectLost(sub, old, "a lease that was released")
 
-			a := sub.poll()
-			if a.Status != http.StatusOK {
-				a.blocks("lease-release", "a ping, since the lease was released", a.summary())
-			}
-			current := as[ping](a).Wake
+			current := sub.expectWake("lease-release", "the lease was released").Wake
 			expectLost(sub, old, "with an earlier wake")
 			expectLost(sub, "never-"+h.Unique, "with a wake that never was")
 			if foreign != current {
@@ -149,8 +169,17 @@ func (h *session) leased(n int) (*subscription, []event, string) {
 	return sub, events, wake
 }
 
+// expectPassed is a step of the set-up: by the requirement given, the cursor has moved to the event.
+func (s *subscription) expectPassed(e event, requirement string) {
+	if a := s.get(); as[view](a).Cursor != e.Seq {
+		a.blocks(requirement, "the cursor "+string(e.Seq), "the cursor "+string(as[view](a).Cursor))
+	}
+}
+
 // expectRenewal renews part of the way through a lease, and then times the next wake.
 func expectRenewal(h *session, what string, renew func(sub *subscription, wake string, first event) *answer, status int) {
+	control, _, _ := h.leased(1)
+	control.expectWithheld("lease-holds")
 	h.withRoom(2*time.Second, func(lease time.Duration) bool {
 		sub := h.subscribe(object{"lease_s": lease.Seconds()})
 		events := h.emitSeveral(2)

@@ -1,7 +1,11 @@
 package hub
 
 import (
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -23,7 +27,7 @@ var (
 )
 
 func limitChecks() []check.Check {
-	return []check.Check{
+	return append([]check.Check{
 		define("limits/shown", "limits-shown", "a subscription shows the limits that it was given, over their whole range", func(h *session) {
 			for _, limits := range []object{someLimits, lowestLimits, highestLimits, {"budget": nil}} {
 				sub := h.subscribe(limits)
@@ -42,13 +46,16 @@ func limitChecks() []check.Check {
 
 		define("limits/default-budget", "limits-defaults", "the default budget allows 120 wakes", func(h *session) {
 			sub := h.adopt(h.post("/subscriptions", merged(filter(object{"types": list(h.name())}), object{"park_after": 1000})).need("limits-shown", http.StatusCreated))
+			control := h.subscribe(budget(1, anHour))
 			h.emit()
+			control.wake()
+			control.expectWithheld("budget-enforced")
 			h.spread(120, func(int) { Expect(sub.poll()).To(beAPing(), "one of the first 120 waits") })
 			Expect(sub.poll()).To(beNoWake(), "the 121st wait")
 		}, takes(0.5)),
 
 		define("limits/out-of-range", "limits-range", "a limit out of range is refused, never clamped", func(h *session) {
-			sub := h.subscribe(someLimits)
+			sub := h.subscribeShowing(someLimits)
 			bad := []object{{"park_after": 0}, {"park_after": 1_000_001}, {"park_after": 1.5}, {"park_after": "3"},
 				budget(0, 1), budget(1_000_001, 1), budget(1, 0), budget(1, -1), budget(1, 2678401),
 				{"budget": object{"wakes": 1.5, "per_s": 1}}, {"budget": object{"wakes": 1}}, {"budget": object{"per_s": 1}}, {"budget": 5}}
@@ -64,7 +71,7 @@ func limitChecks() []check.Check {
 		}),
 
 		define("limits/patch", "patch-applies", "a patch changes the limits that it names, and no others", func(h *session) {
-			sub := h.subscribe(someLimits)
+			sub := h.subscribeShowing(someLimits)
 			want := someLimits
 			changes := []object{{}}
 			for _, limits := range []object{highestLimits, lowestLimits, {"budget": nil}, {"lease_s": 9}} {
@@ -83,9 +90,11 @@ func limitChecks() []check.Check {
 		}),
 
 		define("limits/patch-takes-effect", "patch-applies", "a patch applies to the next decision, for a held wait too", func(h *session) {
-			sub := h.subscribe()
+			sub, control := h.subscribe(), h.subscribe(object{"min_interval_s": anHour})
 			h.emit()
 			sub.wake()
+			control.expectWake("min-interval", "the first wake does not wait")
+			control.expectWithheld("min-interval")
 			sub.patch(object{"min_interval_s": anHour, "batch_window_s": anHour})
 			Expect(sub.poll()).To(beNoWake(), "a wait after a patch that sets limits")
 			waiting := sub.hold()
@@ -110,7 +119,7 @@ func limitChecks() []check.Check {
 			h.emit()
 			spent.wake()
 			spent.wake()
-			interval.wake()
+			interval.expectWake("min-interval", "the first wake does not wait")
 			spent.expectWithheld("budget-enforced")
 			interval.expectWithheld("min-interval")
 
@@ -132,6 +141,22 @@ func limitChecks() []check.Check {
 			Expect(parked.patch(object{"park_after": 100}).State).To(be("parked"), "the state after park_after was raised")
 			Expect(parked.poll()).To(beNoWake(), "a wait after park_after was raised")
 		}),
+
+		define("limits/patch-keeps-lease-end", "patch-keeps-spent", "a longer lease_s does not stretch the running lease", func(h *session) {
+			h.withRoom(time.Second, func(lease time.Duration) bool {
+				sub, control := h.subscribe(object{"lease_s": lease.Seconds()}), h.subscribe(object{"lease_s": lease.Seconds()})
+				h.emit()
+				control.wake()
+				began := time.Now()
+				sub.wake()
+				if sub.patch(object{"lease_s": 86400}); time.Since(began) >= lease {
+					return false
+				}
+				control.awaitExpiry(lease)
+				sub.await(lease, "a wait that outlasts the lease from before the patch")
+				return true
+			})
+		}, takes(1)),
 
 		define("limits/wake-id", "wake-id", "each wake has an id of its own", func(h *session) {
 			sub := h.subscribe(object{"lease_s": 0})
@@ -165,6 +190,10 @@ func limitChecks() []check.Check {
 			count(0, "after an ack that moved the cursor")
 			sub.wake()
 			count(1, "after one more wake")
+			sub.patch(object{"min_interval_s": anHour})
+			if sub.poll().Status == http.StatusNoContent {
+				count(1, "after a wait that a limit held back")
+			}
 		}),
 
 		define("limits/hold-wakes-only", "limits-hold-wakes-only", "reads, acks and emits go on while limits hold back wakes", func(h *session) {
@@ -180,6 +209,44 @@ func limitChecks() []check.Check {
 				sub.expectCursor(first.Seq, "after that ack")
 			}
 		}),
+	}, limitClockChecks()...)
+}
+
+// subscribeShowing is a step of the set-up: the subscription shows the limits that it was given.
+func (h *session) subscribeShowing(limits object) *subscription {
+	sub := h.subscribe(limits)
+	needMembers(sub.get(), limits, "limits-shown")
+	return sub
+}
+
+// needMembers is expectMembers for a step of the set-up, which depends on the requirement given.
+func needMembers(a *answer, want object, requirement string) {
+	for name, value := range sortedMembers(want) {
+		wanted, _ := json.Marshal(value)
+		if got := as[event](a).member(name); got == nil || !sameJSON(parse(wanted), parse(got), true) {
+			a.blocks(requirement, name+" "+string(wanted), cmp.Or(string(got), "nothing"))
+		}
+	}
+}
+
+// expectWake is a step of the set-up: by the requirement given, a wake is due.
+func (s *subscription) expectWake(requirement, since string) ping {
+	a := s.poll()
+	if a.Status != http.StatusOK {
+		a.blocks(requirement, "a ping, since "+since, a.summary())
+	}
+	return as[ping](a)
+}
+
+// awaitExpiry is a step of the set-up: a lease of a second or two expires, and the next wake comes.
+func (s *subscription) awaitExpiry(lease time.Duration) *answer {
+	for deadline := time.Now().Add(lease + s.h.Slack); ; s.h.Sleep(50 * time.Millisecond) {
+		a := s.wait(s.h.timeoutFor(time.Until(deadline)))
+		if a.Status == http.StatusOK {
+			return a
+		} else if a.Status != http.StatusNoContent || a.Answered.After(deadline) {
+			a.blocks("lease-expires", fmt.Sprintf("a ping once the lease of %v has expired", lease), a.summary())
+		}
 	}
 }
 

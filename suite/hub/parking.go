@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
@@ -23,8 +24,9 @@ func parkingChecks() []check.Check {
 		}),
 
 		define("parking/held-wait-parks", "park-after", "a held wait parks the subscription when the last lease expires", func(h *session) {
-			sub := h.subscribe(object{"park_after": 1, "lease_s": 0.5})
+			sub, control := h.subscribe(object{"park_after": 1, "lease_s": 0.5}), h.subscribe(object{"lease_s": 0.5})
 			h.emit()
+			control.wake()
 			sub.wake()
 			var a *answer
 			parked := h.eventually(func() bool {
@@ -32,25 +34,26 @@ func parkingChecks() []check.Check {
 				Expect(a).To(beNoWake(), "a wait after the one wake that park_after allows")
 				return sub.view().State == "parked"
 			})
+			control.awaitExpiry(time.Second / 2)
 			Expect(parked).To(be(true), "whether the subscription parked")
 		}, takes(1)),
 
 		define("parking/not-before", "park-not-before", "a subscription parks only when it would otherwise be woken once more", func(h *session) {
 			idle := h.subscribe(object{"park_after": 2})
-			var limited []*subscription
-			for _, limit := range []object{{"lease_s": anHour}, {"min_interval_s": anHour}, budget(1, anHour)} {
-				limited = append(limited, h.subscribe(limit, object{"park_after": 1}))
-			}
 			h.emit()
 			for n := 1; n <= 2; n++ {
 				Expect(idle.poll()).To(beAPing(), "wait %d, with a park_after of 2", n)
 			}
 			h.emit()
 			Expect(idle.view().State).To(be("active"), "the state after the last allowed wake, while nobody waits")
-			for _, sub := range limited {
+			for requirement, limit := range sortedMembers(map[string]object{"lease-holds": {"lease_s": anHour}, "min-interval": {"min_interval_s": anHour}, "budget-enforced": budget(1, anHour)}) {
+				sub, control := h.subscribe(limit, object{"park_after": 1}), h.subscribe(limit)
+				h.emit()
+				control.expectWake(requirement, "the first wake does not wait")
+				control.expectWithheld(requirement)
 				sub.wake()
 				sub.poll()
-				Expect(sub.view().State).To(be("active"), "the state after a wait that another limit held back")
+				Expect(sub.view().State).To(be("active"), "the state after a wait that %s held back", encode(limit))
 			}
 		}),
 
@@ -80,7 +83,13 @@ func parkingChecks() []check.Check {
 			parked := as[view](a).Parked
 			Expect(parked.Blocking.Seq).To(be(events[1].Seq), "the blocking event's seq")
 			expectHubTime(h, parked.At, "parked.at")
-		}),
+
+			h.Sleep(1100 * time.Millisecond) // a hub may keep whole seconds
+			sub.poll()
+			if later := sub.view().Parked; later != nil && !later.At.Equal(parked.At) {
+				h.Fail("parked.at, after a second and another wait", parked.At.Format(time.RFC3339Nano)+", as before", later.At.Format(time.RFC3339Nano))
+			}
+		}, takes(1.1)),
 
 		define("parking/keeps-events", "park-keeps-events", "events accumulate while it is parked, and do not unpark it", func(h *session) {
 			sub, events := h.parked(2)
@@ -115,6 +124,10 @@ func parkingChecks() []check.Check {
 			expectUnparked(sub, "an ack", func() *answer { return sub.tryAck(events[0].Seq) }, events[1:])
 		}, takes(0.2)),
 
+		unparksAnyReason("ack", func(sub *subscription, oldest event) *answer { return sub.tryAck(oldest.Seq) }),
+		unparksAnyReason("resume", func(sub *subscription, _ event) *answer { return sub.resume() }),
+		unparksAnyReason("skip", func(sub *subscription, oldest event) *answer { return sub.trySkip(oldest.Seq) }),
+
 		define("parking/unpark-by-resume", "unpark-resume", "resume unparks and leaves the cursor", func(h *session) {
 			sub, events := h.parked(2)
 			expectUnparked(sub, "resume", sub.resume, events)
@@ -142,6 +155,44 @@ func parkingChecks() []check.Check {
 			Expect(sub.poll()).To(beNoWake(), "a wait during the lease")
 			sub.expectPending("after resume", events...)
 		}),
+	}
+}
+
+func unparksAnyReason(how string, unpark func(sub *subscription, oldest event) *answer) check.Check {
+	return define("parking/"+how+"-for-any-reason", "unpark-"+how, how+" also unparks what a revocation or a failed push has parked", func(h *session) {
+		h.onlyIf(h.claims(spec.Capabilities) || h.Hub.ReachesCallback)
+		expectActive := func(sub *subscription, reason string) {
+			a := unpark(sub, sub.pages(1).first(1)[0])
+			Expect(a).To(haveStatus(200), "%s, on a subscription that is parked as %s", how, reason)
+			Expect(as[view](a).State).To(be("active"), "the state after %s, where the reason was %s", how, reason)
+			Expect(as[view](a).Parked == nil).To(be(true), "whether parked is gone after %s, where the reason was %s", how, reason)
+		}
+		if h.claims(spec.Capabilities) {
+			owner := h.subscriberKey()
+			sub := h.as(owner.Token).subscribe().as(h.token)
+			h.emitSeveral(2)
+			h.revoke(owner)
+			sub.needParking("revoked", "revocation-parks")
+			expectActive(sub, "revoked")
+			Expect(sub.poll()).To(beAPing(), "a wait after %s, where the reason was revoked", how)
+		}
+		if h.Hub.ReachesCallback {
+			r := h.receiver()
+			sub := h.subscribe(r.delivery(object{"max_attempts": 1}))
+			h.emitSeveral(2)
+			r.first().answer(500)
+			sub.needParking("delivery_failed", "push-gives-up")
+			expectActive(sub, "delivery_failed")
+		}
+	}, when("the hub has capabilities, or has push and reaches the suite's callback"))
+}
+
+// needParking is a step of the set-up: by the requirement given, the subscription parks, with events pending.
+func (s *subscription) needParking(reason, requirement string) {
+	s.h.eventually(func() bool { return s.view().State == "parked" })
+	needMembers(s.get(), object{"state": "parked", "parked": object{"reason": reason}}, requirement)
+	if len(s.pages(1).first(1)) == 0 {
+		s.h.Blocked("park-keeps-events", "a read while it is parked\n"+check.Contrast("the pending events", "none"))
 	}
 }
 
@@ -173,6 +224,9 @@ func expectUnparked(sub *subscription, how string, unpark func() *answer, pendin
 	Expect(a).To(haveStatus(200), how)
 	Expect(as[view](a).State).To(be("active"), "the state after %s", how)
 	waiting.expectPing("a held wait, after " + how)
+	if state := waiting.result().ResponseHeader.Get("Wake-State"); state == "parked" {
+		waiting.result().blocks("park-wait", "a ping without Wake-State: parked", "one with it")
+	}
 	v := sub.view()
 	Expect(v.Parked == nil).To(be(true), "whether parked is gone after %s", how)
 	Expect(v.UnansweredWakes).To(be(1), "unanswered_wakes after %s and one wake", how)

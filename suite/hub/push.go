@@ -33,6 +33,17 @@ func pushChecks() []check.Check {
 			}
 		}, takes(1.6)),
 
+		define("push/only-2xx", "push-sent", "no other answer ends a wake", func(h *session) {
+			statuses := list(300, 304, 401, 404, 409, 429)
+			h.Together(len(statuses), func(i int) {
+				r, own := h.receiver(), h.ofType(fmt.Sprint(statuses[i]))
+				sub := h.subscribe(r.delivery(object{"retry_s": 0.05}), filter(object{"types": list(own["type"])}))
+				h.emit(own)
+				control := r.retry(sub, r.first().answer(500), secs(0.05))
+				r.retry(sub, control.answer(statuses[i]), secs(0.1)).answer(200)
+			})
+		}, takes(0.2)),
+
 		define("push/backlog", "push-sent", "events that are already pending are pushed", func(h *session) {
 			created, patched := h.receiver(), h.receiver()
 			sub := h.subscribe()
@@ -58,8 +69,9 @@ func pushChecks() []check.Check {
 					}
 				}
 				h.emit()
-				r.expectSigned(r.first().answer(500), secret, "a push")
-				r.expectSigned(r.need("push-retry", 0).answer(200), secret, "a retry")
+				failed := r.first().answer(500)
+				r.expectSigned(failed, secret, "a push")
+				r.expectSigned(r.retry(sub, failed, 0).answer(200), secret, "a retry")
 
 				sub.catchUp()
 				sub.patch(r.delivery())
@@ -78,7 +90,7 @@ func pushChecks() []check.Check {
 			sub := h.subscribe(r.delivery(object{"retry_s": 1.1}))
 			h.emit()
 			first := r.first().answer(500)
-			retry := r.need("push-retry", secs(1.1)).answer(200)
+			retry := r.retry(sub, first, secs(1.1)).answer(200)
 			Expect(first.header.Get("webhook-id")).NotTo(be(""), "webhook-id")
 			Expect(retry.header.Get("webhook-id")).To(be(first.header.Get("webhook-id")), "the retry's webhook-id")
 			Expect(retry.Wake).To(be(first.Wake), "the retry's wake")
@@ -146,6 +158,28 @@ func pushChecks() []check.Check {
 			Expect(sub.poll()).To(beNoWake(), "a wait after the attempt's 200")
 			Expect(sub.renew(a.Wake)).To(haveStatus(204), "renewing with the push's wake")
 		}, takes(1.4)),
+
+		define("push/retry-waits-for-lease", "push-lease", "a retry waits for the lease of a wake from the mailbox", func(h *session) {
+			h.withRoom(time.Second, func(backoff time.Duration) bool {
+				r := h.receiver()
+				sub := h.subscribe(r.delivery(object{"retry_s": min(backoff.Seconds(), anHour)}), object{"lease_s": 86400})
+				h.emit()
+				failed := r.first().answer(500)
+				var a *answer
+				// Renewing would not do to see the lease end, since the retry holds the next one under the same id.
+				woken := h.eventually(func() bool { a = sub.poll(); return a.Status == http.StatusOK || len(r.attempts) > 0 })
+				if Expect(woken).To(be(true), "whether the mailbox or a retry got the wake after a failure"); a.Status != http.StatusOK {
+					h.delete(sub.path)
+					return false
+				}
+				if r.within(max(0, time.Until(failed.answered.Add(backoff)))+quietSpan) != nil {
+					h.Fail("the receiver, while a wake from the mailbox holds the lease", "no retry", "a retry")
+				}
+				sub.release(as[ping](a).Wake).need("lease-release", http.StatusNoContent)
+				r.next(0, "the receiver, after that lease was released").answer(200)
+				return true
+			})
+		}, takes(2.2)),
 
 		define("push/lease-ends", "push-lease", "a failure ends the attempt's lease, and a 2xx does not bring back one that ended", func(h *session) {
 			failing, slow := h.receiver(), h.receiver()

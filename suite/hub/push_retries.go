@@ -16,18 +16,26 @@ func pushRetryChecks() []check.Check {
 		define("push/retry", "push-retry", "a failure is retried after retry_s, which doubles", func(h *session) {
 			r := h.receiver()
 			delay := 300 * time.Millisecond
-			h.subscribe(r.delivery(object{"retry_s": delay.Seconds()}))
+			sub := h.subscribe(r.delivery(object{"retry_s": delay.Seconds()}))
 			h.emit()
 			a := r.first()
-			for _, status := range []int{500, 404, 400} {
-				failed := a.answer(status)
-				h.emit() // a new event does not cut the backoff short
-				a = r.next(delay, fmt.Sprintf("the receiver, after it answered %d", status))
+			for _, status := range []int{500, 404, 429} {
+				// Neither a shorter Retry-After nor a new event cuts the backoff short.
+				failed := a.answer(status, "Retry-After", "0")
+				h.emit()
+				a = r.retry(sub, failed, delay)
 				Expect(a.arrived.Sub(failed.answered)).To(lastAtLeast(delay), "the time from the %d to the retry", status)
 				delay *= 2
 			}
 			a.answer(200)
 		}, takes(2.1)),
+
+		define("push/broken-connection", "push-retry", "an attempt whose connection breaks is retried", func(h *session) {
+			r := h.receiver()
+			sub := h.subscribe(r.delivery(object{"retry_s": 0.05}))
+			h.emit()
+			r.retry(sub, r.first().answer(hangUp), secs(0.05)).answer(200)
+		}),
 
 		define("push/retry-cap", "push-retry", "the delay stops doubling at an hour", func(h *session) {
 			h.onlyIf(h.Hub.TestClock)
@@ -45,10 +53,10 @@ func pushRetryChecks() []check.Check {
 
 		define("push/retry-after", "push-retry-after", "a retry waits for a Retry-After in seconds", func(h *session) {
 			r := h.receiver()
-			h.subscribe(r.delivery(object{"retry_s": 0.05}))
+			sub := h.subscribe(r.delivery(object{"retry_s": 0.05}))
 			h.emit()
 			failed := r.first().answer(429, "Retry-After", "2")
-			Expect(r.need("push-retry", 2*time.Second).answer(200).arrived.Sub(failed.answered)).To(lastAtLeast(2*time.Second), "the time from Retry-After: 2 to the retry")
+			Expect(r.retry(sub, failed, 2*time.Second).answer(200).arrived.Sub(failed.answered)).To(lastAtLeast(2*time.Second), "the time from Retry-After: 2 to the retry")
 		}, takes(2)),
 
 		define("push/retry-after-date", "push-retry-after", "a retry waits for a Retry-After that is a date", func(h *session) {
@@ -62,10 +70,10 @@ func pushRetryChecks() []check.Check {
 			if err != nil {
 				now = asked.Sent.Truncate(time.Second)
 			}
-			date := now.Add(3 * time.Second).UTC().Format(http.TimeFormat)
+			date := now.Add(4 * time.Second).UTC().Format(http.TimeFormat)
 			a.answer(503, "Retry-After", date, "Date", now.UTC().Format(http.TimeFormat))
-			Expect(r.need("push-retry", 3*time.Second).answer(200).arrived.Sub(asked.began)).To(lastAtLeast(time.Second), "the time until the retry, for a date 3 s ahead")
-		}, takes(3)),
+			Expect(r.retry(sub, a, 4*time.Second).answer(200).arrived.Sub(asked.began)).To(lastAtLeast(2*time.Second), "the time until the retry, for a date 4 s ahead")
+		}, takes(4)),
 
 		define("push/retries-stop", "push-retry-stops", "retries stop once nothing is pending", func(h *session) {
 			r := h.receiver()
@@ -78,6 +86,26 @@ func pushRetryChecks() []check.Check {
 			h.emit()
 			r.next(0, "the receiver, after a new event").answer(200)
 		}, takes(1.2)),
+
+		define("push/scheduled-retry-stops", "push-retry-stops", "a retry that is already scheduled is dropped once nothing is pending", func(h *session) {
+			h.withRoom(time.Second, func(backoff time.Duration) bool {
+				r := h.receiver()
+				sub := h.subscribe(r.delivery(object{"retry_s": min(backoff.Seconds(), anHour)}))
+				h.emit()
+				failed := r.first().answer(500)
+				sub.settle()
+				if sub.catchUp(); time.Since(failed.answered) >= backoff-clockGrain {
+					h.delete(sub.path)
+					return false
+				}
+				if r.within(time.Until(failed.answered.Add(backoff))+quietSpan) != nil {
+					h.Fail("the receiver, after everything was acked during the backoff", "no retry", "a retry")
+				}
+				h.emit()
+				r.next(0, "the receiver, after a new event").answer(200)
+				return true
+			})
+		}, takes(2.2)),
 
 		define("push/gives-up", "push-gives-up", "max_attempts failures in a row park the subscription, and resume starts afresh", func(h *session) {
 			r := h.receiver()
@@ -125,7 +153,7 @@ func pushRetryChecks() []check.Check {
 				Expect(len(elsewhere.challenges())+len(elsewhere.attempts)).To(be(0), "the number of requests to the URL that %s named", why)
 			}
 			statuses := []int{302, 307, 301, 308}
-			h.subscribe(r.delivery(object{"retry_s": 0.02}))
+			sub := h.subscribe(r.delivery(object{"retry_s": 0.02}))
 			h.emit()
 			a := r.first()
 			for _, status := range statuses {
@@ -133,7 +161,7 @@ func pushRetryChecks() []check.Check {
 				why := fmt.Sprintf("the %d to an attempt", status)
 				h.eventually(func() bool { return len(r.attempts)+len(elsewhere.challenges())+len(elsewhere.attempts) > 0 })
 				expectUntouched(why)
-				a = r.need("push-retry", 0)
+				a = r.retry(sub, a, 0)
 			}
 			a.answer(200)
 

@@ -23,6 +23,8 @@ const (
 	quietSpan    = 1200 * time.Millisecond
 	maxPushBytes = 1 << 20
 	maxAttempts  = 256
+	// hangUp, in place of a status, closes the connection.
+	hangUp = 0
 )
 
 // receiver is a push endpoint of the check's own. It passes challenges, and holds each attempt until the check answers it.
@@ -46,6 +48,7 @@ type attempt struct {
 	arrived time.Time
 	// answered is from before the answer left.
 	answered time.Time
+	status   int
 	reply    chan reply
 	// ended is closed when the answer has left, or the hub has given up.
 	ended chan struct{}
@@ -120,6 +123,9 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	select {
 	case answer := <-a.reply:
+		if answer.status == hangUp {
+			panic(http.ErrAbortHandler)
+		}
 		for name, values := range answer.header {
 			w.Header()[name] = values
 		}
@@ -144,6 +150,26 @@ func (r *receiver) need(requirement string, due time.Duration) *attempt {
 		r.h.Blocked(requirement, "waiting for an attempt that is due\n"+check.Contrast("a push", fmt.Sprintf("none within %v", due+r.h.Slack)))
 	}
 	return a
+}
+
+// retry returns the attempt that follows a failed one. If none comes, the lease tells which requirement is broken.
+func (r *receiver) retry(sub *subscription, failed *attempt, due time.Duration) *attempt {
+	a := r.within(due + r.h.Slack)
+	if a != nil {
+		return a
+	}
+	requirement, actual := "push-retry", fmt.Sprintf("none within %v", due+r.h.Slack)
+	if sub.renew(failed.Wake).Status == http.StatusNoContent {
+		if requirement, actual = "push-sent", actual+", and the attempt's lease runs on as after a success"; failed.status == http.StatusInternalServerError {
+			requirement = "push-lease" // no hub takes a 500 for success
+		}
+	}
+	what := fmt.Sprintf("the receiver, after it answered %d", failed.status)
+	if failed.status == hangUp {
+		what = "the receiver, after it closed the connection"
+	}
+	r.h.Blocked(requirement, what+"\n"+check.Contrast("a retry", actual))
+	return nil
 }
 
 // first returns the first attempt of a wake that is due now.
@@ -172,7 +198,7 @@ func (a *attempt) answer(status int, header ...string) *attempt {
 	for pair := range slices.Chunk(header, 2) {
 		answer.header.Set(pair[0], pair[1])
 	}
-	a.answered = time.Now()
+	a.answered, a.status = time.Now(), status
 	a.reply <- answer
 	<-a.ended
 	return a

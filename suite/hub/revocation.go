@@ -68,8 +68,8 @@ func revocationChecks() []check.Check {
 			Expect(sub.poll()).To(beNoWake(), "the operator's wait")
 			Expect(other.poll()).To(beAPing(), "a wait on another key's subscription")
 			sub.resume().need("unpark-resume", http.StatusOK)
-			Expect(sub.poll()).To(beAPing(), "the operator's wait after resume")
-			Expect(sub.as(sub.ownToken()).get()).To(beRefused(401, "unauthorized"), "a request with the subscription's old token, after resume")
+			sub.expectWake("unpark-resume", "the operator has resumed it")
+			sub.as(sub.ownToken()).get().need("key-revocation", http.StatusUnauthorized)
 		}),
 
 		define("capability-ownership/revocation-stops-push", "revocation-parks", "a deleted key's subscriptions stop pushing", func(h *session) {
@@ -85,18 +85,19 @@ func revocationChecks() []check.Check {
 		}, takes(quietSpan.Seconds()), when("the hub has push and reaches the suite's callback")),
 
 		define("capability-ownership/rotation-during-wait", "revoked-wait", "a wait that is held with a token gets no ping once that is rotated", func(h *session) {
-			expectNoPingOnceRevoked(h, func(sub *subscription, _ key) ([]string, func()) {
-				return list(sub.ownToken()), func() { sub.rotate() }
+			expectNoPingOnceRevoked(h, func(sub *subscription, _ key) ([]string, func() string) {
+				return list(sub.ownToken()), func() string { sub.rotate(); return "token-rotation" }
 			})
 		}, takes(2)),
 
 		define("capability-ownership/revocation-during-wait", "revoked-wait", "a wait that is held under a key gets no ping once that is deleted", func(h *session) {
-			expectNoPingOnceRevoked(h, func(sub *subscription, owner key) ([]string, func()) {
-				return list(sub.ownToken(), owner.Token), func() {
+			expectNoPingOnceRevoked(h, func(sub *subscription, owner key) ([]string, func() string) {
+				return list(sub.ownToken(), owner.Token), func() string {
 					h.revoke(owner)
 					if h.claims(spec.Economics) { // or the parking alone would withhold the ping
 						sub.resume().need("unpark-resume", http.StatusOK)
 					}
+					return "key-revocation"
 				}
 			})
 		}, takes(2)),
@@ -115,7 +116,7 @@ func revocationChecks() []check.Check {
 	}
 }
 
-func expectNoPingOnceRevoked(h *session, plan func(sub *subscription, owner key) (tokens []string, revoke func())) {
+func expectNoPingOnceRevoked(h *session, plan func(sub *subscription, owner key) (tokens []string, revoke func() (requirement string))) {
 	h.withRoom(2*time.Second, func(span time.Duration) bool {
 		owner := h.subscriberKey()
 		sub := h.as(owner.Token).subscribe().as(h.token)
@@ -126,7 +127,10 @@ func expectNoPingOnceRevoked(h *session, plan func(sub *subscription, owner key)
 			waits = append(waits, sub.as(token).start(h.timeoutFor(span)))
 		}
 		sub.settle()
-		revoke()
+		requirement := revoke()
+		for _, token := range tokens {
+			sub.as(token).get().need(requirement, http.StatusUnauthorized)
+		}
 		h.emit()
 		fitted := time.Since(began) < h.timeoutFor(span)
 		for _, w := range waits {
