@@ -3,6 +3,7 @@ package report
 import (
 	"bytes"
 	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -104,7 +105,7 @@ type shape func(t *testing.T, document string) []string
 func xmlShape(t *testing.T, document string) (names []string) {
 	for decoder := xml.NewDecoder(strings.NewReader(document)); ; {
 		token, err := decoder.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return names
 		}
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
