@@ -53,7 +53,7 @@ Exit status:
 	flags.StringSliceVar(&profiles, "profile", nil, "try only the faults, and run only the checks, of these `PROFILES`")
 	flags.StringVar(&focus, "focus", "", "try only the variants whose <role>/<name>, or whose requirement's id, matches this `REGEX`")
 	flags.BoolVar(&settings.full, "full", false, "run every check of the role, list what else fails, and try the legal variants too")
-	flags.BoolVar(&settings.long, "long", false, "add the checks that take up to two minutes, and the faults that need them")
+	flags.BoolVar(&settings.long, "long", false, "add the checks that take up to two minutes (default: only for a fault that the others miss)")
 	flags.StringVar(&settings.wake, "wake", "", "the wake `BINARY`, which durability faults need (default: beside this one, or on PATH)")
 	flags.IntVar(&parallel, "parallel", 0, fmt.Sprintf("try up to `N` variants at once (default %d, or %d with --full)", focusedTrialsAtOnce, fullTrialsAtOnce))
 	flags.DurationVar(&settings.slack, "slack", suite.DefaultSlack, "how long to wait for what has to happen eventually")

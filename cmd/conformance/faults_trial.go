@@ -106,7 +106,20 @@ func (s trialSettings) try(ctx context.Context, v links.Variant) trial {
 	case err != nil:
 		return trial{Variant: v, Outcome: missed, Reason: err.Error()}
 	}
-	return judge(v, result)
+	t := judge(v, result)
+	if t.Outcome == missed && !s.long && hasLongCheck(v.Breaks) {
+		s.long, s.full = true, false
+		collateral := t.Collateral
+		t = s.try(ctx, v)
+		t.Collateral = collateral
+	}
+	return t
+}
+
+func hasLongCheck(requirement string) bool {
+	return slices.ContainsFunc(suite.Checks(), func(c suite.CheckInfo) bool {
+		return c.Requirement == requirement && strings.Contains(c.Condition, "--long")
+	})
 }
 
 func (s trialSettings) run(ctx context.Context, v links.Variant) (*report.Report, error) {

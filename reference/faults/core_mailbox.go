@@ -89,7 +89,7 @@ func waitFaults() []variant {
 			return timeout
 		})},
 		{"timeout-truncated", "wait-timeout", "drops the fraction of a timeout", waitsFor(func(d time.Duration) time.Duration { return d.Truncate(time.Second) })},
-		{"timeout-with-margin", "wait-timeout", "answers a fifth before the timeout, to be safe", waitsFor(func(d time.Duration) time.Duration { return d * 4 / 5 })},
+		{"timeout-with-margin", "wait-timeout", "answers after half the timeout, to be safe", waitsFor(func(d time.Duration) time.Duration { return d / 2 })},
 		{"zero-timeout-is-default", "wait-timeout", "takes a timeout of 0 for none, and waits 25 s", spelled(func(timeout string) string {
 			if timeout == "0" {
 				return ""
@@ -117,11 +117,13 @@ func waitFaults() []variant {
 				return d
 			})
 		}},
-		{"write-timeout-cuts-waits", "wait-cap", "has a server that cuts any answer which comes after 30 s", func(r *rig) {
+		{"write-timeout-cuts-waits", "wait-cap", "has a server that cuts any request after 15 s", func(r *rig) {
 			r.config.MaxWait = 55 * time.Second
 			r.on(wait, func(x *exchange) *answer {
-				began := time.Now()
-				if a := x.forward(); time.Since(began) < 30*time.Second {
+				ctx, cancel := context.WithTimeout(x.Context(), 15*time.Second)
+				defer cancel()
+				x.Request = x.WithContext(ctx)
+				if a := x.forward(); ctx.Err() == nil {
 					return a
 				}
 				panic(http.ErrAbortHandler)

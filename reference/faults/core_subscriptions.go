@@ -229,28 +229,8 @@ func patternFaults() []variant {
 	}
 }
 
-// misreadsFilter applies another filter than the one that it shows.
 func misreadsFilter(change func(filter object)) func(*rig) {
-	return func(r *rig) {
-		var shown notebook[any]
-		r.on(subscribe, func(x *exchange) *answer {
-			a := x.forward()
-			sub, changed := a.json(), x.another(http.MethodPost, x.URL.Path, nil)
-			changed.body = x.body
-			if changed.edit(func(body object) { change(body.child("filter")) }); !a.ok() || slices.Equal(changed.body, x.body) {
-				return a
-			}
-			x.another(http.MethodDelete, "/subscriptions/"+sub.text("id"), nil).forward()
-			a = changed.forward()
-			shown.swap(a.json().text("id"), sub["filter"])
-			return a
-		})
-		r.editSubs(func(sub object) {
-			if filter := shown.get(sub.text("id")); filter != nil {
-				sub["filter"] = filter
-			}
-		})
-	}
+	return func(r *rig) { r.misreadFilter(change) }
 }
 
 func editPatterns(filter object, change func(string) string) {

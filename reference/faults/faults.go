@@ -115,8 +115,6 @@ type rig struct {
 	path     string
 	layers   []func(next http.Handler) http.Handler
 	starters []func() error
-	// pingEdits belong to editPushedPings.
-	pingEdits []func(ping object)
 
 	// These are set once every variant has been applied. life ends when the hub is closed.
 	hub     *hub.Hub

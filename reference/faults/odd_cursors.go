@@ -1,20 +1,24 @@
 package faults
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"io"
-	"net/http"
 	"strconv"
 	"strings"
-	"time"
-
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/wakespec/wakespec/reference/hub"
 )
+
+func oddCursors() []variant {
+	recodes := func(code cursorCode) func(*rig) { return func(r *rig) { r.recodeCursors(code) } }
+	return []variant{
+		{"opaque-cursors", "", "has cursors that do not sort, and that need escaping in a URL and in JSON", recodes(opaqueCursors(0))},
+		{"longest-cursors", "", "has opaque cursors of 256 characters", recodes(opaqueCursors(256))},
+		{"cursors-with-gaps", "", "gives cursors as integers, 7 apart", recodes(integerCursors(93, 7))},
+		{"falling-cursors", "", "gives cursors as integers that count down from 2^31-1", recodes(integerCursors(1<<31-1, -1))},
+	}
+}
 
 // A cursorCode is another way to spell the positions of the log.
 type cursorCode struct {
@@ -93,7 +97,11 @@ func (r *rig) recodeCursors(code cursorCode) {
 		ping["cursor"] = fmt.Sprint(ping["cursor"])
 	}
 	r.editAnswer(wait, respellPing)
-	r.editPushedPings(respellPing)
+	r.editPushedPings(func(body []byte) []byte {
+		ping := asObject(decode(body))
+		respellPing(ping)
+		return encode(ping)
+	})
 	r.editAnswer(emit, func(receipt object) { respell(receipt, "seq") })
 	r.editSubs(func(sub object) {
 		respell(sub, "cursor")
@@ -119,48 +127,17 @@ func eventsIn(page object) []object {
 	return events
 }
 
-type sendFunc func(*http.Request) (*http.Response, error)
-
-func (f sendFunc) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
-// editPushedPings changes the ping of each push, and signs it anew. Like the layers, later changes come after earlier ones.
-func (r *rig) editPushedPings(change func(ping object)) {
-	if r.pingEdits = append(r.pingEdits, change); len(r.pingEdits) > 1 {
-		return
-	}
+// editPushedPings changes the body of each push, and signs it anew.
+func (r *rig) editPushedPings(change func(body []byte) []byte) {
 	var secrets notebook[string] // by wake, since a patch may replace the secret while an attempt is on its way
 	r.afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
 		if s.Retry.Wake != "" && s.Webhook == was.Webhook {
 			secrets.swap(s.Retry.Wake, s.Webhook.Secret)
 		}
 	})
-	inner := r.config.Transport
-	r.config.Transport = sendFunc(func(req *http.Request) (*http.Response, error) {
-		if req.Method != http.MethodPost {
-			return inner.RoundTrip(req)
-		}
-		body, err := io.ReadAll(req.Body)
-		if err != nil {
-			return nil, err
-		}
-		ping := asObject(decode(body))
-		secret := secrets.get(req.Header.Get("Webhook-Id"))
-		for _, edit := range r.pingEdits {
-			edit(ping)
-		}
-		body = encode(ping)
-		signer, err := standardwebhooks.NewWebhook(secret)
-		if err != nil {
-			return nil, err
-		}
-		sent, _ := strconv.ParseInt(req.Header.Get("Webhook-Timestamp"), 10, 64)
-		signature, err := signer.Sign(req.Header.Get("Webhook-Id"), time.Unix(sent, 0), body)
-		if err != nil {
-			return nil, err
-		}
-		req = req.Clone(req.Context())
-		req.Header.Set("Webhook-Signature", signature)
-		req.Body, req.ContentLength, req.GetBody = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-		return inner.RoundTrip(req)
+	r.beforeOutcall(attemptCall, func(c *outcall) {
+		key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(secrets.get(c.Header.Get("Webhook-Id")), "whsec_"))
+		c.body = change(c.body)
+		c.signWith(key)
 	})
 }

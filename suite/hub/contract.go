@@ -51,8 +51,12 @@ func tour(h *session) {
 	h.readBack(h.draft(object{"subject": "café"}))
 	sub.wake()
 	sub.catchUp()
+	h.logged(h.mark()) // empty pages
+	sub.read()
 	sub.view()
+	unfiltered := h.adopt(h.post("/subscriptions", object{}))
 	h.get("/subscriptions")
+	h.delete(unfiltered.path)
 	h.delete(sub.path)
 }
 

@@ -41,6 +41,7 @@ func dataChecks() []check.Check {
 
 		define("events/data-characters", "data-intact", "strings keep every character", func(h *session) {
 			expectData(h, `{"é €":"😀 \ud83d\ude00 \u0000 \n\t\"\\ <b>&' \u2028 e\u0301 \ufeff  "}`)
+			expectData(h, "\"e\u0301 \u212b \ufb01 \ufeff \ufffd\"") // unescaped, and in no normal form
 		}),
 
 		define("events/data-split-character", "data-intact", "a character that is split between two TCP writes stays whole", func(h *session) {

@@ -86,7 +86,7 @@ func eventChecks() []check.Check {
 			original := h.draft(object{"id": h.Unique, "source": h.name(), "subject": "s", "data": 1})
 			first := receipt(h.post("/events", original))
 			sub.catchUp()
-			h.emit(h.ofType("between"))
+			h.emit(h.ofType("between"), object{"id": "between", "source": h.name()})
 
 			for _, repeat := range []object{original, merged(original, object{"data": 2, "time": "2021-01-01T00:00:00Z"})} {
 				a := h.post("/events", repeat)

@@ -25,9 +25,12 @@ func logChecks() []check.Check {
 		}),
 
 		define("log/after", "page-after", "a read begins strictly after the position given", func(h *session) {
+			sub := h.subscribe()
 			events := h.emitSeveral(4)
+			sub.read()
 			for i, e := range events {
 				Expect(h.logged(e.Seq)).To(beEvents(events[i+1:]...), "the log after %s", e.Seq)
+				Expect(sub.anyhow(0).all(e.Seq)).To(beEvents(events[i+1:]...), "the subscription's events after %s", e.Seq)
 			}
 			caughtUp := h.log(0).walk(events[0].Seq, func(page, *answer) bool { return true })
 			Expect(h.logged(caughtUp)).To(beEvents(), "the log after the last page's cursor")

@@ -206,9 +206,15 @@ func timeoutCheck(name, spelled string, meant time.Duration) check.Check {
 	title := fmt.Sprintf("with timeout=%s, a quiet wait answers 204 after %v", spelled, meant)
 	return define("mailbox/"+name, "wait-timeout", title, func(h *session) {
 		sub := h.subscribe()
-		a := sub.waitSpelled(spelled, meant, nil)
-		Expect(a).To(beNoWake(), "a wait with timeout=%s", spelled)
-		Expect(a.took()).To(lastAtLeast(meant), "the time until the 204 of a wait with timeout=%s", spelled)
+		// A stall of the machine would hide an early answer, so a late one is followed by another try.
+		for range 4 {
+			a := sub.waitSpelled(spelled, meant, nil)
+			Expect(a).To(beNoWake(), "a wait with timeout=%s", spelled)
+			Expect(a.took()).To(lastAtLeast(meant), "the time until the 204 of a wait with timeout=%s", spelled)
+			if meant == 0 || a.took() < meant+meant/10 {
+				break
+			}
+		}
 		h.emit()
 		sub.wake()
 	}, takes(meant.Seconds()))

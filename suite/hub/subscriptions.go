@@ -15,6 +15,9 @@ import (
 // pastOnePage is more items than the usual page of a list holds.
 const pastOnePage = 110
 
+// leastPatterns is how many patterns of a list every hub accepts.
+const leastPatterns = 32
+
 func subscriptionChecks() []check.Check {
 	return slices.Concat(lifecycleChecks(), matchingChecks(), pendingChecks())
 }
@@ -40,6 +43,16 @@ func lifecycleChecks() []check.Check {
 			}
 		}),
 
+		define("subscriptions/largest-filter", "sub-create", "lists of 32 patterns of 255 characters are accepted", func(h *session) {
+			h.subscribe()
+			patterns := make([]string, leastPatterns)
+			for i := range patterns {
+				stem := h.name(fmt.Sprint(i), "é")
+				patterns[i] = stem + strings.Repeat("x", 255-len([]rune(stem)))
+			}
+			Expect(h.post("/subscriptions", filter(object{"types": patterns, "sources": patterns}))).To(haveStatus(201), "creating a subscription")
+		}),
+
 		define("subscriptions/from", "sub-from", "a subscription begins at the head, or at the start if it asks", func(h *session) {
 			old := h.emit()
 			byDefault, head, start := h.subscribe(), h.subscribe(object{"from": "head"}), h.subscribe(object{"from": "start"})
@@ -52,7 +65,7 @@ func lifecycleChecks() []check.Check {
 		// Alone, because a hub may page by offset, and then a deletion by another check would hide an item.
 		define("subscriptions/list", "sub-list", "the list holds each subscription once, over all its pages", func(h *session) {
 			subs := make([]*subscription, pastOnePage)
-			h.spread(len(subs), func(i int) { subs[i] = h.subscribe() })
+			h.spread(len(subs), func(i int) { subs[i] = h.subscribe(filter(object{"types": list(h.name(), h.name("b"))[:1+i%2]})) })
 			listed := h.listed("/subscriptions", "sub-list")
 			for _, sub := range subs {
 				Expect(occurrences(listed, sub.id)).To(be(1), "how often the list holds %s", sub.id)
@@ -117,9 +130,14 @@ func lifecycleChecks() []check.Check {
 			if !h.claims(spec.Economics) {
 				try(object{"min_interval_s": 3600}, func(sub *subscription) bool { h.emit(); sub.poll(); return withheld(sub) })
 				try(object{"batch_window_s": 3600}, func(sub *subscription) bool { h.emit(); return withheld(sub) })
+				for _, limit := range []object{{"lease_s": 3600}, {"budget": object{"wakes": 1, "per_s": 3600}}, {"park_after": 1}} {
+					try(limit, func(sub *subscription) bool { h.emit(); sub.poll(); return withheld(sub) })
+				}
 			}
 			if !h.claims(spec.Filters) {
-				try(filter(object{"types": list(h.name()), "subjects": list("a")}), func(sub *subscription) bool { h.emit(object{"subject": "b"}); return withheld(sub) })
+				for _, member := range []object{{"subjects": list("a")}, {"where": list(object{"path": "/subject", "op": "eq", "value": "a"})}, {"schema": object{"type": "string"}}} {
+					try(filter(merged(object{"types": list(h.name())}, member)), func(sub *subscription) bool { h.emit(object{"subject": "b", "data": 1}); return withheld(sub) })
+				}
 			}
 		}, when("the hub lacks economics or filters")),
 	}
@@ -128,11 +146,11 @@ func lifecycleChecks() []check.Check {
 func matchingChecks() []check.Check {
 	return []check.Check{
 		define("subscriptions/types", "filter-types", "a type matches exactly and with case", func(h *session) {
-			types := list(h.name("a"), h.name("b_%"), h.name("c"))
-			for len(types) < 32 {
+			types := list(h.name("a"), h.name("b_%"))
+			for len(types) < leastPatterns-1 {
 				types = append(types, h.name("unused", fmt.Sprint(len(types))))
 			}
-			sub := h.subscribe(filter(object{"types": types}))
+			sub := h.adopt(h.post("/subscriptions", filter(object{"types": append(types, h.name("c"))})))
 			a := h.emit(h.ofType("a"))
 			for _, other := range []string{h.name("A"), h.name("a", "x"), h.name("ab"), h.name("bxy"), h.name(), "x" + h.name("a"), h.name() + "-a"} {
 				h.emit(object{"type": other})
@@ -162,6 +180,9 @@ func matchingChecks() []check.Check {
 				h.emit(object{"type": other})
 			}
 			sub.expectPending("among near misses", x, bare, h.emit(h.ofType("a_", "y", "😀")))
+
+			inWord := h.subscribe(filter(object{"types": list(h.name("b*"))}))
+			inWord.expectPending("for a prefix that ends inside a word", h.emit(h.ofType("b")), h.emit(h.ofType("bc")), h.emit(h.ofType("b/c", "d")))
 		}),
 
 		define("subscriptions/sources", "filter-sources", "an event has to match the sources as well as the types", func(h *session) {
