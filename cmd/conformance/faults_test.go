@@ -38,9 +38,9 @@ var oddStacks = map[string][]string{
 		"tiny-pages", "empty-pages", "has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone", "filters-normalised",
 		"other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors", "awkward-ids", "several-signatures", "spacious-json",
 		"wordy-headers", "gzip", "path-prefix"},
-	"no economics": {"without-economics", "required-only", "no-test-clock", "busy-log", "pending-past-1000", "pages-end-at-last-match", "forbids-with-403",
+	"no economics": {"without-economics", "required-only", "no-test-clock", "smallest-defaults", "busy-log", "pending-past-1000", "pages-end-at-last-match", "forbids-with-403",
 		"cursors-with-gaps", "falling-cursors", "no-keep-alive"},
-	"core alone": {"open", "core-only", "smallest-defaults", "longest-cursors", "latency", "occasional-429", "occasional-503"},
+	"core alone": {"open", "core-only", "longest-cursors", "latency", "occasional-429", "occasional-503"},
 }
 
 func TestOddHubsPassEverything(t *testing.T) {

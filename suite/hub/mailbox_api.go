@@ -104,7 +104,14 @@ func (s *subscription) settle() {
 	s.h.Sleep(200 * time.Millisecond)
 }
 
-func (h *session) holdTimeout() time.Duration { return h.timeoutFor(max(h.Slack, 5*time.Second)) }
+// holdTimeout covers the slack. A hub that states no cap is asked for all of it, since a cap shortens a wait and never refuses it.
+func (h *session) holdTimeout() time.Duration {
+	wanted := max(h.Slack, 5*time.Second)
+	if h.Hub.MaxWait == 0 {
+		return secs(math.Ceil(wanted.Seconds()))
+	}
+	return h.timeoutFor(wanted)
+}
 
 // hold starts a wait that outlasts the slack, as far as the hub allows.
 func (s *subscription) hold() *held {
@@ -122,17 +129,21 @@ func (w *held) result() *answer {
 func (w *held) released(why string) *answer {
 	caused := time.Now()
 	a, h := w.result(), w.s.h
-	if a.took() < w.timeout-clockGrain {
+	timeout := w.timeout
+	if a.Status == http.StatusNoContent {
+		timeout = min(timeout, h.maxWait()) // a cap that the hub does not state may have ended it
+	}
+	if a.took() < timeout-clockGrain {
 		if a.Status == http.StatusNoContent {
-			a.blocks("wait-timeout", fmt.Sprintf("no 204 before %v", w.timeout), fmt.Sprintf("204 after %v", a.took().Round(time.Millisecond)))
+			a.blocks("wait-timeout", fmt.Sprintf("no 204 before %v", timeout), fmt.Sprintf("204 after %v", a.took().Round(time.Millisecond)))
 		}
 		return a
 	}
-	if caused.Sub(a.Sent) > w.timeout/2 {
+	if caused.Sub(a.Sent) > timeout/2 {
 		h.Inconclusive("the hub answers too slowly to tell a released wait from one that timed out; it needs a larger --slack")
 	}
 	h.Blame(a.Exchange)
-	h.Fail(why, "an answer to the held wait at once", fmt.Sprintf("%s, only when its timeout of %v ended", a.summary(), w.timeout))
+	h.Fail(why, "an answer to the held wait at once", fmt.Sprintf("%s, only when it timed out after %v", a.summary(), a.took().Round(time.Second)))
 	return nil
 }
 
