@@ -22,9 +22,12 @@ import (
 
 const (
 	faultsFormat = 1
-	// A focused trial is a few checks that mostly sleep; a full one fills the machine by itself.
+	// A focused trial is a few checks that mostly sleep; a full one is hundreds.
 	focusedTrialsAtOnce = 32
-	fullTrialsAtOnce    = 2
+	fullTrialsAtOnce    = 4
+	// Starting workers is most of a trial's cost, so each has few.
+	checksAtOnceInFocus = 2
+	checksAtOnceInFull  = 16
 )
 
 func newFaultsCommand() *cobra.Command {

@@ -123,8 +123,9 @@ func hasLongCheck(requirement string) bool {
 }
 
 func (s trialSettings) run(ctx context.Context, v links.Variant) (*report.Report, error) {
-	config := suite.Config{Profiles: s.profilesOf(v.Role), Slack: s.slack, Long: s.long}
+	config := suite.Config{Profiles: s.profilesOf(v.Role), Slack: s.slack, Long: s.long, Parallel: checksAtOnceInFull}
 	if !s.full {
+		config.Parallel = checksAtOnceInFocus
 		config.Profiles, config.Focus, config.FailFast = []spec.Profile{profileOf(v)}, "^"+regexp.QuoteMeta(v.Breaks)+"$", true
 	}
 	switch {
