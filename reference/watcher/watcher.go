@@ -64,7 +64,7 @@ func (w *Watcher) Poll(ctx context.Context) error {
 		result, err := w.wait(ctx, timeout)
 		switch {
 		case ctx.Err() != nil:
-			w.release(ctx, result.Ping)
+			_ = w.release(ctx, result.Ping)
 		case refused(err):
 			return w.refusal(err)
 		case err != nil:

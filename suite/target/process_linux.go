@@ -2,6 +2,7 @@ package target
 
 import (
 	"bytes"
+	"slices"
 	"syscall"
 )
 
@@ -14,13 +15,11 @@ func adoptOrphans() {
 }
 
 // isAsleep reports that no thread of the process or its descendants is running, or waiting for a processor or a disk.
-func isAsleep(leader int) bool {
-	for _, pid := range append(descendantsOf(leader), leader) {
-		for _, stat := range readOfThreads(pid, "stat") {
-			if state := stat[bytes.LastIndexByte(stat, ')')+1:]; bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" D")) {
-				return false
-			}
+func isAsleep(pid int) bool {
+	for _, stat := range readOfThreads(pid, "stat") {
+		if state := stat[bytes.LastIndexByte(stat, ')')+1:]; bytes.HasPrefix(state, []byte(" R")) || bytes.HasPrefix(state, []byte(" D")) {
+			return false
 		}
 	}
-	return true
+	return !slices.ContainsFunc(childrenOf(pid), func(child int) bool { return !isAsleep(child) })
 }

@@ -107,10 +107,12 @@ func (s *scene) awaitStraggler(settled func() bool) {
 	requests := func() int { return len(s.hub.requests) }
 	began, before := time.Now(), look(s, requests)
 	for asleep := 0; asleep < samplesAsleep && look(s, requests) < before+manyRequests && s.Context().Err() == nil; asleep++ {
+		interval := sampleInterval
 		if !isAsleep(s.target.pid) {
-			asleep = 0
+			// Looking often would take the processor from it.
+			asleep, interval = 0, 10*sampleInterval
 		}
-		if s.waitFor(s.Context().Done(), 2*sampleInterval, settled) {
+		if s.waitFor(s.Context().Done(), interval, settled) {
 			return
 		}
 		if time.Since(began) > slacks*s.Slack && asleep == 0 {
