@@ -25,7 +25,7 @@ func pushChecks() []check.Check {
 				Expect(contentType).To(be("application/json"), "the push's Content-Type")
 				Expect(a.query.Get("own")).To(be("1"), "the URL's own parameter")
 				Expect(a.ping).To(be(ping{Hub: a.Hub, Wake: a.Wake, Subscription: sub.id, Cursor: at, Pending: 1}), "the ping")
-				if r.within(quietSpan/3) != nil {
+				if r.strayWithin(quietSpan/3) != nil {
 					h.Fail(fmt.Sprintf("the receiver, after it answered %d", status), "no further push", "a push")
 				}
 				sub.catchUp()
@@ -128,6 +128,7 @@ func pushChecks() []check.Check {
 			h.emit()
 			r.expectQuiet("once a wait and a push have spent the budget of 2")
 			Expect(sub.poll()).To(beNoWake(), "a wait")
+			expectMembers(sub.get(), object{"unanswered_wakes": 0}, "while the budget is spent")
 			sub.patch(budget(3, anHour))
 			r.next(0, "the receiver, after the budget was raised").answer(200)
 		}, takes(1.2)),
@@ -172,7 +173,7 @@ func pushChecks() []check.Check {
 					h.delete(sub.path)
 					return false
 				}
-				if r.within(max(0, time.Until(failed.answered.Add(backoff)))+quietSpan) != nil {
+				if r.strayWithin(max(0, time.Until(failed.answered.Add(backoff)))+quietSpan) != nil {
 					h.Fail("the receiver, while a wake from the mailbox holds the lease", "no retry", "a retry")
 				}
 				sub.release(as[ping](a).Wake).need("lease-release", http.StatusNoContent)
@@ -200,7 +201,7 @@ func pushChecks() []check.Check {
 			h.emit()
 			a := r.first()
 			h.emit()
-			if r.within(quietSpan) != nil {
+			if r.strayWithin(quietSpan) != nil {
 				if !a.isOver(quietSpan) {
 					h.Fail("the receiver, while it has not answered and the lease has expired", "no second attempt", "a second attempt")
 				}

@@ -98,7 +98,7 @@ func pushRetryChecks() []check.Check {
 					h.delete(sub.path)
 					return false
 				}
-				if r.within(time.Until(failed.answered.Add(backoff))+quietSpan) != nil {
+				if r.strayWithin(time.Until(failed.answered.Add(backoff))+quietSpan) != nil {
 					h.Fail("the receiver, after everything was acked during the backoff", "no retry", "a retry")
 				}
 				h.emit()

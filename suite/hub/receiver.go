@@ -186,8 +186,35 @@ func (r *receiver) within(d time.Duration) *attempt {
 	return nil
 }
 
+// strayWithin returns an attempt that should not come. A machine that stalls for the whole span would hide one,
+// so the silence has to last until a later push, of a subscription made for the purpose, has come the same way.
+func (r *receiver) strayWithin(d time.Duration) *attempt {
+	if a := r.within(d); a != nil {
+		return a
+	}
+	h, canary := r.h, r.h.receiver()
+	sub := h.subscribe(canary.delivery(), filter(object{"types": list(h.name("canary"))}))
+	h.emit(h.ofType("canary"))
+	select {
+	case a := <-r.attempts:
+		return a
+	case a := <-canary.attempts:
+		a.answer(http.StatusOK)
+	case <-time.After(h.Slack): // a hub that sends one push at a time is the business of push-isolated
+	case <-h.Context().Done():
+		h.Abandon()
+	}
+	h.delete(sub.path)
+	select {
+	case a := <-r.attempts:
+		return a
+	default:
+		return nil
+	}
+}
+
 func (r *receiver) expectQuiet(why string) {
-	if r.within(quietSpan) != nil {
+	if r.strayWithin(quietSpan) != nil {
 		r.h.Fail("the receiver, "+why, "no push", "a push")
 	}
 }
