@@ -72,17 +72,22 @@ func durabilityChecks() []check.Check {
 		define("durability/subscriptions", "durable-subscriptions", "subscriptions, deletions and acks survive a kill during acks", func(h *session) {
 			deleted := h.subscribe()
 			subs, events := h.readers(4)
-			members := object{"types": list(h.name("a"), h.name("b", "*")), "sources": list(h.name())}
+			members, flaws := object{"types": list(h.name("a", "*")), "sources": list(h.name())}, list(object{"source": h.name("other")})
 			if h.claims(spec.Filters) {
 				members = merged(members, where("/data/v", "gt", 1), object{"subjects": list("s"), "schema": object{"required": list("w")}})
+				flaws = slices.Concat(flaws, subjects("t"), data(`{"v":1,"w":0}`, `{"v":2}`))
 			}
 			filtered := h.subscribe(filter(members))
-			shown := as[event](filtered.get()).member("filter")
 			h.delete(deleted.path).need("sub-delete", http.StatusNoContent)
 			acked := h.killDuringProgress(subs, events, "ack")
 
 			Expect(deleted.get()).To(haveStatus(404), "getting a subscription that was deleted before the kill")
-			Expect(as[event](filtered.get()).member("filter")).To(beJSON(shown), "a subscription's filter after the restart")
+			matching := merged(h.ofType("a", "x"), object{"source": h.name(), "subject": "s", "data": object{"v": 2, "w": 0}})
+			for _, flaw := range flaws {
+				h.emit(matching, flaw)
+			}
+			Expect(filtered.get()).To(haveStatus(200), "getting a subscription after the restart")
+			filtered.expectPending("after the restart, for a filter with several members", h.emit(matching))
 			h.emit(h.ofType("other"))
 			events = append(events, h.emit())
 			for i, sub := range subs {

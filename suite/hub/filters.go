@@ -123,7 +123,7 @@ func filterChecks() []check.Check {
 			selection{object{"schema": schemaOfSize(4 << 10)}, data(`0`), data(`"0"`)}),
 
 		define("filters/all-hold", "filter-all-hold", "every member and predicate has to hold", func(h *session) {
-			predicates := list(object{"path": "/data/v", "op": "gt", "value": 1}, object{"path": "/data/v", "op": "lt", "value": 9})
+			predicates := list(object{"path": "/data/v", "op": "gt", "value": 2}, object{"path": "/data/v", "op": "lt", "value": 8})
 			for len(predicates) < 16 {
 				predicates = append(predicates, object{"path": "/data/v", "op": "ne", "value": len(predicates) + 100})
 			}

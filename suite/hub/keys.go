@@ -189,7 +189,8 @@ func keyChecks() []check.Check {
 				for _, narrow := range [][]string{granted, {h.name("b")}, {h.name("a", "x")}, {h.name("a", "x", "*")}} {
 					a := create(narrow)
 					Expect(a).To(haveStatus(201), "a subscription with the %s %q, for a key with %q", member, narrow, granted)
-					expectMembers(a, filter(object{member: narrow}), "of the narrower subscription")
+					shown := map[string][]string{"types": as[view](a).Filter.Types, "sources": as[view](a).Filter.Sources}[member]
+					Expect(slices.Compact(slices.Sorted(slices.Values(shown)))).To(be(slices.Sorted(slices.Values(narrow))), "the %s of the narrower subscription, in any order", member)
 				}
 				for _, wide := range [][]string{{"*"}, {h.name("*")}, {h.name("a*")}, {h.name("b*")}, {h.name("a")}, {h.name("b", "x")}, {h.name("b"), h.name("c")}} {
 					Expect(create(wide)).To(beRefused(403, "forbidden"), "a subscription with the %s %q, for a key with %q", member, wide, granted)

@@ -112,7 +112,10 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	a := &attempt{header: request.Header, query: request.URL.Query(), reply: make(chan reply, 1), ended: make(chan struct{})}
 	defer close(a.ended)
-	a.body, _ = io.ReadAll(io.LimitReader(request.Body, maxPushBytes))
+	var err error
+	if a.body, err = io.ReadAll(io.LimitReader(request.Body, maxPushBytes)); err != nil {
+		panic(http.ErrAbortHandler) // the hub gave up or was killed, and half a body is no ping to judge
+	}
 	_ = json.Unmarshal(a.body, &a.ping) // see as
 	a.arrived = time.Now()
 	r.h.Record(&check.Exchange{Method: request.Method, URL: r.url, RequestHeader: request.Header, RequestBody: a.body,
@@ -160,6 +163,9 @@ func (r *receiver) retry(sub *subscription, failed *attempt, due time.Duration) 
 	}
 	requirement, actual := "push-retry", fmt.Sprintf("none within %v", due+r.h.Slack)
 	if sub.renew(failed.Wake).Status == http.StatusNoContent {
+		if a := r.strayWithin(0); a != nil {
+			return a // the lease was that of a retry on its way
+		}
 		if requirement, actual = "push-sent", actual+", and the attempt's lease runs on as after a success"; failed.status == http.StatusInternalServerError {
 			requirement = "push-lease" // no hub takes a 500 for success
 		}
