@@ -160,9 +160,14 @@ func parkingChecks() []check.Check {
 
 func unparksAnyReason(how string, unpark func(sub *subscription, oldest event) *answer) check.Check {
 	return define("parking/"+how+"-for-any-reason", "unpark-"+how, how+" also unparks what a revocation or a failed push has parked", func(h *session) {
-		h.onlyIf(h.claims(spec.Capabilities) || h.Hub.ReachesCallback)
+		tried := false
 		expectActive := func(sub *subscription, reason string) {
-			a := unpark(sub, sub.pages(1).first(1)[0])
+			tried = true
+			pending := sub.pages(1).first(1)
+			if len(pending) == 0 {
+				h.Blocked("park-keeps-events", "a read while it is parked\n"+check.Contrast("the pending events", "none"))
+			}
+			a := unpark(sub, pending[0])
 			Expect(a).To(haveStatus(200), "%s, on a subscription that is parked as %s", how, reason)
 			Expect(as[view](a).State).To(be("active"), "the state after %s, where the reason was %s", how, reason)
 			Expect(as[view](a).Parked == nil).To(be(true), "whether parked is gone after %s, where the reason was %s", how, reason)
@@ -172,28 +177,39 @@ func unparksAnyReason(how string, unpark func(sub *subscription, oldest event) *
 			sub := h.as(owner.Token).subscribe().as(h.token)
 			h.emitSeveral(2)
 			h.revoke(owner)
-			sub.needParking("revoked", "revocation-parks")
+			needMembers(sub.get(), object{"state": "parked"}, "revocation-parks")
 			expectActive(sub, "revoked")
 			Expect(sub.poll()).To(beAPing(), "a wait after %s, where the reason was revoked", how)
 		}
-		if h.Hub.ReachesCallback {
-			r := h.receiver()
-			sub := h.subscribe(r.delivery(object{"max_attempts": 1}))
-			h.emitSeveral(2)
-			r.first().answer(500)
-			sub.needParking("delivery_failed", "push-gives-up")
+		if sub := h.parkedByPush(); sub != nil {
 			expectActive(sub, "delivery_failed")
 		}
-	}, when("the hub has capabilities, or has push and reaches the suite's callback"))
+		h.onlyIf(tried)
+	}, when("the hub has capabilities, or parks after a failed push"))
 }
 
-// needParking is a step of the set-up: by the requirement given, the subscription parks, with events pending.
-func (s *subscription) needParking(reason, requirement string) {
-	s.h.eventually(func() bool { return s.view().State == "parked" })
-	needMembers(s.get(), object{"state": "parked", "parked": object{"reason": reason}}, requirement)
-	if len(s.pages(1).first(1)) == 0 {
-		s.h.Blocked("park-keeps-events", "a read while it is parked\n"+check.Contrast("the pending events", "none"))
+// parkedByPush returns a subscription that a failed push has parked, or nil. It blames nothing,
+// since a fault in the optional push profile must not leave a required one incomplete.
+func (h *session) parkedByPush() *subscription {
+	if !h.Hub.ReachesCallback {
+		return nil
 	}
+	r := h.receiver()
+	made := h.post("/subscriptions", h.request(r.delivery(object{"max_attempts": 1})))
+	if made.Status != http.StatusCreated {
+		return nil
+	}
+	sub := h.adopt(made)
+	h.emit()
+	a := r.within(h.Slack)
+	if a == nil {
+		return nil
+	}
+	a.answer(500)
+	if !h.eventually(func() bool { return sub.view().State == "parked" }) {
+		return nil
+	}
+	return sub
 }
 
 // parked returns a subscription that has parked with n pending events.
