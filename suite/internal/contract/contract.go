@@ -33,6 +33,16 @@ type Contract struct {
 
 // Load reads and validates the OpenAPI document and compiles the schemas. It touches no file or network.
 func Load(s *spec.Spec) (*Contract, error) {
+	if s == spec.Embedded() {
+		return loadEmbedded()
+	}
+	return load(s)
+}
+
+// loadEmbedded serves a process that makes many runs.
+var loadEmbedded = sync.OnceValues(func() (*Contract, error) { return load(spec.Embedded()) })
+
+func load(s *spec.Spec) (*Contract, error) {
 	schemas, err := compileSchemas(s)
 	if err != nil {
 		return nil, err

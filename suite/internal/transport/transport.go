@@ -77,6 +77,8 @@ type Request struct {
 	Body   []byte
 	// SplitAt, above 0, sends the body in two writes that are parted at that byte.
 	SplitAt int
+	// Chunked sends the body without saying its length.
+	Chunked bool
 	// Written, if set, is called each time that the request has left.
 	Written func()
 }
@@ -133,6 +135,9 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 		return err
 	}
 	request.Header, request.Host = e.RequestHeader, e.RequestHeader.Get("Host")
+	if r.Chunked {
+		request.ContentLength = -1
+	}
 	if r.SplitAt > 0 {
 		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(r.Body[:r.SplitAt]), pause{}, bytes.NewReader(r.Body[r.SplitAt:])))
 	}
