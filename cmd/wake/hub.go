@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -52,6 +53,7 @@ folder, where the other wake commands on this machine find it.`,
 			if listed, err := o.settleFaults(cmd); listed || err != nil {
 				return err
 			}
+			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			return o.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

@@ -20,7 +20,10 @@ import (
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-const probeTimeout = 3 * time.Second
+const (
+	probeTimeout = 3 * time.Second
+	waitRoute    = "/subscriptions/{id}/wait"
+)
 
 // monitor gives a hub /healthz, /metrics and a request log, all from outside.
 type monitor struct {
@@ -32,7 +35,7 @@ type monitor struct {
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
 	pushes    *prometheus.CounterVec
-	heldWaits prometheus.Gauge
+	waits     waitTracker
 }
 
 // newMonitor also wraps the configuration's push transport.
@@ -49,9 +52,9 @@ func newMonitor(config *hub.Config) *monitor {
 		durations: auto.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "wake_request_duration_seconds", Help: "Time to answer, for all but waits.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
 		}, []string{"method", "route"}),
-		pushes:    auto.NewCounterVec(prometheus.CounterOpts{Name: "wake_push_attempts_total", Help: "Push attempts."}, []string{"outcome"}),
-		heldWaits: auto.NewGauge(prometheus.GaugeOpts{Name: "wake_held_waits", Help: "Waits being held."}),
+		pushes: auto.NewCounterVec(prometheus.CounterOpts{Name: "wake_push_attempts_total", Help: "Push attempts."}, []string{"outcome"}),
 	}
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "wake_held_waits", Help: "Waits being held."}, func() float64 { return float64(m.waits.held.Load()) })
 	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "wake_log_events", Help: "Events in the log; NaN while the store is down."}, func() float64 {
 		kept, err := m.probe(context.Background())
 		if err != nil {
@@ -99,24 +102,27 @@ func (m *monitor) health(w http.ResponseWriter, r *http.Request) {
 
 func (m *monitor) measure(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	method, route := routeOf(r)
-	isWait := strings.HasSuffix(route, "/wait")
-	if isWait {
-		m.heldWaits.Inc()
-		defer m.heldWaits.Dec()
+	if route == waitRoute {
+		m.waits.begin()
+		defer m.waits.held.Add(-1)
 	}
 	recorder, began := &statusRecorder{ResponseWriter: w, status: http.StatusOK}, time.Now()
 	next.ServeHTTP(recorder, r)
-	took := time.Since(began)
+	m.record(r, method, route, recorder.status, time.Since(began))
+}
+
+// record is apart from measure to keep the stack of a held wait small.
+func (m *monitor) record(r *http.Request, method, route string, status int, took time.Duration) {
 	if r.Context().Err() != nil {
-		recorder.status = 499 // the client left, which is no failure of the hub
+		status = 499 // the client left, which is no failure of the hub
 	}
-	m.requests.WithLabelValues(method, route, strconv.Itoa(recorder.status)).Inc()
-	if !isWait {
+	m.requests.WithLabelValues(method, route, strconv.Itoa(status)).Inc()
+	if route != waitRoute {
 		m.durations.WithLabelValues(method, route).Observe(took.Seconds())
 	}
 	if m.log.Enabled(r.Context(), slog.LevelDebug) {
 		// The route, not the URL, in which a careless client may have put a token.
-		m.log.Debug("request", "method", method, "route", route, "status", recorder.status, "took", took, "from", r.RemoteAddr)
+		m.log.Debug("request", "method", method, "route", route, "status", status, "took", took, "from", r.RemoteAddr)
 	}
 }
 

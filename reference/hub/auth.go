@@ -40,7 +40,8 @@ var errUnauthorized = refuse(http.StatusUnauthorized, "unauthorized", "this need
 // allow serves a route to the given roles, and a subscription only to those whose own it is.
 func (h *Hub) allow(roles role, handle func(*call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{w: w, r: r, ctx: r.Context()}
+		c := new(call)
+		c.w, c.r, c.ctx = w, r, r.Context()
 		err := h.admit(c, roles)
 		if err == nil {
 			err = handle(c)

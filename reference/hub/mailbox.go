@@ -20,65 +20,88 @@ const (
 var timeoutSyntax = regexp.MustCompile(`^[0-9]+(\.[0-9]+)?s?$`)
 
 func (h *Hub) wait(c *call) error {
-	timeout := min(defaultWait, h.config.MaxWait)
-	if text, given := c.param("timeout"); given {
-		if !timeoutSyntax.MatchString(text) {
-			return invalid("timeout must be seconds, such as 55, 55s or 0.5")
-		}
-		s, _ := strconv.ParseFloat(strings.TrimSuffix(text, "s"), 64) // out of range gives infinity
-		timeout = seconds(min(s, h.config.MaxWait.Seconds()))
+	timeout, err := h.timeout(c)
+	if err != nil {
+		return err
 	}
-	sub, v, err := h.awaitWake(c.ctx, &c.sub, time.Now().Add(timeout), (*Subscription).decide,
-		func(change func(*Subscription) error) (Subscription, error) { return h.update(c, change) })
+	update := func(change func(*Subscription) error) (Subscription, error) { return h.update(c, change) }
+	d, err := h.awaitWake(c.ctx, &c.sub, time.Now().Add(timeout), (*Subscription).decide, update)
 	switch {
 	case err != nil:
 		return err
-	case v.wake != "":
-		return c.answer(http.StatusOK, ping(h.baseURL(c.r), sub, v))
-	case sub.parked():
+	case d.wake != "":
+		return c.answer(http.StatusOK, d.ping(h.baseURL(c.r)))
+	case d.sub.parked():
 		c.w.Header().Set("Wake-State", "parked")
 	}
 	return c.answerEmpty(http.StatusNoContent)
 }
 
-func ping(hub string, s Subscription, v verdict) client.Ping {
-	return client.Ping{Hub: hub, Subscription: s.ID, Cursor: s.Cursor.cursor(), Pending: v.pending.count(), Wake: v.wake}
+func (h *Hub) timeout(c *call) (time.Duration, error) {
+	text, given := c.param("timeout")
+	if !given {
+		return min(defaultWait, h.config.MaxWait), nil
+	}
+	if !timeoutSyntax.MatchString(text) {
+		return 0, invalid("timeout must be seconds, such as 55, 55s or 0.5")
+	}
+	s, _ := strconv.ParseFloat(strings.TrimSuffix(text, "s"), 64) // out of range gives infinity
+	return seconds(min(s, h.config.MaxWait.Seconds())), nil
 }
 
 type (
-	decision func(s *Subscription, pending backlog, now time.Time, id string) verdict
-	updater  func(change func(*Subscription) error) (Subscription, error)
+	rule    func(s *Subscription, pending backlog, now time.Time, id string) verdict
+	updater func(change func(*Subscription) error) (Subscription, error)
 )
 
-// awaitWake decides, inside one atomic update each time, until there is a wake or the deadline has passed.
-func (h *Hub) awaitWake(ctx context.Context, of *Subscription, deadline time.Time, decide decision, update updater) (Subscription, verdict, error) {
+// A decision is a verdict, and the state that it was reached on and left.
+type decision struct {
+	verdict
+	sub     Subscription
+	pending int
+}
+
+func (d *decision) ping(hub string) client.Ping {
+	return client.Ping{Hub: hub, Subscription: d.sub.ID, Cursor: d.sub.Cursor.cursor(), Pending: d.pending, Wake: d.wake}
+}
+
+// decideOnce decides on a wake and records it, in one atomic step.
+//
+//go:noinline
+func (h *Hub) decideOnce(ctx context.Context, d *decision, decide rule, update updater) (err error) {
+	d.sub, err = update(func(s *Subscription) error {
+		pending, err := h.backlog(ctx, s)
+		if err != nil {
+			return err
+		}
+		now := h.now()
+		d.verdict, d.pending = decide(s, pending, now, newID("wk_", now)), pending.count()
+		return ctx.Err() // no wake is spent on a client that has left
+	})
+	return err
+}
+
+// awaitWake decides until there is a wake or the deadline has passed. With decideOnce not inlined
+// it keeps no Subscription on its stack, which halves the stack of a held wait.
+func (h *Hub) awaitWake(ctx context.Context, of *Subscription, deadline time.Time, decide rule, update updater) (*decision, error) {
 	search, err := h.searches.of(of)
 	if err != nil {
-		return Subscription{}, verdict{}, err
+		return nil, err
 	}
 	listener, stop := h.bell.listen(of.ID, search.filter)
 	defer stop()
-	for {
+	for d := new(decision); ; {
 		// Taken before deciding, so that nothing can slip in between the decision and the sleep.
 		onEvent, onChange := listener.onEvent.channel(), listener.onChange.channel()
-		var v verdict
-		sub, err := update(func(s *Subscription) error {
-			pending, err := h.backlog(ctx, s)
-			if err != nil {
-				return err
-			}
-			now := h.now()
-			v = decide(s, pending, now, newID("wk_", now))
-			return ctx.Err() // no wake is spent on a client that has left
-		})
+		err := h.decideOnce(ctx, d, decide, update)
 		pause := min(time.Until(deadline), maxSleep)
-		if err != nil || v.wake != "" || pause <= 0 {
-			return sub, v, err
+		if err != nil || d.wake != "" || pause <= 0 {
+			return d, err
 		}
-		if !v.askAt.IsZero() {
-			pause = min(pause, v.askAt.Sub(h.now()))
+		if !d.askAt.IsZero() {
+			pause = min(pause, d.askAt.Sub(h.now()))
 		}
-		if !v.pending.empty() {
+		if d.pending > 0 {
 			onEvent = nil // further events change no decision
 		}
 		select {
@@ -86,9 +109,9 @@ func (h *Hub) awaitWake(ctx context.Context, of *Subscription, deadline time.Tim
 		case <-onChange:
 		case <-time.After(pause):
 		case <-ctx.Done():
-			return sub, v, ctx.Err()
+			return nil, ctx.Err()
 		case <-h.closing:
-			return sub, v, unavailable("the hub is shutting down")
+			return nil, unavailable("the hub is shutting down")
 		}
 	}
 }

@@ -104,10 +104,10 @@ func (h *Hub) push(ctx context.Context, id string) {
 		})
 	}
 	for ctx.Err() == nil {
-		var v verdict
+		var d *decision
 		s, err := h.store.Subscription(ctx, id)
 		if err == nil {
-			s, v, err = h.awaitWake(ctx, &s, time.Now().Add(time.Hour), (*Subscription).decidePush, update)
+			d, err = h.awaitWake(ctx, &s, time.Now().Add(time.Hour), (*Subscription).decidePush, update)
 		}
 		switch {
 		case errors.Is(err, ErrNotFound) || errors.Is(err, errNotPushing):
@@ -115,27 +115,28 @@ func (h *Hub) push(ctx context.Context, id string) {
 		case err != nil && ctx.Err() == nil:
 			h.config.Logger.Error("cannot decide on a push", "subscription", id, "error", err)
 			sleep(ctx, storePause)
-		case err == nil && v.wake != "":
-			h.attempt(ctx, s, v)
+		case err == nil && d.wake != "":
+			h.attempt(ctx, d)
 		}
 	}
 }
 
 // attempt sends one ping and records how that went.
-func (h *Hub) attempt(ctx context.Context, sent Subscription, v verdict) {
-	status, retryAfter, err := h.post(ctx, sent.Webhook, ping(sent.Webhook.Topic, sent, v))
+func (h *Hub) attempt(ctx context.Context, d *decision) {
+	sent := &d.sub
+	status, retryAfter, err := h.post(ctx, sent.Webhook, d.ping(sent.Webhook.Topic))
 	succeeded, interrupted := status/100 == 2, err != nil && ctx.Err() != nil
 	if !succeeded && !interrupted {
-		h.config.Logger.Warn("a push failed", "subscription", sent.ID, "wake", v.wake, "status", status, "error", err)
+		h.config.Logger.Warn("a push failed", "subscription", sent.ID, "wake", d.wake, "status", status, "error", err)
 	}
 	record := func(s *Subscription) error {
 		if succeeded {
-			if s.Retry.Wake == v.wake || s.Retry.Wake == "" {
+			if s.Retry.Wake == d.wake || s.Retry.Wake == "" {
 				s.Retry = Retry{}
 			}
 			return nil
 		}
-		if s.Lease.Wake == v.wake {
+		if s.Lease.Wake == d.wake {
 			s.Lease = Lease{}
 		}
 		if s.Webhook == sent.Webhook && !interrupted {

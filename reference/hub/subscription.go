@@ -102,22 +102,21 @@ func (s *Subscription) wakeDue(oldest time.Time) time.Time {
 
 // A verdict is the wake to hand over, or else the time to ask again. With neither, only a change can make a wake due.
 type verdict struct {
-	wake    string
-	askAt   time.Time
-	pending backlog
+	wake  string
+	askAt time.Time
 }
 
 // decide records a wake with the given id if one is due. The mailbox and the pusher both call it inside Store.Update.
 func (s *Subscription) decide(pending backlog, now time.Time, id string) verdict {
 	if s.parked() || pending.empty() {
-		return verdict{pending: pending}
+		return verdict{}
 	}
 	if due := s.wakeDue(pending.oldest().received()); now.Before(due) {
-		return verdict{askAt: due, pending: pending}
+		return verdict{askAt: due}
 	}
 	if s.Unanswered >= s.ParkAfter {
 		s.park("no_progress", now)
-		return verdict{pending: pending}
+		return verdict{}
 	}
 	s.Unanswered++
 	s.LastWake = now
@@ -128,7 +127,7 @@ func (s *Subscription) decide(pending backlog, now time.Time, id string) verdict
 		s.Window.Spent++
 	}
 	s.startLease(id, now)
-	return verdict{wake: id, pending: pending}
+	return verdict{wake: id}
 }
 
 // decidePush is decide for the pusher, which first retries a wake that has not got through. A retry is no new wake.
@@ -139,10 +138,10 @@ func (s *Subscription) decidePush(pending backlog, now time.Time, id string) ver
 		return v
 	}
 	if due := later(s.Retry.NotBefore, s.Lease.Until); now.Before(due) {
-		return verdict{askAt: due, pending: pending}
+		return verdict{askAt: due}
 	}
 	s.startLease(s.Retry.Wake, now)
-	return verdict{wake: s.Retry.Wake, pending: pending}
+	return verdict{wake: s.Retry.Wake}
 }
 
 // pushFailed records a failed attempt to the current webhook.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,20 +24,43 @@ type rig struct {
 	*hub.Hub
 }
 
-func eachRig(b *testing.B, measure func(b *testing.B, r rig)) {
+// eachPair gives each store's benchmark two hubs, to measure side by side.
+func eachPair(b *testing.B, measure func(b *testing.B, base, other rig)) {
 	for _, name := range []string{"memory", "sqlite", "postgres"} {
 		b.Run(name, func(b *testing.B) {
-			config := hub.Config{OperatorToken: "t", Store: hub.NewMemoryStore(8 << 30)}
-			if name == "sqlite" {
-				config.Store = open(b, newFile(b))
-			} else if name == "postgres" {
-				config.Store = open(b, pgtest.Database(b))
+			var pair [2]rig
+			for i := range pair {
+				config := hub.Config{OperatorToken: "t", Store: hub.NewMemoryStore(8 << 30)}
+				switch name {
+				case "sqlite":
+					config.Store = open(b, newFile(b))
+				case "postgres":
+					config.Store = open(b, pgtest.Database(b))
+				}
+				pair[i] = rig{b, must(hub.New(config))}
+				defer pair[i].Close()
 			}
-			h := must(hub.New(config))
-			defer h.Close()
-			measure(b, rig{b, h})
+			measure(b, pair[0], pair[1])
 		})
 	}
+}
+
+// compare runs two steps in turn, so that a busy machine slows both alike, and reports their medians.
+func compare(b *testing.B, name string, base, other func()) {
+	b.Run(name, func(b *testing.B) {
+		var took [2][]time.Duration
+		for b.Loop() {
+			for i, step := range []func(){base, other} {
+				began := time.Now()
+				step()
+				took[i] = append(took[i], time.Since(began))
+			}
+		}
+		median := func(i int) float64 { slices.Sort(took[i]); return float64(took[i][len(took[i])/2]) }
+		b.ReportMetric(median(1), "ns/op")
+		b.ReportMetric(median(0), "base-ns/op")
+		b.ReportMetric(median(1)/median(0), "ratio")
+	})
 }
 
 func (r rig) call(method, path, body string) []byte {
@@ -72,61 +96,43 @@ func together(n, workers int, do func(i int)) {
 	group.Wait()
 }
 
-// BenchmarkLogSize measures each operation at ten thousand and at a million events, with 200 of them rare at either size.
+// BenchmarkLogSize compares a log of a million events with one of ten thousand. In both, 200 are rare.
+// Each ack moves the cursor, so run it with -benchtime 100x, or at most 200x.
 func BenchmarkLogSize(b *testing.B) {
-	for _, size := range []int{10_000, 1_000_000} {
-		b.Run(fmt.Sprint("events=", size), func(b *testing.B) {
-			eachRig(b, func(b *testing.B, r rig) {
-				together(size, 128, func(i int) { r.emit(map[bool]string{true: "rare", false: "common"}[i%(size/200) == 0]) })
-				runtime.GC()
-				for _, c := range [][2]string{{"all", ""}, {"type", "rare.made"}, {"prefix", "rare.*"}} {
-					b.Run("log/"+c[0], func(b *testing.B) {
-						for b.Loop() {
-							r.call("GET", "/events?limit=100&types="+c[1], "")
-						}
-					})
-				}
-				for _, c := range [][2]string{
-					{"all", `{}`}, {"type", `{"types":["rare.made"]}`}, {"prefix", `{"types":["rare.*"]}`},
-					{"source", `{"types":["*"],"sources":["rare"]}`}, {"where", `{"where":[{"path":"/data/kind","op":"eq","value":"rare"}]}`},
-				} {
-					b.Run(c[0], func(b *testing.B) { r.measureSubscription(b, c[1]) })
-				}
-			})
-		})
-	}
+	eachPair(b, func(b *testing.B, small, large rig) {
+		for r, size := range map[rig]int{small: 10_000, large: 1_000_000} {
+			together(size, 256, func(i int) { r.emit(map[bool]string{true: "rare", false: "common"}[i%(size/200) == 0]) })
+		}
+		runtime.GC()
+		for _, c := range [][2]string{{"all", ""}, {"type", "rare.made"}, {"prefix", "rare.*"}} {
+			path := "/events?limit=100&types=" + c[1]
+			compare(b, "log/"+c[0], small.get(path), large.get(path))
+		}
+		for _, c := range [][2]string{
+			{"all", `{}`}, {"type", `{"types":["rare.made"]}`}, {"prefix", `{"types":["rare.*"]}`},
+			{"source", `{"types":["*"],"sources":["rare"]}`}, {"where", `{"where":[{"path":"/data/kind","op":"eq","value":"rare"}]}`},
+		} {
+			began := time.Now()
+			few, many := small.subscribe(c[1], "start"), large.subscribe(c[1], "start")
+			b.Logf("%s: subscribing from the start took %v", c[0], time.Since(began))
+			compare(b, c[0]+"/read", small.get(few+"/events?limit=100"), large.get(many+"/events?limit=100"))
+			compare(b, c[0]+"/wait", small.get(few+"/wait?timeout=0"), large.get(many+"/wait?timeout=0"))
+			compare(b, c[0]+"/ack", small.ackNext(few), large.ackNext(many))
+		}
+	})
 }
 
-func (r rig) measureSubscription(b *testing.B, filter string) {
-	began := time.Now()
-	sub := r.subscribe(filter, "start")
-	first := time.Since(began)
-	b.Run("read", func(b *testing.B) {
-		for b.Loop() {
-			r.call("GET", sub+"/events?limit=100", "")
-		}
-		b.ReportMetric(first.Seconds()*1000, "ms/subscribe")
-	})
-	b.Run("wait", func(b *testing.B) {
-		for b.Loop() {
-			r.call("GET", sub+"/wait?timeout=0", "")
-		}
-	})
-	// Each of these acks moves the cursor, so there can only be as many as there are events.
-	b.Run("ack", func(b *testing.B) {
-		seqs := gjson.GetBytes(r.call("GET", sub+"/events?limit=200", ""), "events.#.seq").Array()
+func (r rig) get(path string) func() { return func() { r.call("GET", path, "") } }
+
+func (r rig) ackNext(sub string) func() {
+	seqs := gjson.GetBytes(r.call("GET", sub+"/events?limit=200", ""), "events.#.seq").Array()
+	return func() {
 		if len(seqs) == 0 {
-			b.Skip("an earlier -count has acked them all")
+			panic("no event is left to ack: use -benchtime 100x")
 		}
-		began := time.Now()
-		for _, seq := range seqs {
-			r.call("POST", sub+"/ack", `{"cursor":`+seq.Raw+`}`)
-		}
-		acks := float64(time.Since(began)) / float64(len(seqs))
-		for b.Loop() {
-		}
-		b.ReportMetric(acks, "ns/op")
-	})
+		r.call("POST", sub+"/ack", `{"cursor":`+seqs[0].Raw+`}`)
+		seqs = seqs[1:]
+	}
 }
 
 // holdWaits holds a wait on each of n subscriptions, none of which matches a common event.
@@ -145,14 +151,12 @@ func (r rig) holdWaits(n int) {
 	runtime.GC()
 }
 
-// BenchmarkEmit sends from 32 goroutines, alone and beside held waits that the events do not match.
-func BenchmarkEmit(b *testing.B) {
-	for _, waits := range []int{0, 3, 10_000} {
-		b.Run(fmt.Sprint("unmatched=", waits), func(b *testing.B) {
-			eachRig(b, func(b *testing.B, r rig) {
-				r.holdWaits(waits)
-				b.Run("emit", func(b *testing.B) { together(b.N, 32, func(int) { r.emit("common") }) })
-			})
-		})
-	}
+// BenchmarkUnmatched compares 320 emits, from 32 goroutines, beside 10,000 held waits that they do not match and beside 3.
+func BenchmarkUnmatched(b *testing.B) {
+	eachPair(b, func(b *testing.B, few, many rig) {
+		few.holdWaits(3)
+		many.holdWaits(10_000)
+		emits := func(r rig) func() { return func() { together(320, 32, func(int) { r.emit("common") }) } }
+		compare(b, "emit", emits(few), emits(many))
+	})
 }

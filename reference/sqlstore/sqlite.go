@@ -86,7 +86,7 @@ func (s *Store) openSQLite(ctx context.Context, path string) (err error) {
 		return err
 	}
 	s.writer, err = openFile(file, "rw", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)",
-		"cache_size(-16384)", "wal_autocheckpoint(4000)", "journal_size_limit(67108864)")
+		"cache_size(-8192)", "wal_autocheckpoint(4000)", "journal_size_limit(67108864)")
 	if err != nil {
 		return err
 	}
