@@ -132,7 +132,7 @@ func TestPingsNameThePrefix(t *testing.T) {
 	sub := h.subscribe(`{}`)
 	h.do("POST", "/events", `{"type":"t"}`)
 	answer := httptest.NewRecorder()
-	http.StripPrefix("/a b", h).ServeHTTP(answer, httptest.NewRequest("GET", "https://localhost:8/a%20b"+sub+"/wait", nil))
+	http.StripPrefix("/a b", h).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "https://localhost:8/a%20b"+sub+"/wait", nil))
 	h.Expect(gjson.Get(answer.Body.String(), "hub").Str).To(Equal("https://localhost:8/a%20b"))
 	h.Expect(h.try("GET", sub+"/wait", "", "Sec-Fetch-Site", "cross-site")).To(HaveHTTPStatus(403))
 }

@@ -179,12 +179,13 @@ func (d decimal) String() string {
 }
 
 func checkNumbers(v gjson.Result, maxExponent int64) (err error) {
-	if v.Type == gjson.JSON {
+	switch v.Type {
+	case gjson.JSON:
 		v.ForEach(func(_, item gjson.Result) bool {
 			err = checkNumbers(item, maxExponent)
 			return err == nil
 		})
-	} else if v.Type == gjson.Number {
+	case gjson.Number:
 		if d := parseDecimal(v.Raw); max(d.exponent, -d.exponent) > maxExponent {
 			return fmt.Errorf("the exponent of a number must be within ±%d", maxExponent)
 		}
