@@ -88,6 +88,10 @@ func pushSetupChecks() []check.Check {
 			if len(r.challenges()) == 0 {
 				h.Blocked("challenge-sent", "creating a push subscription\n"+check.Contrast("a challenge", "none"))
 			}
+			before := len(r.challenges())
+			if h.subscribe(filter(object{"types": list(h.name("control"))})).patch(r.delivery(object{"url": r.url + "?patched=1"})); len(r.challenges()) == before {
+				h.Blocked("challenge-sent", "a patch to a push subscription\n"+check.Contrast("a challenge", "none"))
+			}
 			sub := h.subscribe()
 			for _, wrong := range []struct {
 				status int
