@@ -36,7 +36,9 @@ func TestDurabilityFaultsAreCaught(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if !slices.ContainsFunc(result.Checks, func(c report.Check) bool { return c.Status == report.Fail && slices.Contains(c.Requirements, fault.Breaks) }) {
+			if !slices.ContainsFunc(result.Checks, func(c report.Check) bool {
+				return c.Status == report.Fail && slices.Contains(c.Requirements, fault.Breaks)
+			}) {
 				for _, c := range result.Checks {
 					t.Logf("%s: %s\n%s", c.ID, c.Status, c.Message)
 				}
