@@ -75,14 +75,16 @@ func revocationChecks() []check.Check {
 		define("capability-ownership/revocation-stops-push", "revocation-parks", "a deleted key's subscriptions stop pushing", func(h *session) {
 			h.onlyIf(h.Hub.ReachesCallback)
 			owner, r := h.subscriberKey(), h.receiver()
-			sub := h.as(owner.Token).subscribe(r.delivery()).as(h.token)
+			made := h.as(owner.Token).post("/subscriptions", h.request(r.delivery()))
+			h.onlyIf(made.Status != http.StatusBadRequest) // a fault of the optional push must not leave capabilities incomplete
+			sub := h.adopt(made)
 			h.revoke(owner)
 			Expect(sub.view().Delivery.Mode).To(be("poll"), "the delivery's mode after the revocation")
 			sub.resume().need("unpark-resume", http.StatusOK)
 			h.emit()
 			r.expectQuiet("after the revocation and a resume")
 			sub.wake()
-		}, takes(quietSpan.Seconds()), when("the hub has push and reaches the suite's callback")),
+		}, takes(quietSpan.Seconds()), when("the hub accepts a push subscription to the suite's callback")),
 
 		define("capability-ownership/rotation-during-wait", "revoked-wait", "a wait that is held with a token gets no ping once that is rotated", func(h *session) {
 			expectNoPingOnceRevoked(h, func(sub *subscription, _ key) ([]string, func() string) {

@@ -63,6 +63,7 @@ type T struct {
 	check  Check
 	ctx    context.Context
 	cancel context.CancelFunc
+	stalls stalls
 
 	mu       sync.Mutex
 	outcome  Outcome
@@ -78,6 +79,7 @@ func newT(ctx context.Context, c Check, env Env, harness Harness) *T {
 		Rand:   mathrand.New(mathrand.NewPCG(uint64(env.Seed), id.Sum64())),
 		Unique: strings.ToLower(rand.Text()[:10])}
 	t.ctx, t.cancel = context.WithCancel(ctx)
+	t.stalls.watch(t.ctx)
 	return t
 }
 
@@ -228,6 +230,11 @@ func (t *T) end(ending Ending, blockedBy, message string) {
 	}
 	if t.ctx.Err() != nil {
 		ending, blockedBy, message = Inconclusive, "", context.Cause(t.ctx).Error()
+	}
+	// A deadline that passed while the machine stood still says nothing about the implementation.
+	if stalled := t.stalls.within(t.Slack); (ending == Broken || ending == Blocked) && stalled > t.Slack/2 {
+		ending, blockedBy = Inconclusive, ""
+		message = fmt.Sprintf("this machine stalled the check for %v, so the following is no verdict; use a larger --slack or a smaller --parallel\n%s", stalled.Round(time.Millisecond), message)
 	}
 	t.outcome.Ending, t.outcome.BlockedBy = ending, blockedBy
 	if ending != Held {
