@@ -101,12 +101,13 @@ func (s *scene) await(limit time.Duration, condition func() bool) (holds bool) {
 }
 
 // awaitStraggler stretches a deadline for a target that is still computing or waiting for a processor: it is slow, and
-// not stuck. One that meanwhile makes many requests has had its chance.
+// not stuck. One that meanwhile asks the mailbox many times has had its chance; other requests, such as renewals, go on
+// beside a slow start and show nothing.
 func (s *scene) awaitStraggler(settled func() bool) {
-	const samplesAsleep, manyRequests, slacks = 5, 20, 5
-	requests := func() int { return len(s.hub.requests) }
-	began, before := time.Now(), look(s, requests)
-	for asleep := 0; asleep < samplesAsleep && look(s, requests) < before+manyRequests && s.Context().Err() == nil; asleep++ {
+	const samplesAsleep, manyWaits, slacks = 5, 100, 5
+	waits := func() int { return len(s.hub.seen(routeWait)) }
+	began, before := time.Now(), look(s, waits)
+	for asleep := 0; asleep < samplesAsleep && look(s, waits) < before+manyWaits && s.Context().Err() == nil; asleep++ {
 		interval := sampleInterval
 		if !isAsleep(s.target.pid) {
 			// Looking often would take the processor from it.
