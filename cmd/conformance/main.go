@@ -60,7 +60,7 @@ Exit status:
 
 	root.AddCommand(newFaultsCommand())
 
-	root.AddCommand(newExploreCommand())
+	root.AddCommand(newExploreCommand(), newSpecCommand())
 
 	return root
 }
