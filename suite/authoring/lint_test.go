@@ -75,7 +75,7 @@ func TestLintNamesEachMistakeWithItsFileAndLine(t *testing.T) {
 		"JSON key twice":      {edit{"schemas/ack.json", `"required"`, `"type": "array", "required"`}, "given twice", 0},
 		"invalid schema":      {edit{"schemas/cursor.json", `"minimum": 0`, `"minimum": "0"`}, "not a valid schema", 0},
 		"misspelt keyword":    {edit{"schemas/page.json", `"items"`, `"item"`}, "no keyword", 0},
-		"invalid pattern":     {edit{"schemas/cursor.json", `"^[!-~]`, `"(^[!-~]`}, "not a valid pattern", 0},
+		"invalid pattern":     {edit{"schemas/cursor.json", `"^[!-~]`, `"(^[!-~]`}, "at /pattern", 0},
 		"remote reference":    {edit{"schemas/page.json", `"event.json"`, `"https://hub.example/event.json"`}, "names no file", 0},
 		"unused schema":       {edit{"schemas/spare.json", "", "{}"}, "no route refers", 0},
 		"deep schema":         {edit{"schemas/deep.json", "", strings.Repeat("[", 200) + strings.Repeat("]", 200)}, "levels deep", 0},

@@ -61,9 +61,6 @@ func (l *linter) checkSchemas() {
 					l.add(file, keyword.line, "%q is no keyword of JSON Schema, and would be ignored", keyword.name)
 				}
 			}
-			if _, err := regexp.Compile(schema.get("pattern").text()); err != nil {
-				l.add(file, schema.get("pattern").line, "not a valid pattern: %v", err)
-			}
 		})
 	}
 }

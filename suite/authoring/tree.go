@@ -139,13 +139,15 @@ func parseJSON(text []byte, firstLine int) (*node, *syntaxError) {
 type jsonParser struct {
 	text    []byte
 	decoder *json.Decoder
+	// line is that of the offset counted.
 	line    int
+	counted int64
 }
 
 func (p *jsonParser) token() json.Token {
-	from := p.decoder.InputOffset()
 	token, _ := p.decoder.Token()
-	p.line += bytes.Count(p.text[from:p.decoder.InputOffset()], []byte("\n"))
+	p.line += bytes.Count(p.text[p.counted:p.decoder.InputOffset()], []byte("\n"))
+	p.counted = p.decoder.InputOffset()
 	return token
 }
 

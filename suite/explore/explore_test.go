@@ -131,7 +131,7 @@ func refuseStaleAcks(next http.Handler) http.Handler {
 
 func TestAFindingShrinksToAScriptThatShowsItAgain(t *testing.T) {
 	t.Parallel()
-	h := newHub(t, "OPAQUE", "PREFIX")
+	h := newHub(t, "opaque-cursors", "awkward-ids", "path-prefix")
 	server := listen(t, refuseStaleAcks(h), h.Path())
 	f := find(t, explore.Config{Hub: server, Seed: 1, Parallel: 1})
 	script := f.Script("curl -sS --noproxy '*'")
