@@ -95,17 +95,6 @@ func TestTheReferenceAgreesWithTheModelAndIsLeftClean(t *testing.T) {
 	expectNoLeftovers(t, h)
 }
 
-func TestLegalHubsAgreeWithTheModel(t *testing.T) {
-	for _, v := range faults.All() {
-		if v.Breaks == "" {
-			t.Run(v.Name, func(t *testing.T) {
-				t.Parallel()
-				expectNothing(t, explore.Config{Hub: serve(t, v.Name), Seed: 1, Duration: briefly, Parallel: 5})
-			})
-		}
-	}
-}
-
 // refuseStaleAcks breaks ack-monotonic, in a way that takes a subscription, an event, a read and two acks to show.
 func refuseStaleAcks(next http.Handler) http.Handler {
 	var seen sync.Map

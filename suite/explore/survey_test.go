@@ -2,7 +2,6 @@ package explore_test
 
 import (
 	"flag"
-	"regexp"
 	"testing"
 	"time"
 
@@ -12,41 +11,37 @@ import (
 )
 
 var (
-	surveyBudget = flag.Duration("survey", 0, "explore every variant of the hub for this long, and count the faults that are found")
-	surveyFocus  = flag.String("survey-focus", "", "survey only the variants whose name matches")
+	// A number of trials, unlike a time, gives the same count on every machine, but for races.
+	surveyTrials = flag.Int64("survey", 0, "explore every variant of the hub with this many trials, and count the faults that are found")
 	surveyClock  = flag.Bool("survey-clock", false, "move the test clock in the survey")
 )
 
-// go test ./suite/explore -run Survey -v -survey 1.5s
+// go test ./suite/explore -run Survey -v -survey 100
 func TestSurvey(t *testing.T) {
-	if *surveyBudget == 0 {
-		t.Skip("takes minutes; give -survey 1.5s")
+	if *surveyTrials == 0 {
+		t.Skip("takes minutes; give -survey 100")
 	}
-	found, total, legal := map[spec.Profile]int{}, map[spec.Profile]int{}, 0
+	found, total := map[spec.Profile]int{}, map[spec.Profile]int{}
 	for _, v := range faults.All() {
-		if !regexp.MustCompile(*surveyFocus).MatchString(v.Name) {
+		if v.Breaks == "" {
 			continue
 		}
 		t.Run(v.Name, func(t *testing.T) {
-			config := explore.Config{Hub: serve(t, v.Name), Seed: 1, Duration: *surveyBudget, Shrink: -1, TestClock: *surveyClock}
-			if v.Breaks == "" {
-				config.Shrink = 10 * time.Second
-				legal++
-				expectNothing(t, config)
-				return
-			}
-			config.Slack = 3 * time.Second
 			requirement, _ := spec.Embedded().Requirement(v.Breaks)
 			total[requirement.Profile]++
-			switch result, err := explore.Run(t.Context(), config); {
-			case err != nil:
-				t.Logf("missed %s: could not test: %v", v.Breaks, err)
-			case result.Finding == nil:
-				t.Logf("missed %s in %d requests", v.Breaks, result.Requests)
-			default:
-				found[requirement.Profile]++
-				t.Logf("found %s as %q in %d requests", v.Breaks, result.Finding.Requirement, result.Requests)
+			config := explore.Config{Hub: serve(t, v.Name), Duration: briefly, Shrink: -1, Slack: 5 * time.Second, TestClock: *surveyClock}
+			for config.Seed = 1; config.Seed <= *surveyTrials; config.Seed += 5 {
+				result, err := explore.Run(t.Context(), config)
+				if err != nil {
+					t.Logf("could not test: %v", err)
+					break
+				} else if f := result.Finding; f != nil {
+					found[requirement.Profile]++
+					t.Logf("found %s (%s) as %q with seed %d", v.Name, v.Breaks, f.Requirement, f.Seed)
+					return
+				}
 			}
+			t.Logf("missed %s (%s): %s", v.Name, v.Breaks, v.Summary)
 		})
 	}
 	allFound, all := 0, 0
@@ -56,5 +51,21 @@ func TestSurvey(t *testing.T) {
 			allFound, all = allFound+found[profile], all+total[profile]
 		}
 	}
-	t.Logf("found %d of %d faults; explored %d legal variants", allFound, all, legal)
+	t.Logf("in all: %d of %d", allFound, all)
+}
+
+// Without -survey, this tries each legal hub with five trials.
+func TestLegalHubsAgreeWithTheModel(t *testing.T) {
+	for _, v := range faults.All() {
+		if v.Breaks != "" {
+			continue
+		}
+		t.Run(v.Name, func(t *testing.T) {
+			t.Parallel()
+			config := explore.Config{Hub: serve(t, v.Name), Duration: briefly, Parallel: 5, TestClock: *surveyClock && v.Name != "no-test-clock"}
+			for config.Seed = 1; config.Seed <= max(*surveyTrials, 1); config.Seed += 5 {
+				expectNothing(t, config)
+			}
+		})
+	}
 }
