@@ -55,7 +55,8 @@ func (w *world) callAs(token variable, sub *subscription, allowed audience, meth
 		return answer
 	case token == "":
 		answer.expect("auth-required", unauthorized)
-	case sub.deleted && (token == sub.token || token == sub.oldToken):
+	// A hub cannot tell the token of a deleted subscription from any other that it does not know.
+	case sub.deleted && (token == sub.token || token == sub.oldToken || i >= 0 && w.keys[i].revoked):
 		answer.expect("deleted-sub-token", unauthorized, notFound)
 	case token == sub.oldToken:
 		answer.expect("token-rotation", unauthorized)

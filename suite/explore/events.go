@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -43,6 +44,10 @@ func (w *world) emit() {
 	}
 	if w.c.rarely(5) {
 		e.sent["colour"], e.sent["hops"] = "red", 3
+	}
+	if w.c.rarely(5) {
+		// Neither may bear on an event's place in the log, or on a batch window.
+		e.sent["time"], e.sent["seq"] = fmt.Sprintf("%d-01-05T09:30:00Z", 2020-len(w.events)), "1"
 	}
 	r := request{method: http.MethodPost, target: "/events", token: operator}
 	if emitter := w.chooseKey(true); emitter != nil {
@@ -238,6 +243,11 @@ func (e *event) compare(raw json.RawMessage) {
 	}
 	want := object{"id": e.id, "source": e.source}
 	maps.Copy(want, e.sent)
+	delete(want, "seq")
+	var when time.Time
+	if given, isGiven := want["time"]; isGiven && json.Unmarshal(members["time"], &when) == nil && when.UTC().Format(time.RFC3339Nano) == given {
+		delete(want, "time") // any spelling will do
+	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if value := marshal(want[name]); !sameJSON([]byte(value), members[name]) {
 			disagree("event-attributes-kept", name+" "+value, cmp.Or(string(members[name]), "none"))

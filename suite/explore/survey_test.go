@@ -2,6 +2,7 @@ package explore_test
 
 import (
 	"flag"
+	"slices"
 	"testing"
 	"time"
 
@@ -54,10 +55,13 @@ func TestSurvey(t *testing.T) {
 	t.Logf("in all: %d of %d", allFound, all)
 }
 
-// Without -survey, this tries each legal hub with five trials.
+// withinTheModel are the legal hubs whose freedoms the model has to allow for. -survey tries all, and for longer.
+var withinTheModel = []string{"busy-log", "occasional-429", "tiny-pages", "empty-pages", "pages-end-at-last-match", "short-lists",
+	"explicit-nulls", "hides-with-404", "falling-cursors", "core-only", "open", "without-economics", "smallest-defaults"}
+
 func TestLegalHubsAgreeWithTheModel(t *testing.T) {
 	for _, v := range faults.All() {
-		if v.Breaks != "" {
+		if v.Breaks != "" || *surveyTrials == 0 && !slices.Contains(withinTheModel, v.Name) {
 			continue
 		}
 		t.Run(v.Name, func(t *testing.T) {

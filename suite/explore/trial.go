@@ -89,7 +89,11 @@ func (x *explorer) generate(seed int64) trial {
 	steps := rapid.Custom(func(t *rapid.T) []step {
 		// rapid favours the first of a list, so each order of the menu stresses other actions.
 		menu := rapid.Permutation(x.menu(concurrent)).Draw(t, "menu")
-		actions := rapid.SliceOfN(rapid.SampledFrom(menu), 30, 60).Draw(t, "actions")
+		length := 40
+		if !concurrent {
+			length = rapid.SampledFrom([]int{30, 60, 120}).Draw(t, "length")
+		}
+		actions := rapid.SliceOfN(rapid.SampledFrom(menu), length, length).Draw(t, "actions")
 		if !concurrent {
 			opening := []action{subscribe, emit}
 			if x.claims(spec.Capabilities) && rapid.Bool().Draw(t, "keys") {
