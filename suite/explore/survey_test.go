@@ -17,10 +17,10 @@ var (
 	surveyClock  = flag.Bool("survey-clock", false, "move the test clock in the survey")
 )
 
-// go test ./suite/explore -run Survey -v -survey 100
+// go test ./suite/explore -run Survey -v -survey 30
 func TestSurvey(t *testing.T) {
 	if *surveyTrials == 0 {
-		t.Skip("takes minutes; give -survey 100")
+		t.Skip("takes minutes; give -survey 30")
 	}
 	found, total := map[spec.Profile]int{}, map[spec.Profile]int{}
 	for _, v := range faults.All() {
