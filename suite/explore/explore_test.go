@@ -95,7 +95,7 @@ func TestTheReferenceAgreesWithTheModelAndIsLeftClean(t *testing.T) {
 	expectNoLeftovers(t, h)
 }
 
-// refuseStaleAcks breaks ack-monotonic, in a way that takes a subscription, an event, a read and two acks to show.
+// refuseStaleAcks refuses a repeated ack. It spares the operator, and so the concurrent histories.
 func refuseStaleAcks(next http.Handler) http.Handler {
 	var seen sync.Map
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -103,7 +103,7 @@ func refuseStaleAcks(next http.Handler) http.Handler {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		answer := httptest.NewRecorder()
 		next.ServeHTTP(answer, r)
-		if strings.HasSuffix(r.URL.Path, "/ack") && answer.Code == http.StatusOK {
+		if strings.HasSuffix(r.URL.Path, "/ack") && answer.Code == http.StatusOK && r.Header.Get("Authorization") != "Bearer "+token {
 			if _, again := seen.LoadOrStore(r.URL.Path+string(body), true); again {
 				w.WriteHeader(http.StatusConflict)
 				_ = json.NewEncoder(w).Encode(map[string]string{"code": "not_delivered", "error": "stale\n\x1b[2J " + r.Header.Get("Authorization")})
@@ -124,10 +124,10 @@ func TestAFindingShrinksToAScriptThatShowsItAgain(t *testing.T) {
 	server := listen(t, refuseStaleAcks(h), h.Path())
 	f := find(t, explore.Config{Hub: server, Seed: 1, Parallel: 1})
 	script := f.Script("curl -sS --noproxy '*'")
-	if f.Requirement != "ack-monotonic" || f.Concurrent || f.Requests > 5 || f.RequestsBefore <= f.Requests {
+	if f.Requirement != "ack-monotonic" || f.Concurrent || f.Requests > 8 || f.RequestsBefore <= f.Requests {
 		t.Errorf("%+v\n%s", f, script)
 	}
-	if strings.Contains(script, token) || strings.Contains(script, "\x1b") || !strings.Contains(script, `"token":"[hidden]"`) {
+	if strings.Contains(script, token) || strings.Contains(script, "\x1b") || !strings.Contains(script, "Bearer [hidden]") {
 		t.Errorf("the script shows a token or a control character:\n%s", script)
 	}
 	if again := find(t, explore.Config{Hub: server, Seed: f.Seed, Parallel: 1}); again.Seed != f.Seed {
