@@ -201,13 +201,6 @@ func keepEvents(page object, keep func(i int, event object) bool) {
 	page["events"] = kept
 }
 
-// cutPage ends a page after n events, which is at least 1.
-func cutPage(page object, n int) {
-	if events := page.children("events"); len(events) > n {
-		page["events"], page["cursor"], page["has_more"] = page.list("events")[:n], events[n-1].text("seq"), true
-	}
-}
-
 // nesting is how many levels of arrays and objects a JSON text opens.
 func nesting(text []byte) (deepest int) {
 	depth, quoted := 0, false

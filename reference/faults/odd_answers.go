@@ -1,12 +1,14 @@
 package faults
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,22 +17,14 @@ import (
 
 func oddPages() []variant {
 	return []variant{
-		{"tiny-pages", "", "puts at most 3 events on a page, whatever the limit", func(r *rig) { r.editAnswer(anyRead, func(page object) { cutPage(page, 3) }) }},
-		{"empty-pages", "", "gives an empty page, with has_more, where the next match is not the next event", func(r *rig) {
-			r.after(anyRead, func(x *exchange, a *answer) {
-				from, _ := seqOf(x.param("after"))
-				if x.is(readPending) {
-					from = max(from, hub.Seq(x.look().json().number("cursor")))
+		{"tiny-pages", "", "puts at most 3 events on a page, whatever the limit", func(r *rig) {
+			r.before(anyRead, func(x *exchange) {
+				if limit, err := strconv.ParseUint(x.param("limit"), 10, 16); !x.hasParam("limit") || err == nil && limit > 3 && limit <= 1000 {
+					x.setParam("limit", "3")
 				}
-				a.edit(func(page object) {
-					if events := page.children("events"); len(events) > 0 && (x.hasParam("after") || x.is(readPending)) {
-						if beforeMatch := hub.Seq(events[0].number("seq")) - 1; beforeMatch > from {
-							endPageAt(page, beforeMatch)
-						}
-					}
-				})
 			})
 		}},
+		{"empty-pages", "", "gives an empty page, with has_more, where the next match is not the next event", emptyPages},
 		{"pages-end-at-last-match", "", "moves a page's cursor only to its last event, and says has_more whenever there is one", func(r *rig) {
 			r.after(anyRead, func(x *exchange, a *answer) {
 				a.edit(func(page object) {
@@ -67,6 +61,33 @@ func oddPages() []variant {
 			})
 		}},
 	}
+}
+
+type peekKey struct{}
+
+// emptyPages first peeks at a page, which must not count as delivering its events.
+func emptyPages(r *rig) {
+	layer := r.store()
+	layer.update = func(ctx context.Context, id string, change func(*hub.Subscription) error) (hub.Subscription, error) {
+		if ctx.Value(peekKey{}) != nil {
+			return layer.Store.Subscription(ctx, id)
+		}
+		return layer.Store.Update(ctx, id, change)
+	}
+	r.on(anyRead, func(x *exchange) *answer {
+		peek := &exchange{x.WithContext(context.WithValue(x.Context(), peekKey{}, true)), x.body, x.next}
+		a := peek.forward()
+		events := a.json().children("events")
+		from, given := seqOf(x.param("after"))
+		if x.is(readPending) {
+			from, given = max(from, hub.Seq(x.look().json().number("cursor"))), true
+		}
+		if !given || len(events) == 0 || hub.Seq(events[0].number("seq"))-1 <= from {
+			return x.forward()
+		}
+		a.edit(func(page object) { endPageAt(page, hub.Seq(events[0].number("seq"))-1) })
+		return a
+	})
 }
 
 func shortLists(r *rig) {

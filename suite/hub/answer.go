@@ -68,6 +68,11 @@ func haveStatus(statuses ...int) types.GomegaMatcher {
 	return answerMatcher(expected, func(a *answer) bool { return slices.Contains(statuses, a.Status) })
 }
 
+// beAccepted leaves it to the route's own requirement which success is the right one.
+func beAccepted() types.GomegaMatcher {
+	return answerMatcher("a success", func(a *answer) bool { return a.Status/100 == 2 })
+}
+
 // beRefused leaves a code that does not go with the status at all to error-format, which reports it once.
 func beRefused(status int, code string) types.GomegaMatcher {
 	return answerMatcher(fmt.Sprint(status, " ", code), func(a *answer) bool {

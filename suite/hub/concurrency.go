@@ -66,7 +66,11 @@ func concurrencyChecks() []check.Check {
 		}, takes(0.5)),
 
 		define("concurrency/repeats-at-once", "emit-repeat", "of the same event sent many times at once, one is stored", func(h *session) {
-			start := h.mark()
+			marked := h.post("/events", object{"type": "wakespec.mark"})
+			if marked.Status == http.StatusOK {
+				marked.blocks("emit-accepted", "201, by which a new event differs from a repeat", marked.summary())
+			}
+			start := receipt(marked).Seq
 			var stored []event
 			for round := range 6 {
 				answers := make([]*answer, 8)
@@ -75,9 +79,9 @@ func concurrencyChecks() []check.Check {
 				})
 				created := 0
 				for _, a := range answers {
-					Expect(a).To(haveStatus(200, 201), "one of eight concurrent emits of one event")
+					Expect(a).To(beAccepted(), "one of eight concurrent emits of one event")
 					Expect(receipt(a).Seq).To(be(receipt(answers[0]).Seq), "its seq, against that of another")
-					if a.Status == http.StatusCreated {
+					if a.Status != http.StatusOK {
 						created++
 					}
 				}

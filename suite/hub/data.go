@@ -67,16 +67,16 @@ func dataChecks() []check.Check {
 
 		define("events/size-floor", "emit-size-floor", "an event of 64 KiB, and one that nests 32 levels, is accepted", func(h *session) {
 			h.emit()
-			Expect(h.post("/events", eventOfSize(h, leastEventBytes))).To(haveStatus(201), "emitting a body of 65536 bytes")
+			Expect(h.post("/events", eventOfSize(h, leastEventBytes))).To(beAccepted(), "emitting a body of 65536 bytes")
 			nested := strings.Repeat(`{"a":[`, 16) + strings.Repeat(`]}`, 16)
-			Expect(h.post("/events", h.draft(object{"data": raw(nested)}))).To(haveStatus(201), "emitting data that nests 32 levels")
+			Expect(h.post("/events", h.draft(object{"data": raw(nested)}))).To(beAccepted(), "emitting data that nests 32 levels")
 		}),
 
 		define("events/stated-size", "emit-size-floor", "an event as large as the hub says it takes is accepted", func(h *session) {
 			h.onlyIf(h.Hub.MaxEventBytes > 0)
 			h.emit()
 			size := min(h.Hub.MaxEventBytes, largestEventBytes)
-			Expect(h.post("/events", eventOfSize(h, size))).To(haveStatus(201), "emitting a body of %d bytes", size)
+			Expect(h.post("/events", eventOfSize(h, size))).To(beAccepted(), "emitting a body of %d bytes", size)
 		}, when(offersInfo), alone),
 
 		define("events/too-large", "emit-too-large", "an event over the hub's limit is refused", func(h *session) {

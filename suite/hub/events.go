@@ -74,7 +74,7 @@ func eventChecks() []check.Check {
 		define("events/seq-is-the-hubs", "event-attributes-kept", "a producer cannot set seq", func(h *session) {
 			start := h.mark()
 			a := h.post("/events", h.draft(object{"seq": start}))
-			Expect(a).To(haveStatus(201), "emitting an event that names a seq")
+			Expect(a).To(beAccepted(), "emitting an event that names a seq")
 			e := h.find(start, a)
 			Expect(e.Seq).To(be(receipt(a).Seq), "the seq in the log, against the emit's answer")
 			Expect(e.Seq).NotTo(be(start), "the seq")
@@ -104,7 +104,7 @@ func eventChecks() []check.Check {
 			// The later pairs are alike once they are joined, or once case is ignored.
 			for _, pair := range [][2]string{{"a", "1"}, {"b", "1"}, {"c/d", "e"}, {"c", "d/e"}, {"f", "gh"}, {"fg", "h"}, {"i:j", "k"}, {"i", "j:k"}, {"l", "m"}, {"l", "M"}} {
 				a := h.post("/events", h.draft(object{"source": h.name(pair[0]), "id": pair[1]}))
-				Expect(a).To(haveStatus(201), "emitting a new pair of source and id")
+				Expect(a).To(beAccepted(), "emitting a new pair of source and id")
 				events = append(events, receipt(a))
 			}
 			Expect(h.logged(start)).To(beEvents(events...), "the log")
@@ -140,7 +140,7 @@ func eventChecks() []check.Check {
 				header := http.Header{"Content-Type": contentType}
 				for path, body := range sortedMembers(map[string]object{"/events": h.draft(), "/subscriptions": filter(object{"types": list(h.name())})}) {
 					a := h.send(transport.Request{Method: http.MethodPost, Target: path, Header: header, Body: encode(body)})
-					Expect(a).To(haveStatus(201), "POST %s with the Content-Type %q", path, contentType)
+					Expect(a).To(beAccepted(), "POST %s with the Content-Type %q", path, contentType)
 				}
 			}
 		}),
@@ -153,7 +153,7 @@ func eventChecks() []check.Check {
 				header.Set("Ce-"+name, fmt.Sprint(value))
 			}
 			a := h.send(transport.Request{Method: http.MethodPost, Target: "/events", Header: header, Body: []byte(`{"n":1}`)})
-			Expect(a).To(haveStatus(201), "emitting with ce- headers")
+			Expect(a).To(beAccepted(), "emitting with ce- headers")
 			e := h.find(start, a)
 			for name, value := range sortedMembers(merged(given, object{"data": object{"n": 1}})) {
 				Expect(e.member(name)).To(beJSON(value), "the attribute %s", name)

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
@@ -67,7 +69,49 @@ func receipt(a *answer) event {
 	if e.Seq == "" {
 		a.blocks("emit-accepted", "{id, seq}", "no seq")
 	}
+	a.h.mu.Lock()
+	defer a.h.mu.Unlock()
+	if _, repeated := a.h.emits[e.Seq]; !repeated && a.Status == http.StatusCreated {
+		a.h.emits[e.Seq] = emission{e.ID, a.began, a.Answered}
+	}
 	return e
+}
+
+// emission says when an event joined the log: between these two times.
+type emission struct {
+	id             string
+	sent, answered time.Time
+}
+
+func (h *session) emitOf(e event) (emission, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	known, ok := h.emits[e.Seq]
+	return known, ok && known.id == e.ID
+}
+
+// vetPage reports a page that is wrong in itself under the requirement that it breaks, before a check compares it and blames its own.
+func vetPage(a *answer, p page, after cursor) {
+	var latest emission
+	for _, e := range p.Events {
+		emit, known := a.h.emitOf(e)
+		switch {
+		case !known:
+		case e.Seq == after:
+			a.blocks("page-after", "only events after "+string(after), "the event at that position too")
+		case emit.answered.Before(latest.sent):
+			a.blocks("page-order", fmt.Sprintf("the event %s before %s, which was sent only after it had been accepted", emit.id, latest.id), "the other order")
+		case emit.sent.After(latest.sent):
+			latest = emit
+		}
+	}
+}
+
+func matchesAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return text == pattern || isPrefix && strings.HasPrefix(text, prefix)
+	})
 }
 
 // emitSeveral emits one after another, so the order is known.
@@ -116,7 +160,13 @@ func (h *session) log(limit int, types ...string) reader {
 		types = []string{h.name()}
 	}
 	return func(after cursor) *answer {
-		return h.operator().get("/events"+query(after, limit, types...)).need("page-format", http.StatusOK)
+		a := h.operator().get("/events"+query(after, limit, types...)).need("page-format", http.StatusOK)
+		for _, e := range as[page](a).Events {
+			if e.Type != "" && !matchesAny(types, e.Type) {
+				a.blocks("log-types", "only events of the types asked for", fmt.Sprintf("one of the type %q", e.Type))
+			}
+		}
+		return a
 	}
 }
 
@@ -132,6 +182,7 @@ func (read reader) walk(after cursor, visit func(page, *answer) bool) cursor {
 		if p.HasMore && p.Cursor == after {
 			a.blocks("page-progress", "a cursor that has moved, since has_more is true", "the cursor that was sent")
 		}
+		vetPage(a, p, after)
 		for _, e := range p.Events {
 			if seen[e.Seq] {
 				a.blocks("page-after", "each event once", fmt.Sprintf("the event with seq %s again", e.Seq))

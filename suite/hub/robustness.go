@@ -48,7 +48,7 @@ func robustnessChecks() []check.Check {
 				{sub.path + "/ack", "\x00\xff\xfe"},
 			} {
 				tryHostile(h, request[0], request[1])
-				Expect(h.post("/events", h.draft())).To(haveStatus(201), "a good emit after a bad request")
+				Expect(h.post("/events", h.draft())).To(beAccepted(), "a good emit after a bad request")
 			}
 			for _, target := range []string{"/subscriptions/%00/wait?timeout=0", "/subscriptions/%ff%fe", "/events?limit=1&types=" + h.name() + "&after=%ff"} {
 				_, _ = h.try(transport.Request{Method: http.MethodGet, Target: target}, 0)

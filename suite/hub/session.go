@@ -59,10 +59,12 @@ type connection struct {
 	mu sync.Mutex
 	// leftovers are the paths of what the check made.
 	leftovers []string
+	// emits are those of the check that were answered, by seq.
+	emits map[cursor]emission
 }
 
 func newSession(t *check.T) *session {
-	h := &session{T: t, connection: &connection{}, token: t.Hub.Token}
+	h := &session{T: t, connection: &connection{emits: map[cursor]emission{}}, token: t.Hub.Token}
 	h.connect()
 	t.Cleanup(h.tidy)
 	return h

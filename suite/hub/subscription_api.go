@@ -70,7 +70,7 @@ func (h *session) subscribe(members ...object) *subscription {
 	}
 	// A hub that claims economics and lacks it can still be tested for the rest.
 	a = h.post("/subscriptions", merged(plain, given))
-	Expect(a).To(haveStatus(http.StatusCreated), "creating the subscription")
+	Expect(a).To(beAccepted(), "creating the subscription")
 	return h.adopt(a)
 }
 

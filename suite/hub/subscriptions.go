@@ -50,7 +50,7 @@ func lifecycleChecks() []check.Check {
 				stem := h.name(fmt.Sprint(i), "é")
 				patterns[i] = stem + strings.Repeat("x", 255-len([]rune(stem)))
 			}
-			Expect(h.post("/subscriptions", filter(object{"types": patterns, "sources": patterns}))).To(haveStatus(201), "creating a subscription")
+			Expect(h.post("/subscriptions", filter(object{"types": patterns, "sources": patterns}))).To(beAccepted(), "creating a subscription")
 		}),
 
 		define("subscriptions/from", "sub-from", "a subscription begins at the head, or at the start if it asks", func(h *session) {
@@ -161,7 +161,7 @@ func matchingChecks() []check.Check {
 		define("subscriptions/no-filter", "filter-types", "no filter, or an empty list, matches every event", func(h *session) {
 			for _, body := range []object{{}, filter(object{}), filter(object{"types": list[string](), "sources": list[string]()})} {
 				a := h.post("/subscriptions", body)
-				Expect(a).To(haveStatus(201), "creating a subscription with %s", encode(body))
+				Expect(a).To(beAccepted(), "creating a subscription with %s", encode(body))
 				sub := h.adopt(a)
 				want := list(h.emit(h.ofType("a")), h.emit(h.ofType("b")))
 				Expect(sub.poll()).To(beAPing(), "a wait")
