@@ -121,7 +121,7 @@ func (o *watchOptions) watch(ctx context.Context, cmd *cobra.Command, arguments 
 
 	// The agent is checked first, so that a mistake in it leaves no subscription behind.
 	w := &watcher.Watcher{WaitTimeout: o.waitTimeout, RunTimeout: o.runTimeout, Log: o.log}
-	withheld := []string{givenToken, os.Getenv("WAKE_TOKEN"), o.secret}
+	withheld := append(secretsInEnvironment(), givenToken, o.secret)
 	if o.command != "" {
 		err = findProgram("--cmd", o.command)
 	} else if builtIn, buildErr := o.agent.build(cmd, arguments, withheld...); buildErr != nil {

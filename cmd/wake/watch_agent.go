@@ -90,6 +90,15 @@ func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...s
 	return a, err
 }
 
+// secretsInEnvironment are the values that open the hub or its database. A shell that starts a watcher has often started the hub too.
+func secretsInEnvironment() []string {
+	secrets := []string{os.Getenv("WAKE_TOKEN"), os.Getenv("WAKE_OPERATOR_TOKEN")}
+	if db := os.Getenv("WAKE_DB"); strings.Contains(db, "://") {
+		secrets = append(secrets, db)
+	}
+	return secrets
+}
+
 func withArguments(line string, arguments []string) string {
 	return strings.TrimSpace(strings.TrimSpace(line) + " " + textsafe.ShellCommand(arguments...))
 }
@@ -142,7 +151,7 @@ func agentCommand() *cobra.Command {
 		if json.Unmarshal([]byte(os.Getenv("WAKE_PING")), &ping) != nil || ping.Hub == "" || ping.Subscription == "" {
 			return errors.New("WAKE_PING holds no ping: a watcher starts this command (see `wake watch --help`)")
 		}
-		a, err := flags.build(cmd, arguments, os.Getenv("WAKE_TOKEN"))
+		a, err := flags.build(cmd, arguments, secretsInEnvironment()...)
 		if err != nil {
 			return err
 		}

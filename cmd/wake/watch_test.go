@@ -156,6 +156,7 @@ func TestWatchRunsModels(t *testing.T) {
 			l := newLaptop(t)
 			l.refuses("cannot find "+program, "watch", "--"+program)
 			l.write(program, "#!/bin/sh\necho \"$*\" >arguments; env >environment; cat >prompt\n")
+			l.variables = append(l.variables, "WAKE_OPERATOR_TOKEN=of-the-operator", "WAKE_DB=postgres://wake:password@127.0.0.1/wake")
 			l.write("orders.md", "\ufeffSort the tasks.\r\nBe brief.\r\n")
 			_, sub := l.watch(append([]string{"--" + program, "--instructions", "@orders.md", "--triage", `grep noise | sed 's/^{"idempotency_key":"\([0-9a-f]*\)".*/\1/'`, "--"}, c.widen...)...)
 			l.emit("signal", "noise")
@@ -166,8 +167,8 @@ func TestWatchRunsModels(t *testing.T) {
 			if prompt := l.read("prompt"); !strings.Contains(prompt, "\nSort the tasks.\nBe brief.\n") || !strings.Contains(prompt, `"signal"`) || strings.Contains(prompt, "noise") {
 				t.Errorf("prompt:\n%s", prompt)
 			}
-			if strings.Contains(l.read("environment"), "WAKE_TOKEN") {
-				t.Error("the model was given a token")
+			if environment := l.read("environment"); strings.Contains(environment, "WAKE_") {
+				t.Errorf("the model was given a secret:\n%s", environment)
 			}
 		})
 	}
