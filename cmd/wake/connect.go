@@ -40,6 +40,11 @@ func (f *hubFlags) resolve() (hubURL, token string, err error) {
 	return saved.URL, saved.Token, nil
 }
 
+func (f *hubFlags) hasToken() bool {
+	_, token, _ := f.resolve()
+	return token != ""
+}
+
 // client returns a client for the chosen hub.
 func (f *hubFlags) client() (*client.Client, error) {
 	hubURL, token, err := f.resolve()

@@ -60,10 +60,16 @@ func watchCommand() *cobra.Command {
 		o.log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		ctx, stop := untilHangup(cmd.Context())
 		defer stop()
-		if err := o.watch(ctx, cmd, arguments); ctx.Err() == nil {
-			return err
+		hadToken := o.hub.hasToken()
+		err := o.watch(ctx, cmd, arguments)
+		if !hadToken && hasStatus(err, http.StatusUnauthorized) && o.hub.hasToken() {
+			// The hub started for the first time, and saved its token, while the watcher waited for it.
+			err = o.watch(ctx, cmd, arguments)
 		}
-		return nil
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
 	}
 	return cmd
 }

@@ -5,7 +5,12 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -142,6 +147,23 @@ func TestWatchGivesNoWideToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	l.refuses("--cmd may not have it", "watch", "--sub", sub, "--cmd", "env", "--token", key.Token)
+}
+
+func TestWatchMayStartBeforeTheFirstHub(t *testing.T) {
+	l := newLaptop(t)
+	files, _ := filepath.Glob(l.file("wake/hubs/*.json"))
+	if len(files) != 1 || os.Rename(files[0], l.file("unsaved")) != nil {
+		t.Fatalf("saved tokens: %v", files)
+	}
+	// The token appears with the hub's first answer.
+	target, _ := url.Parse(l.hubURL)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		saved := strings.ReplaceAll(l.read("unsaved"), target.Host, r.Host)
+		l.write("wake/hubs/http-"+strings.ReplaceAll(r.Host, ":", "-")+".json", saved)
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}))
+	t.Cleanup(front.Close)
+	l.watch("--echo", "--hub", front.URL)
 }
 
 func TestWatchRunsModels(t *testing.T) {
