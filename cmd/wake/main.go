@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,21 +34,23 @@ func rootCommand() *cobra.Command {
 		Version:       version.Release,
 		SilenceUsage:  true,
 		SilenceErrors: true,
+
+		PersistentPreRunE: refuseEmptyFlags,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
-
-	// The hub and its clients.
-	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand())
-
-	// Wake targets.
-	root.AddCommand(watchCommand(), agentCommand())
-
-	// Event sources.
-	root.AddCommand(bridgeCommand())
-
-	// Broken references, for testing the suite.
-
+	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand(), watchCommand(), agentCommand(), bridgeCommand())
 	return root
+}
+
+// refuseEmptyFlags catches an unset shell variable where the flag's default would do harm:
+// an event that repeats, a subscription to everything, or events in the wrong database.
+func refuseEmptyFlags(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"id", "sub", "db"} {
+		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
 }

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"log"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -48,7 +46,7 @@ func watchCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.command, "cmd", "", "run this shell `command`, which gets the ping and reads and acks by itself (default $WAKE_CMD)")
 	flags.StringVar(&o.sub, "sub", "", "watch the subscription with this `id` (default $SUB_ID, or one that wake creates and remembers)")
-	flags.StringSliceVar(&o.types, "types", nil, "subscribe to these event types only: `a,b`, where a * at the end matches a prefix")
+	flags.Var((*patternList)(&o.types), "types", "subscribe to these event types only; a * at the end matches a prefix")
 	flags.StringVar(&o.name, "name", "", "remember the subscription under this `name`, to give each of several agents its own")
 	flags.StringVar(&o.listen, "listen", "", "take pushes at /wake on this `address` (default $WAKE_LISTEN)")
 	flags.StringVar(&o.url, "url", "", "the `URL` at which the hub reaches --listen, if that is behind a proxy or a tunnel")
@@ -76,22 +74,16 @@ func watchCommand() *cobra.Command {
 
 // complete fills in what the environment gives, and refuses settings that contradict each other.
 func (o *watchOptions) complete() error {
-	fromEnvironment := func(flag, name string) string { return strings.TrimSpace(cmp.Or(flag, os.Getenv(name))) }
-	o.sub, o.listen, o.secret = fromEnvironment(o.sub, "SUB_ID"), fromEnvironment(o.listen, "WAKE_LISTEN"), fromEnvironment("", "WAKE_SECRET")
+	o.sub, o.listen, o.secret = flagOrEnv(o.sub, "SUB_ID"), flagOrEnv(o.listen, "WAKE_LISTEN"), flagOrEnv("", "WAKE_SECRET")
 	if o.agent.chosen() == 0 {
-		o.command = fromEnvironment(o.command, "WAKE_CMD")
+		o.command = flagOrEnv(o.command, "WAKE_CMD")
 	}
-	if text := fromEnvironment("", "WAIT_TIMEOUT_S"); text != "" {
+	if text := flagOrEnv("", "WAIT_TIMEOUT_S"); text != "" {
 		seconds, err := strconv.ParseFloat(text, 64)
 		if err != nil || !(seconds >= 0.001 && seconds <= 86400) {
 			return fmt.Errorf("WAIT_TIMEOUT_S must be a number of seconds above 0 and up to 86400, not %q", text)
 		}
 		o.waitTimeout = time.Duration(seconds * float64(time.Second))
-	}
-	for i, pattern := range o.types {
-		if o.types[i] = strings.TrimSpace(pattern); o.types[i] == "" {
-			return errors.New("--types has an empty entry")
-		}
 	}
 	slices.Sort(o.types)
 	o.types = slices.Compact(o.types)

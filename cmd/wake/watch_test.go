@@ -229,6 +229,8 @@ func TestWatchExplainsMistakes(t *testing.T) {
 	l.refuses("cannot find the program no-such-agent", "watch", "--exec", "no-such-agent --flag")
 	l.refuses(`unexpected argument "agent.py"`, "watch", "--exec", "env", "agent.py")
 	l.refuses("--types and --name are for", "watch", "--echo", "--sub", "s", "--types", "a")
+	l.refuses("a pattern is empty", "watch", "--echo", "--types", "")
+	l.refuses("--sub is empty", "watch", "--echo", "--sub", "")
 	l.refuses("WAKE_PING holds no ping", "agent", "--echo")
 	l.refuses("--allow-private-targets", "watch", "--echo", "--listen", "127.0.0.1:0")
 }
