@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -113,11 +114,7 @@ func jsonLine(value any) (string, error) {
 func jsonArgument(cmd *cobra.Command, flag, value string) (json.RawMessage, error) {
 	text, err := []byte(value), error(nil)
 	if value == "-" || value == "@-" {
-		if text, err = io.ReadAll(io.LimitReader(cmd.InOrStdin(), maxArgumentBytes+1)); len(text) > maxArgumentBytes {
-			err = fmt.Errorf("standard input is larger than the limit of %d bytes", maxArgumentBytes)
-		} else if err == nil {
-			text, err = userfile.Decode(text)
-		}
+		text, err = readInput(cmd.Context(), cmd.InOrStdin())
 	} else if path, isFile := strings.CutPrefix(value, "@"); isFile {
 		text, err = userfile.Read(path, maxArgumentBytes)
 	}
@@ -132,6 +129,29 @@ func jsonArgument(cmd *cobra.Command, flag, value string) (json.RawMessage, erro
 		return nil, fmt.Errorf("--%s is not JSON: %w", flag, err)
 	}
 	return compact.Bytes(), nil
+}
+
+// readInput gives up when ctx ends, since a read of a terminal would outlast Ctrl-C.
+func readInput(ctx context.Context, in io.Reader) ([]byte, error) {
+	var text []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		text, err = io.ReadAll(io.LimitReader(in, maxArgumentBytes+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(text) > maxArgumentBytes {
+		return nil, fmt.Errorf("standard input is larger than the limit of %d bytes", maxArgumentBytes)
+	}
+	return userfile.Decode(text)
 }
 
 // patternList is a flag with patterns between commas. An empty one is an error, because no patterns would mean every event.
