@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -73,6 +74,9 @@ type dialect struct {
 	isFull func(error) bool
 }
 
+// keywordSettings is PostgreSQL's other form of address. Taken for a path, it would put a password into a file's name.
+var keywordSettings = regexp.MustCompile(`(^|\s)(host|hostaddr|dbname|user|password|service)\s*=`)
+
 // Open opens a postgres:// URL, or else the SQLite file at that path. It creates or migrates the
 // schema, and leaves alone a database that is foreign, damaged, newer or, for SQLite, in use.
 func Open(ctx context.Context, location string, options Options) (*Store, error) {
@@ -84,7 +88,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 	s.Watch(func(hub.Change) {})
 	var err error
 	switch scheme, _, isURL := strings.Cut(location, "://"); {
-	case !isURL:
+	case !isURL && !keywordSettings.MatchString(location):
 		err = s.openSQLite(ctx, location)
 	case scheme == "postgres" || scheme == "postgresql":
 		err = s.openPostgres(ctx, location)
