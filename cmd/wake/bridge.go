@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,14 +18,9 @@ import (
 )
 
 func bridgeCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "bridge",
-		Short: "Turn GitHub webhooks, feeds, other webhooks and JSON lines into events",
-		Long: `A bridge gives each event a stable id, so that the hub drops the repeats.
-It needs only an emitter key, and never uses the operator token that a hub on this machine saved.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := commandGroup("bridge", "Turn GitHub webhooks, feeds, other webhooks and JSON lines into events")
+	cmd.Long = `A bridge gives each event a stable id, so that the hub drops the repeats.
+It needs only an emitter key, and never uses the operator token that a hub on this machine saved.`
 	f := &sinkFlags{hubFlags: addHubFlags(cmd)}
 	cmd.PersistentFlags().Lookup("token").Usage = "an emitter key's `token` (default $WAKE_TOKEN)"
 	cmd.PersistentFlags().StringVar(&f.source, "source", "", "the events' `source` (default the key's, or with no key the bridge's name)")
@@ -40,21 +33,14 @@ type sinkFlags struct {
 	source string
 }
 
-// flagOrEnv returns the flag's value, or else the variable's. Reading it this late keeps secrets out of --help.
-func flagOrEnv(flag, variable string) string {
-	return strings.TrimSpace(cmp.Or(flag, os.Getenv(variable)))
-}
-
-func (f *sinkFlags) key() string { return flagOrEnv(f.token, "WAKE_TOKEN") }
-
 // sink connects the bridge to its hub. A hub that is down is no error, but one that refuses the key is.
 func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
-	hub, err := client.New(cmp.Or(flagOrEnv(f.url, "HUB_URL"), "http://"+defaultListen), f.key())
+	hub, err := client.New(f.hubURL(), f.givenToken())
 	if err != nil {
 		return bridge.Sink{}, err
 	}
 	sink := bridge.Sink{Hub: hub, Source: f.source, Log: slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))}
-	if f.key() == "" {
+	if f.givenToken() == "" {
 		sink.Source = cmp.Or(f.source, cmd.Name())
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 3*time.Second)
@@ -65,7 +51,7 @@ func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
 	switch {
 	case refused && refusal.Status == http.StatusUnauthorized:
 		return sink, fmt.Errorf("the hub at %s wants an emitter key that it knows: make one with `%s`, and give its token with --token or WAKE_TOKEN", hub.URL(), makeKey)
-	case err == nil && f.key() != "":
+	case err == nil && f.givenToken() != "":
 		sink.Log.Warn("this token may do everything on the hub, and a bridge needs only an emitter key", "make_one_with", makeKey)
 	case err != nil && !refused:
 		sink.Log.Warn("the hub does not answer yet", "error", err)
@@ -74,9 +60,10 @@ func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
 }
 
 func addPollingFlags(cmd *cobra.Command, polling *bridge.Polling, interval time.Duration) {
-	cmd.Flags().DurationVar(&polling.Interval, "interval", interval, "`time` between polls")
+	polling.Interval = interval
+	cmd.Flags().Var((*longDuration)(&polling.Interval), "interval", "time between polls")
 	cmd.Flags().BoolVar(&polling.Once, "once", false, "poll one time and exit, for cron")
-	cmd.Flags().StringVar(&polling.StateFile, "state", "", "`file` that keeps the bridge's place (default one in wake's settings folder)")
+	cmd.Flags().StringVar(&polling.StateFile, "state", "", "`file` that keeps the bridge's place (default one in your configuration folder)")
 }
 
 // defaultStateFile gives each origin a file for each hub and source that it is bridged to.

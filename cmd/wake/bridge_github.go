@@ -44,7 +44,7 @@ which GitHub never sends again. Either works alone, so a laptop needs no public 
 	flags.Int64Var(&o.hook.ID, "hook-id", 0, "the webhook's `id`, which ends the URL of its settings page")
 	flags.StringVar(&o.hook.Token, "github-token", "", "a `token` that may read webhooks (default $GITHUB_TOKEN)")
 	flags.StringVar(&o.hook.APIURL, "api-url", "https://api.github.com", "the API's `URL`; https://HOST/api/v3 for GitHub Enterprise Server")
-	flags.DurationVar(&o.since, "since", 0, "on the first run, go back only this `time` (default all that GitHub keeps)")
+	flags.Var((*longDuration)(&o.since), "since", "on the first run, go back only this far (default all that GitHub keeps)")
 	addPollingFlags(cmd, &o.polling, time.Minute)
 	cmd.MarkFlagsMutuallyExclusive("repo", "org")
 	cmd.MarkFlagsMutuallyExclusive("once", "listen")
@@ -66,8 +66,6 @@ func (o *githubOptions) modes(cmd *cobra.Command) (listens, reconciles bool, err
 		err = errors.New("reconciling needs --repo or --org, --hook-id, and --github-token or GITHUB_TOKEN")
 	case o.repo != "" && !strings.Contains(o.repo, "/"):
 		err = fmt.Errorf("--repo must be owner/name, not %q", o.repo)
-	case o.since < 0:
-		err = errors.New("--since must not be negative")
 	}
 	return listens, reconciles, err
 }

@@ -17,7 +17,7 @@ func feedBridgeCommand(f *sinkFlags) *cobra.Command {
 		Use:     "feed URL",
 		Short:   "Emit an event for each new entry of an RSS, Atom or JSON Feed",
 		Example: "  wake bridge feed https://example.com/releases.atom --type release.published",
-		Args:    cobra.ExactArgs(1),
+		Args:    argumentsOfUse,
 		RunE: func(cmd *cobra.Command, arguments []string) (err error) {
 			feed.URL = strings.TrimSpace(arguments[0])
 			if feed.Sink, err = f.sink(cmd); err != nil {
@@ -54,7 +54,7 @@ The id comes from --id-from, or else from the webhook-id or Idempotency-Key head
 			if hook.Token == "" && hook.Secret == "" {
 				return errors.New("senders need a credential: give a token with --hook-token or HOOK_TOKEN, or a signing secret with --secret or HOOK_SECRET")
 			}
-			if hook.Token != "" && hook.Token == f.key() {
+			if hook.Token != "" && hook.Token == f.givenToken() {
 				return errors.New("the senders' token must differ from the hub's, or they could emit any type")
 			}
 			if hook.Routes, err = parseHookRoutes(routes); err != nil {

@@ -18,7 +18,7 @@ const defaultListen = "127.0.0.1:7777"
 // hubFlags are the --hub and --token flags of every command that calls a hub.
 type hubFlags struct{ url, token string }
 
-// addHubFlags adds the flags to cmd and its subcommands. The environment is read later, so that no token shows in --help.
+// addHubFlags adds the flags to cmd and its subcommands.
 func addHubFlags(cmd *cobra.Command) *hubFlags {
 	f := &hubFlags{}
 	cmd.PersistentFlags().StringVar(&f.url, "hub", "", "the hub's base `URL` (default $HUB_URL, or http://"+defaultListen+")")
@@ -26,11 +26,20 @@ func addHubFlags(cmd *cobra.Command) *hubFlags {
 	return f
 }
 
+// flagOrEnv returns the flag's value, or else the variable's. Reading it this late keeps secrets out of --help.
+func flagOrEnv(flag, variable string) string {
+	return strings.TrimSpace(cmp.Or(flag, os.Getenv(variable)))
+}
+
+func (f *hubFlags) hubURL() string {
+	return strings.TrimRight(cmp.Or(flagOrEnv(f.url, "HUB_URL"), "http://"+defaultListen), "/")
+}
+
+func (f *hubFlags) givenToken() string { return flagOrEnv(f.token, "WAKE_TOKEN") }
+
 // resolve returns the hub's URL and the token for it, which is empty if none was given or saved.
 func (f *hubFlags) resolve() (hubURL, token string, err error) {
-	hubURL = strings.TrimSpace(cmp.Or(f.url, os.Getenv("HUB_URL"), "http://"+defaultListen))
-	hubURL = strings.TrimRight(hubURL, "/")
-	if token = strings.TrimSpace(cmp.Or(f.token, os.Getenv("WAKE_TOKEN"))); token != "" {
+	if hubURL, token = f.hubURL(), f.givenToken(); token != "" {
 		return hubURL, token, nil
 	}
 	saved, err := loadOperator(hubURL)

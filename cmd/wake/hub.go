@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -59,7 +58,7 @@ folder, where the other wake commands on this machine find it.`,
 	}
 	f := cmd.Flags()
 	f.StringVar(&o.listen, "listen", defaultListen, "`address` to listen on; port 0 picks a free one")
-	f.StringVar(&o.db, "db", "", "`store`: a SQLite file, a postgres:// URL, or memory (default $WAKE_DB, or hub.db in your data folder)")
+	f.StringVar(&o.db, "db", "", "the `store`: a SQLite file, a postgres:// URL, or memory (default $WAKE_DB, or hub.db in your data folder)")
 	f.StringVar(&o.config.OperatorToken, "token", "", "the operator's `token` (default $WAKE_OPERATOR_TOKEN, or a saved one)")
 	f.BoolVar(&o.config.Open, "open", false, "ask for no token; loopback only")
 	f.BoolVar(&o.config.TestClock, "test-clock", false, "let the operator move the clock forward; for tests only")
@@ -109,7 +108,7 @@ func (o *hubOptions) run(ctx context.Context, stdout, stderr io.Writer) (err err
 	defer listener.Close()
 	localURL := reachableURL(listener, server.TLSConfig != nil)
 
-	closeStore, err := openStore(ctx, cmp.Or(o.db, os.Getenv("WAKE_DB")), int64(o.maxMemory), &config)
+	closeStore, err := openStore(ctx, flagOrEnv(o.db, "WAKE_DB"), int64(o.maxMemory), &config)
 	if err != nil {
 		return err
 	}
@@ -165,7 +164,7 @@ func (o *hubOptions) chooseToken(config *hub.Config, localURL string) (forget fu
 	if config.Open {
 		return forget, nil
 	}
-	config.OperatorToken = strings.TrimSpace(cmp.Or(config.OperatorToken, os.Getenv("WAKE_OPERATOR_TOKEN")))
+	config.OperatorToken = flagOrEnv(config.OperatorToken, "WAKE_OPERATOR_TOKEN")
 	if config.OperatorToken != "" {
 		_, err := client.New(localURL, config.OperatorToken)
 		return forget, err

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/reference/sqlstore"
@@ -14,7 +13,7 @@ import (
 
 // openStore opens the store that --db names and puts it into the configuration.
 func openStore(ctx context.Context, db string, maxMemory int64, config *hub.Config) (closeStore func() error, err error) {
-	switch db = strings.TrimSpace(db); db {
+	switch db {
 	case "memory", ":memory:":
 		config.Store = hub.NewMemoryStore(maxMemory)
 		return func() error { return nil }, nil

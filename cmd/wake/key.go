@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,25 +30,16 @@ type removal struct {
 func keyCreateCommand() *cobra.Command {
 	var key client.Key
 	cmd := &cobra.Command{
-		Use:   "create [emitter|subscriber]",
+		Use:   "create emitter|subscriber",
 		Short: "Make a key and print its token, once",
 		Example: `  wake key create emitter --source github --types 'github.*'
   wake key create subscriber --sources github`,
 	}
-	cmd.Flags().StringVar(&key.Role, "role", "", "emitter or subscriber, if not given as the argument")
-	cmd.Flags().StringVar(&key.Source, "source", "", "an emitter's source")
+	cmd.Flags().StringVar(&key.Source, "source", "", "the source of an emitter's events, which it needs")
 	cmd.Flags().Var((*patternList)(&key.Types), "types", "the types that it may emit or subscribe to (default: all)")
 	cmd.Flags().Var((*patternList)(&key.Sources), "sources", "the sources that a subscriber may subscribe to (default: all)")
 	return callsHub(cmd, func(s session) error {
-		if len(s.args) > 0 {
-			if key.Role != "" && key.Role != s.args[0] {
-				return errors.New("the argument and --role name different roles")
-			}
-			key.Role = s.args[0]
-		}
-		if key.Role == "" {
-			return errors.New("say which kind of key: wake key create emitter|subscriber")
-		}
+		key.Role = s.args[0]
 		made, err := s.CreateKey(cmd.Context(), key)
 		if err != nil {
 			return err

@@ -149,9 +149,9 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 		add("parked at", p.At.Format(time.RFC3339))
 		if p.Blocking != nil {
 			add("blocking", fmt.Sprintf("event %s at seq %s", p.Blocking.ID, p.Blocking.Seq))
-			add("to skip it", textsafe.ShellCommand("wake", "sub", "skip", sub.ID, string(p.Blocking.Seq)))
+			add("to skip it", s.subCommandLine("skip", sub.ID, string(p.Blocking.Seq)))
 		}
-		add("to try again", textsafe.ShellCommand("wake", "sub", "resume", sub.ID))
+		add("to try again", s.subCommandLine("resume", sub.ID))
 	}
 	if sub.State != "" { // the hub has economics
 		add("unanswered wakes", fmt.Sprintf("%d; parks after %d", sub.UnansweredWakes, sub.ParkAfter))
@@ -169,6 +169,14 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 	}
 	add("token", sub.Token)
 	return s.print(sub, rows...)
+}
+
+// subCommandLine is a `wake sub` command for the hub that this one was given.
+func (s session) subCommandLine(words ...string) string {
+	if s.cmd.Flags().Changed("hub") {
+		words = append(words, "--hub", s.URL())
+	}
+	return textsafe.ShellCommand(append([]string{"wake", "sub"}, words...)...)
 }
 
 func stateText(sub client.Subscription) string {

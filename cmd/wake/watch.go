@@ -42,7 +42,7 @@ func watchCommand() *cobra.Command {
 			"  wake watch --claude --types 'ci.*' --instructions 'Say why the build failed.' -- --tools Read,Grep",
 		Args: onlyAfterDash,
 	}
-	o := &watchOptions{hub: addHubFlags(cmd), agent: addAgentFlags(cmd)}
+	o := &watchOptions{hub: addHubFlags(cmd), agent: addAgentFlags(cmd), runTimeout: 30 * time.Minute}
 	flags := cmd.Flags()
 	flags.StringVar(&o.command, "cmd", "", "run this shell `command`, which gets the ping and reads and acks by itself (default $WAKE_CMD)")
 	flags.StringVar(&o.sub, "sub", "", "watch the subscription with this `id` (default $SUB_ID, or one that wake creates and remembers)")
@@ -50,7 +50,7 @@ func watchCommand() *cobra.Command {
 	flags.StringVar(&o.name, "name", "", "remember the subscription under this `name`, to give each of several agents its own")
 	flags.StringVar(&o.listen, "listen", "", "take pushes at /wake on this `address` (default $WAKE_LISTEN)")
 	flags.StringVar(&o.url, "url", "", "the `URL` at which the hub reaches --listen, if that is behind a proxy or a tunnel")
-	flags.DurationVar(&o.runTimeout, "timeout", 30*time.Minute, "stop a run of the agent after this long")
+	flags.Var((*longDuration)(&o.runTimeout), "timeout", "stop a run of the agent after this long")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if err := o.complete(); err != nil {
 			return err

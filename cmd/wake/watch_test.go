@@ -109,6 +109,7 @@ func TestWatchLosesNoEvent(t *testing.T) {
 			if finished := l.read("finished"); !strings.Contains(finished, `"before"`) || strings.Contains(finished, `"after"`) {
 				t.Errorf("want everything before the poison finished, and nothing after it:\n%s", finished)
 			}
+			l.start("sub", "show", sub, "--hub", l.hubURL).await(`wake sub resume \S+ --hub ` + l.hubURL)
 			l.run(strings.Fields(remedy)...)
 			l.awaitNothingPending(sub)
 			emit("recovered")
