@@ -99,7 +99,7 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 			return errors.New("--test-clock needs a hub whose /info says test_clock: true")
 		}
 		x.env, x.secrets = env, secrets
-		if x.contract, err = loadContract(); err != nil {
+		if x.contract, err = contract.Load(spec.Embedded()); err != nil {
 			return err
 		}
 		if x.client, err = transport.New(env); err != nil {
@@ -118,8 +118,6 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 	}
 	return &x.result, nil
 }
-
-var loadContract = sync.OnceValues(func() (*contract.Contract, error) { return contract.Load(spec.Embedded()) })
 
 type explorer struct {
 	config   Config

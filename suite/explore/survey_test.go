@@ -56,7 +56,7 @@ func TestSurvey(t *testing.T) {
 }
 
 // withinTheModel are the legal hubs whose freedoms the model has to allow for. -survey tries all, and for longer.
-var withinTheModel = []string{"busy-log", "occasional-429", "tiny-pages", "pages-end-at-last-match", "short-lists",
+var withinTheModel = []string{"busy-log", "occasional-429", "tiny-pages", "empty-pages", "pages-end-at-last-match", "short-lists",
 	"explicit-nulls", "hides-with-404", "falling-cursors", "core-only", "open", "without-economics", "smallest-defaults"}
 
 func TestLegalHubsAgreeWithTheModel(t *testing.T) {
