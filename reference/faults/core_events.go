@@ -65,6 +65,10 @@ func emitFaults() []variant {
 		}},
 		{"nesting-counts-envelope", "emit-size-floor", "counts the event itself among the 32 levels of data", refuses(emit, func(x *exchange) bool { return nesting(x.body) > 32 })},
 		{"size-limit-unenforced", "emit-too-large", "accepts far more than its max_event_bytes", func(r *rig) { r.stateEventBytes(64 << 10) }},
+		{"size-limit-by-header", "emit-too-large", "checks only Content-Length, which a chunked body lacks", func(r *rig) {
+			r.stateEventBytes(64 << 10)
+			tooLarge(func(x *exchange) bool { return x.ContentLength > 64<<10 })(r)
+		}},
 		{"too-large-is-400", "emit-too-large", "answers 400 to a body that is too large", func(r *rig) {
 			r.whenRefused(emit, "too_large", func(*exchange, *answer) *answer { return refusal(http.StatusBadRequest, "invalid_request") })
 		}},

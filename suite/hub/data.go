@@ -90,6 +90,11 @@ func dataChecks() []check.Check {
 				a = h.send(request)
 			}
 			Expect(a).To(beRefused(413, "too_large"), "emitting a body of %d bytes", len(request.Body))
+			// The hub may cut the connection while we still write, so only a success counts against it.
+			request.Chunked = true
+			if a, _ := h.try(request, 0); a.Status/100 == 2 {
+				Expect(a).To(beRefused(413, "too_large"), "emitting that body in chunks, with no Content-Length")
+			}
 			good := h.emit()
 			Expect(h.logged(start)).To(beEvents(good), "the log")
 		}, when("the hub states a max_event_bytes of at most 64 MiB"), alone),
