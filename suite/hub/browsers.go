@@ -28,7 +28,7 @@ func browserChecks() []check.Check {
 func expectPageRefused(h *session, header http.Header) {
 	start := h.mark()
 	a := h.as("").send(transport.Request{Method: http.MethodPost, Target: "/events", Header: header, Body: encode(h.draft())})
-	Expect(a).To(haveStatus(401, 403), "an emit with no token and %v", header)
+	Expect(a).To(haveStatus(401, 403), "an emit with no token and the headers %s", encode(header))
 	good := h.emit()
 	Expect(h.logged(start)).To(beEvents(good), "the log")
 }

@@ -19,7 +19,7 @@ func eventChecks() []check.Check {
 			longest := h.name("é") + strings.Repeat("é", 255-len([]rune(h.name("é"))))
 			for _, eventType := range []string{h.name(), h.name(), h.name("With Space/€:+&"), longest} {
 				a := h.post("/events", object{"type": eventType})
-				Expect(a).To(haveStatus(201), "emitting an event that has only a type")
+				Expect(a).To(haveStatus(201), "emitting an event that has only a type, of %d characters in %d bytes", len([]rune(eventType)), len(eventType))
 				e := receipt(a)
 				Expect(seen[e.Seq]).To(be(false), "whether an earlier event has the seq %s", e.Seq)
 				seen[e.Seq] = true
@@ -38,7 +38,7 @@ func eventChecks() []check.Check {
 		define("events/bad-attributes", "emit-invalid", "an event with a malformed attribute is refused", func(h *session) {
 			var bodies []object
 			for _, bad := range []object{{"id": 7}, {"id": ""}, {"source": 7}, {"source": ""}, {"subject": object{}}, {"subject": ""},
-				{"time": "yesterday"}, {"time": 1700000000}, {"specversion": "0.3"}} {
+				{"time": "yesterday"}, {"time": "2026-13-45T25:61:61Z"}, {"time": 1700000000}, {"specversion": "0.3"}} {
 				bodies = append(bodies, h.draft(bad))
 			}
 			expectNotStored(h, bodies)

@@ -37,6 +37,13 @@ func leaseChecks() []check.Check {
 			sub.await(time.Second, "a wait that outlasts the lease")
 		}, takes(1)),
 
+		define("coalescing/stale-acks-renew-nothing", "lease-expires", "acks that move nothing cannot keep a lease alive", func(h *session) {
+			sub := h.subscribe(object{"lease_s": 1})
+			h.emit()
+			sub.wake()
+			sub.awaitDespite(time.Second, func() { sub.ack(sub.initial) }, "a wait that outlasts the lease of 1 s, with a stale ack every 0.1 s")
+		}, takes(1)),
+
 		define("coalescing/lease-not-revived", "lease-expires", "neither a renewal nor an ack revives an expired lease", func(h *session) {
 			const lease = 500 * time.Millisecond
 			// Only a refused renewal shows an expiry without a new wake, and a late hub may still grant one. So a second is kept in reserve.

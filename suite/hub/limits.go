@@ -56,11 +56,11 @@ func limitChecks() []check.Check {
 
 		define("limits/out-of-range", "limits-range", "a limit out of range is refused, never clamped", func(h *session) {
 			sub := h.subscribeShowing(someLimits)
-			bad := []object{{"park_after": 0}, {"park_after": 1_000_001}, {"park_after": 1.5}, {"park_after": "3"},
+			bad := []object{{"park_after": 0}, {"park_after": 1_000_001}, {"park_after": 1.5}, {"park_after": "3"}, {"park_after": true},
 				budget(0, 1), budget(1_000_001, 1), budget(1, 0), budget(1, -1), budget(1, 2678401),
 				{"budget": object{"wakes": 1.5, "per_s": 1}}, {"budget": object{"wakes": 1}}, {"budget": object{"per_s": 1}}, {"budget": 5}}
 			for _, name := range []string{"batch_window_s", "min_interval_s", "lease_s"} {
-				bad = append(bad, object{name: -0.5}, object{name: 86400.5}, object{name: "5"})
+				bad = append(bad, object{name: -0.5}, object{name: 86400.5}, object{name: "5"}, object{name: true})
 			}
 			expectInvalidSubscriptions(h, bad...)
 			for _, limit := range bad {

@@ -29,7 +29,7 @@ func robustnessChecks() []check.Check {
 
 		define("robustness/not-json", "malformed-body", "a body that is not JSON is refused", func(h *session) {
 			expectBodiesRefused(h, func(good string) []string {
-				return []string{`{"type":`, good[:len(good)-1], good + good, good + "x", "type=a"}
+				return []string{`{"type":`, good[:len(good)-1], good + good, good + "x", "type=a", good[:len(good)-1] + `,"data":NaN}`}
 			})
 		}, alone),
 
