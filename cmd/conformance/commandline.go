@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"net/url"
 	"os"
 	"slices"
@@ -26,21 +27,25 @@ func commandLine(cmd *cobra.Command) string {
 	if fromEnvironment := os.Getenv("HUB_URL"); fromEnvironment != "" && cmd.Flags().Lookup("hub") != nil && !cmd.Flags().Changed("hub") {
 		words = append(words, "--hub", hubWord(fromEnvironment))
 	}
+	token, _ := cmd.Flags().GetString("token") // not every command has one
+	token = strings.TrimSpace(cmp.Or(token, os.Getenv("WAKE_TOKEN")))
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
 		if slices.Contains(resultFlags, flag.Name) {
-			words = append(words, flagWords(flag)...)
+			words = append(words, flagWords(flag, token)...)
 		}
 	})
 	return strings.Join(words, " ")
 }
 
-func flagWords(flag *pflag.Flag) []string {
+func flagWords(flag *pflag.Flag, token string) []string {
 	name := "--" + flag.Name
 	switch flag.Name {
 	case "hub":
 		return []string{name, hubWord(flag.Value.String())}
 	case "token":
 		return []string{name, `"$WAKE_TOKEN"`}
+	case "start", "restart":
+		return []string{name, commandWord(flag.Value.String(), token)}
 	case "long":
 		return []string{name + "=" + flag.Value.String()}
 	case "profile":
@@ -54,6 +59,20 @@ func flagWords(flag *pflag.Flag) []string {
 		return words
 	}
 	return []string{name, textsafe.ShellWord(flag.Value.String())}
+}
+
+// commandWord quotes a command with a variable in place of the token, which would otherwise be hidden and so break the rerun.
+func commandWord(command, token string) string {
+	if len(token) < 4 { // too short to be hidden
+		return textsafe.ShellWord(command)
+	}
+	parts := strings.Split(command, token)
+	for i, part := range parts {
+		if part != "" {
+			parts[i] = textsafe.ShellWord(part)
+		}
+	}
+	return strings.Join(parts, `"$WAKE_TOKEN"`)
 }
 
 func hubWord(text string) string {

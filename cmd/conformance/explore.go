@@ -103,7 +103,7 @@ func comment(out io.Writer, text string) {
 
 // curlCommand reaches the hub as the flags do, with a shell variable for the value of each header.
 func curlCommand(c *connectionFlags) string {
-	words := append([]string{"curl", "-sS"}, flagWords(c.flags.Lookup("header"))...)
+	words := append([]string{"curl", "-sS"}, flagWords(c.flags.Lookup("header"), "")...)
 	for _, file := range [][2]string{{"--cacert", c.caCert}, {"--cert", c.clientCert}, {"--key", c.clientKey}} {
 		if file[1] != "" {
 			words = append(words, file[0], textsafe.ShellWord(file[1]))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -13,6 +14,10 @@ import (
 func TestMain(m *testing.M) {
 	suite.RunWorkerIfAsked()
 	runReferenceTargetIfAsked()
+	if filepath.Base(os.Args[0]) != "conformance" { // the tests are not to reach a hub of whoever runs them
+		os.Unsetenv("HUB_URL")
+		os.Unsetenv("WAKE_TOKEN")
+	}
 	testscript.Main(m, map[string]func(){"conformance": main})
 }
 

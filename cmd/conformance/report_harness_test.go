@@ -38,7 +38,7 @@ func newWorkspace(t *testing.T) workspace {
 // start runs a command to its end, requires the exit status, and returns all that it printed.
 func (w workspace) start(status int, cmd *exec.Cmd, env ...string) string {
 	w.t.Helper()
-	cmd.Dir, cmd.Env = w.dir, slices.Concat(os.Environ(), []string{"HUB_URL=", "WAKE_TOKEN="}, env)
+	cmd.Dir, cmd.Env = w.dir, append(os.Environ(), env...)
 	out, err := cmd.CombinedOutput()
 	if cmd.ProcessState.ExitCode() != status {
 		w.t.Fatalf("%q: want exit status %d, got %v:\n%s", cmd.Args, status, err, out)

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -48,6 +51,9 @@ func (f *runFlags) settle(cmd *cobra.Command) (err error) {
 	case cmd.Flags().Changed("profile") && len(f.profiles) == 0:
 		return errors.New("--profile is empty")
 	}
+	if err := refuseEmpty(cmd.Flags(), "spec"); err != nil {
+		return err
+	}
 	for _, name := range f.profiles {
 		f.config.Profiles = append(f.config.Profiles, spec.Profile(strings.TrimSpace(name)))
 	}
@@ -75,6 +81,8 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	// Behind `| head`, the default would end the program before it has written its files.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	screen.report(result, f.verbose)
 	return f.output.finish(cmd, result)
 }
@@ -106,11 +114,14 @@ func newRunCommand() *cobra.Command {
 		if err = errors.Join(err, readPEM("--callback-cert", callbackCert, &callback.Cert), readPEM("--callback-key", callbackKey, &callback.Key)); err != nil {
 			return err
 		}
-		if flags.Changed("start") && strings.TrimSpace(start) == "" {
-			return errors.New("--start is empty")
+		if err := refuseEmpty(flags, "start", "restart", "soak"); err != nil {
+			return err
 		}
 		f.config.Hub, f.config.Start, f.config.Restart, f.config.Callback, f.config.SoakFile = hub, start, restart, callback, soak
 		if hub.URL == "" && start == "" && restart == "" {
+			if err := refuseLostHub(flags); err != nil {
+				return err
+			}
 			stop, err := useReferences(&f.config)
 			if err != nil {
 				return err
@@ -120,6 +131,29 @@ func newRunCommand() *cobra.Command {
 		return f.run(cmd)
 	}
 	return cmd
+}
+
+// refuseEmpty keeps an unset variable in a script from turning a flag off unnoticed.
+func refuseEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flags.Changed(name) && strings.TrimSpace(flags.Lookup(name).Value.String()) == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// refuseLostHub stops a run that was meant for someone's hub but names none, since the references would pass in its place.
+func refuseLostHub(flags *pflag.FlagSet) error {
+	if _, set := os.LookupEnv("HUB_URL"); set {
+		return errors.New("HUB_URL is empty: give it the hub's URL, or unset it to test the built-in references")
+	}
+	for _, name := range []string{"token", "header", "ca-cert", "client-cert", "client-key", "soak", "baseline", "name", "version"} {
+		if flags.Changed(name) {
+			return fmt.Errorf("--%s needs a hub: give --hub, HUB_URL or --start", name)
+		}
+	}
+	return nil
 }
 
 func newTargetCommand() *cobra.Command {

@@ -23,7 +23,7 @@ import (
 func inEmptyFolder(t *testing.T, line string, env ...string) (string, int) {
 	t.Helper()
 	cmd := exec.Command("sh", "-c", line)
-	cmd.Dir, cmd.Env = t.TempDir(), append(append(os.Environ(), "HUB_URL=", "WAKE_TOKEN="), env...)
+	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), env...)
 	output, _ := cmd.CombinedOutput()
 	return string(output), cmd.ProcessState.ExitCode()
 }
@@ -100,6 +100,56 @@ func TestAMistypedLineNeverSucceeds(t *testing.T) {
 		if output, status := inEmptyFolder(t, "conformance "+arguments); status != 2 || output == "" {
 			t.Errorf("conformance %s: exit status %d: %s", arguments, status, output)
 		}
+	}
+}
+
+func TestTheReferencesNeverStandInForAHubThatWasMeant(t *testing.T) {
+	t.Parallel()
+	for line, want := range map[string]string{
+		"HUB_URL= conformance run":                            "HUB_URL is empty",
+		"conformance run --token abcd":                        "--token needs a hub",
+		"conformance run --name acme":                         "--name needs a hub",
+		"conformance run --baseline b.json --update-baseline": "--baseline needs a hub",
+		"conformance run --restart ''":                        "--restart is empty",
+		"conformance run --soak ''":                           "--soak is empty",
+		"conformance run --spec ''":                           "--spec is empty",
+	} {
+		if output, status := inEmptyFolder(t, line+" --focus stale-ack"); status != 2 || !strings.Contains(output, want) {
+			t.Errorf("%s: exit status %d: %s", line, status, output)
+		}
+	}
+}
+
+func TestAClosedPipeLosesNoReport(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "report.json")
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	cmd := exec.Command("conformance", "run", "--focus", "stale-ack$", "--json", path)
+	cmd.Stdout = writer
+	if err := cmd.Run(); err != nil {
+		t.Fatal(err)
+	}
+	if parseReportFile(t, path).Count(report.Pass) != 1 {
+		t.Error("the report lacks the check")
+	}
+}
+
+func TestTheRerunGivesAStartedHubItsToken(t *testing.T) {
+	t.Parallel()
+	const token = "it's-the-token"
+	cmd := newRunCommand()
+	if err := cmd.ParseFlags([]string{"--start", "hub --token " + token + " --port 0", "--token", token}); err != nil {
+		t.Fatal(err)
+	}
+	line := commandLine(cmd)
+	output, _ := inEmptyFolder(t, "printf '%s\\n' "+line, "WAKE_TOKEN="+token)
+	if strings.Contains(line, "the-token") || !strings.Contains(output, "\nhub --token "+token+" --port 0\n") {
+		t.Errorf("%s gives:\n%s", line, output)
 	}
 }
 
