@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 const (
@@ -89,6 +90,14 @@ func (rd *round) investigate(ctx context.Context, suspects []suspect, death erro
 	}
 	unexplained.message += rd.hub.epitaph()
 
+	var silence *transport.SilenceError
+	if len(suspects) > 0 && errors.As(death, &silence) && rd.hub.canRestart() && rd.hub.probe(ctx) == nil {
+		// A hub that was only slow has not stopped serving.
+		first := suspects[0]
+		rd.keep(first.planned, &result{excerpt: first.lost, Outcome: check.Outcome{Ending: check.Lost, Message: fmt.Sprintf(
+			"The hub stalled while checks ran in parallel (%v), and then answered again. A slow hub needs a larger --slack or a lower --parallel.", death)}})
+		return
+	}
 	if !rd.hub.canRestart() {
 		// It may as well have been stopped, or the network cut, so this is no verdict.
 		if len(suspects) > 0 {

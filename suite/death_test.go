@@ -66,6 +66,27 @@ func TestAHubThatFallsSilentIsOneFindingAndHangsNothing(t *testing.T) {
 	expectText(t, checkOf(t, result, "hub/robustness/not-json").Message, "not run: the hub stopped answering")
 }
 
+func TestAHubThatOnlyStallsIsNotConvicted(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	var stalled, recovered atomic.Bool
+	slow := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		stalled.CompareAndSwap(false, strings.Contains(r.URL.RawQuery, "limit=1001"))
+		// It leaves one request of a check unanswered, and the probe that follows.
+		if stalled.Load() && !recovered.Load() && (r.URL.Path == "/events" || r.URL.Path == "/info") {
+			recovered.Store(r.URL.Path == "/info")
+			<-r.Context().Done()
+			return
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := run(t, suite.Config{Hub: slow, Restart: "true", Focus: "hub/log/bad-limit", Slack: 3 * time.Second})
+	if len(result.Checks) != 1 || result.Checks[0].Status != report.Error {
+		t.Fatalf("not one inconclusive check: %+v", result.Checks)
+	}
+	expectText(t, result.Checks[0].Message, "stalled", "--slack")
+}
+
 func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
