@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -97,7 +98,7 @@ func (a *announcement) Write(p []byte) (int, error) {
 	if a.url == "" {
 		a.recent = append(a.recent[max(0, len(a.recent)-tailBytes):], p...)
 		if match := listening.FindSubmatch(a.recent); match != nil {
-			a.url = string(match[1])
+			a.url = strings.TrimRight(string(match[1]), ".,;!)") // the line may be a sentence
 		}
 	}
 	return len(p), nil
