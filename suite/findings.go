@@ -15,6 +15,9 @@ import (
 // excerptLength is how many exchanges a failure shows.
 const excerptLength = 6
 
+// notRun begins the message of a check that has no result.
+const notRun = "not run: "
+
 // finding is a broken requirement that came to light in a check of another.
 type finding struct {
 	requirement, seenIn, message string
@@ -121,7 +124,7 @@ func (r *run) entry(c planned, res *result, unrun string) *report.Check {
 		if reason := r.barred[entry.Profile]; reason != "" {
 			unrun = reason
 		}
-		entry.Message = "not run: " + unrun
+		entry.Message = notRun + unrun
 		return entry
 	}
 	entry.Message, entry.DurationS = r.secrets.Text(res.Message), seconds(res.Duration)
@@ -221,10 +224,14 @@ func (r *run) merge(rounds [][]report.Check) []report.Check {
 			return slices.Index(severity, c.Status)
 		}
 		worst := slices.MaxFunc(results, func(a, b report.Check) int { return rank(a) - rank(b) })
-		if slices.ContainsFunc(results, func(other report.Check) bool { return other.Status != worst.Status }) {
-			for _, each := range results {
-				worst.Repeats = append(worst.Repeats, each.Status)
+		var statuses []report.Status
+		for _, each := range results {
+			if each.Status != report.Skip || !strings.HasPrefix(each.Message, notRun) { // a run that was cut short is no flake
+				statuses = append(statuses, each.Status)
 			}
+		}
+		if slices.ContainsFunc(statuses, func(s report.Status) bool { return s != statuses[0] }) {
+			worst.Repeats = statuses
 		}
 		merged = append(merged, worst)
 	}

@@ -22,6 +22,8 @@ type round struct {
 	deaths []finding
 	// unrun says why a check has no result.
 	unrun string
+	// cut says that the round was stopped, so that no other follows.
+	cut bool
 }
 
 var errFailFast = errors.New("an earlier check failed, and the run has --fail-fast")
@@ -62,6 +64,7 @@ func (r *run) round(outer context.Context) *round {
 	})
 	lanes.Wait()
 
+	rd.cut = ctx.Err() != nil && (outer.Err() == nil || len(rd.results) < len(r.plan))
 	switch {
 	case outer.Err() != nil:
 		rd.unrun = "the run was interrupted"
@@ -104,7 +107,7 @@ func (rd *round) keep(c planned, res *result) {
 	rd.mu.Lock()
 	rd.results[c.ID] = res
 	rd.mu.Unlock()
-	if rd.FailFast && (res.Ending == check.Broken && c.requirement.Level == spec.Must || len(res.violations) > 0 && rd.Focus == "") {
+	if rd.FailFast && (res.Ending == check.Broken && c.requirement.Level == spec.Must || slices.ContainsFunc(res.violations, rd.breaksMust) && rd.Focus == "") {
 		rd.stop(errFailFast)
 	}
 	rd.run.mu.Lock()
@@ -112,6 +115,11 @@ func (rd *round) keep(c planned, res *result) {
 	if rd.done++; rd.Progress != nil {
 		rd.Progress(rd.done, len(rd.plan)*rd.Repeat, c.ID)
 	}
+}
+
+func (r *run) breaksMust(f finding) bool {
+	requirement, _ := r.Spec.Requirement(f.requirement)
+	return requirement.Level != spec.Should
 }
 
 // harness answers the calls of a check.

@@ -54,11 +54,18 @@ func Run(ctx context.Context, config Config) (*report.Report, error) {
 		return nil, errors.New(r.secrets.Text(err.Error()))
 	}
 	var rounds [][]report.Check
-	for len(rounds) < r.Repeat && (len(rounds) == 0 || ctx.Err() == nil) {
-		rounds = append(rounds, r.findings(r.round(ctx)))
+	for len(rounds) < r.Repeat {
+		// A round that is cut short marks its checks as not run, so an unfinished repetition never passes.
+		rd := r.round(ctx)
+		if rounds = append(rounds, r.findings(rd)); rd.cut {
+			break
+		}
 	}
 	if ctx.Err() != nil {
 		r.note("The run was interrupted.")
+	}
+	if len(rounds) < r.Repeat {
+		r.note(fmt.Sprintf("The run ended in round %d of %d.", len(rounds), r.Repeat))
 	}
 	return r.report(r.merge(rounds)), nil
 }
@@ -96,6 +103,7 @@ func (r *run) prepare(ctx context.Context) error {
 		if err := r.prepareHub(ctx); err != nil {
 			return err
 		}
+		r.assumeSelected()
 		claimed = r.hub.env.Profiles
 	}
 	r.profiles = r.selectProfiles(claimed)
@@ -144,6 +152,17 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 		}
 	}
 	return r.hub.preflight(ctx)
+}
+
+// assumeSelected holds the hub to each selected profile as if it claimed it. Checks go by the claims, and
+// would otherwise leave out that profile's routes, and pass.
+func (r *run) assumeSelected() {
+	for _, profile := range r.Profiles {
+		if !profile.Target() && !slices.Contains(r.hub.env.Profiles, profile) {
+			r.hub.env.Profiles = append(r.hub.env.Profiles, profile)
+			r.note(fmt.Sprintf("GET /info does not list the profile %s, as info-required demands of a hub that offers it. It was tested as if it were listed.", profile))
+		}
+	}
 }
 
 func (r *run) plans(profile spec.Profile) bool {

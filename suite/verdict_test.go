@@ -1,6 +1,7 @@
 package suite_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -84,6 +85,22 @@ func TestAProfileThatIsClaimedAndLackingFails(t *testing.T) {
 	if result.Profiles[spec.Capabilities] != report.Failed || result.Conformant {
 		t.Errorf("capabilities is %s", result.Profiles[spec.Capabilities])
 	}
+}
+
+func TestASelectedProfileIsTestedInFullThoughUnclaimed(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	keysForAnyone := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && r.URL.Path == "/keys" {
+			r.Header.Set("Authorization", "Bearer "+operatorToken)
+		}
+		reference.ServeHTTP(w, r)
+	})
+	result := run(t, suite.Config{Hub: serve(t, claiming(keysForAnyone, "core", "economics")), Profiles: []spec.Profile{spec.Capabilities}, Focus: "refuses-no-token"})
+	if result.Profiles[spec.Capabilities] != report.Failed {
+		t.Errorf("a hub that lists its keys to anyone: %+v", result.Checks)
+	}
+	expectText(t, strings.Join(result.Notes, "\n"), "does not list the profile capabilities")
 }
 
 // rewriting changes the body of each answer.
@@ -190,6 +207,18 @@ func TestRepeatShowsAFlake(t *testing.T) {
 	if c := checkOf(t, result, "hub/cursor-idempotency/stale-ack"); c.Status != report.Pass || c.Repeats != nil {
 		t.Errorf("the steady check is %s, of %v", c.Status, c.Repeats)
 	}
+}
+
+func TestAnInterruptedRepetitionIsNeitherAPassNorAFlake(t *testing.T) {
+	t.Parallel()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	config := suite.Config{Hub: serve(t, newReference(t, hub.Config{})), Focus: "stale-ack$", Repeat: 3, Progress: func(int, int, string) { interrupt() }}
+	result := runUntil(ctx, t, config)
+	if c := result.Checks[0]; c.Status != report.Skip || c.Repeats != nil {
+		t.Errorf("the check is %s, of %v", c.Status, c.Repeats)
+	}
+	expectText(t, strings.Join(result.Notes, "\n"), "round 2 of 3")
 }
 
 func TestDurabilityNeedsARealKill(t *testing.T) {
