@@ -108,6 +108,30 @@ func coalescingChecks() []check.Check {
 			Expect(sub.poll()).To(beNoWake(), "wait 4, with a budget of 3")
 		}),
 
+		define("coalescing/interval-survives-unparking", "min-interval", "neither a skip nor resume cuts the interval short", func(h *session) {
+			skipped, events := h.parked(2)
+			resumed, _ := h.parked(1)
+			for _, sub := range list(skipped, resumed) {
+				sub.patch(object{"min_interval_s": anHour})
+			}
+			skipped.skip(events[0].Seq)
+			Expect(skipped.poll()).To(beNoWake(), "a wait after a skip, within the interval")
+			resumed.resume().need("unpark-resume", http.StatusOK)
+			Expect(resumed.poll()).To(beNoWake(), "a wait after resume, within the interval")
+		}),
+
+		define("coalescing/budget-survives-unparking", "budget-enforced", "neither resume nor a skip gives back what was spent", func(h *session) {
+			sub := h.subscribe(budget(2, anHour), object{"park_after": 1})
+			events := h.emitSeveral(2)
+			sub.driveToParking(1)
+			sub.resume().need("unpark-resume", http.StatusOK)
+			if a := sub.poll(); a.Status != http.StatusOK {
+				a.blocks("unpark-resume", "a ping after resume", a.summary())
+			}
+			sub.skip(events[0].Seq)
+			Expect(sub.poll()).To(beNoWake(), "wait 3 with a budget of 2, after resume and a skip")
+		}),
+
 		define("coalescing/two-agents", "budget-enforced", "two agents that wake each other stop at the budget", func(h *session) {
 			const allowed = 4
 			names := list("a", "b")

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -75,6 +76,19 @@ func (s *subscription) await(due time.Duration, why string) *answer {
 		}
 		return a
 	}
+}
+
+// awaitDespite is await while the check does something ten times a second that must not put the wake off.
+func (s *subscription) awaitDespite(due time.Duration, disturb func(), why string) {
+	var woken atomic.Bool
+	disturbing := s.h.Go(func() {
+		for ; !woken.Load(); s.h.Sleep(100 * time.Millisecond) {
+			disturb()
+		}
+	})
+	s.await(due, why)
+	woken.Store(true)
+	disturbing()
 }
 
 // held is a wait that runs beside the check.
