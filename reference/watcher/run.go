@@ -51,6 +51,13 @@ func (w *Watcher) wake(ctx context.Context, ping client.Ping) {
 	}
 	releaseErr := w.release(ctx, &ping)
 	after, afterErr := w.look(ctx)
+	// A lease outlives a restart of the hub, and would hold back the next wake for all its length.
+	for failures := 1; away(releaseErr) && away(afterErr) && ctx.Err() == nil; failures++ {
+		w.sleep(ctx, max(Backoff(failures), retryAfter(releaseErr), retryAfter(afterErr)))
+		if after, afterErr = w.look(ctx); afterErr == nil {
+			releaseErr = w.release(ctx, &ping)
+		}
+	}
 	if ctx.Err() != nil {
 		return
 	}
@@ -130,6 +137,14 @@ func (w *Watcher) release(ctx context.Context, ping *client.Ping) error {
 		w.say("release the lease: %v", err)
 	}
 	return err
+}
+
+// away reports that the hub gave no answer, or one that says that it is out of order.
+func away(err error) bool {
+	if e, ok := errors.AsType[*client.Error](err); ok {
+		return e.Status >= http.StatusInternalServerError
+	}
+	return err != nil && !errors.Is(err, client.ErrUnreadable)
 }
 
 func leaseLost(err error) bool {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -48,6 +49,38 @@ func TestASkipEndsALongPause(t *testing.T) {
 	w.wake(t.Context(), client.Ping{})
 	if slept != 2*lookInterval || w.stuckRuns != 0 {
 		t.Errorf("slept %v with %d stuck runs", slept, w.stuckRuns)
+	}
+}
+
+func TestALeaseIsReleasedWhenTheHubIsBack(t *testing.T) {
+	h, err := hub.New(hub.Config{Open: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer h.Close()
+	var down atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		h.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	c, _ := client.New(server.URL, "")
+	sub, _ := c.Subscribe(t.Context(), client.NewSubscription{Settings: client.Settings{LeaseS: new(3600.0)}})
+	_, _ = c.Emit(t.Context(), client.Event{Type: "task"})
+	first, err := c.Wait(t.Context(), sub.ID, 0)
+	if err != nil || first.Ping == nil {
+		t.Fatal(first, err)
+	}
+
+	pauses := 0
+	w := &Watcher{Hub: c, Subscription: sub.ID, Agent: func(context.Context, client.Ping) error { down.Store(true); return nil }}
+	w.Sleep = func(context.Context, time.Duration) { pauses++; down.Store(pauses < 3) }
+	w.wake(t.Context(), *first.Ping)
+	down.Store(false)
+	if next, err := c.Wait(t.Context(), sub.ID, 0); next.Ping == nil {
+		t.Errorf("the lease still holds back the next wake (%v)", err)
 	}
 }
 
