@@ -21,8 +21,10 @@ const (
 	MaxBatch = 1000
 	// maxBatchBytes bounds the events of one run. The first event is taken whatever its size.
 	maxBatchBytes = 256 << 10
-	// maxAttempts bounds the tries of one request to a hub that is busy or out of reach.
-	maxAttempts = 4
+	// readAttempts bounds the tries of a read from a hub that is busy or out of reach.
+	readAttempts = 4
+	// ackAttempts last about a minute, longer than a hub's restart, because a lost ack has paid work done again.
+	ackAttempts = 16
 )
 
 // Task is an event with the key for the outside effect of handling it.
@@ -55,7 +57,7 @@ type Agent struct {
 
 // Run handles one batch. It leaves the rest to the next wake, so that the hub's limits govern what is spent.
 func (a *Agent) Run(ctx context.Context) error {
-	sub, err := patiently(ctx, func() (client.Subscription, error) { return a.Hub.Subscription(ctx, a.Subscription) })
+	sub, err := patiently(ctx, readAttempts, func() (client.Subscription, error) { return a.Hub.Subscription(ctx, a.Subscription) })
 	if err != nil {
 		return fmt.Errorf("get the subscription: %w", err)
 	}
@@ -74,7 +76,7 @@ func (a *Agent) Run(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", describe(tasks[:step]), err)
 		}
 		last := tasks[step-1].Event.Seq
-		if _, err := patiently(ctx, func() (client.Subscription, error) { return a.Hub.Ack(ctx, a.Subscription, last) }); err != nil {
+		if _, err := patiently(ctx, ackAttempts, func() (client.Subscription, error) { return a.Hub.Ack(ctx, a.Subscription, last) }); err != nil {
 			return fmt.Errorf("ack %s: %w", describe(tasks[:step]), err)
 		}
 	}
@@ -96,7 +98,7 @@ func (a *Agent) read(ctx context.Context, sub client.Subscription) ([]Task, erro
 	seen := map[client.Cursor]bool{}
 	for after := sub.Cursor; !seen[after]; {
 		seen[after] = true
-		page, err := patiently(ctx, func() (client.Page, error) { return a.page(ctx, sub, after, limit-len(tasks)) })
+		page, err := patiently(ctx, readAttempts, func() (client.Page, error) { return a.page(ctx, sub, after, limit-len(tasks)) })
 		if err != nil {
 			return nil, err
 		}
@@ -130,8 +132,8 @@ func (a *Agent) page(ctx context.Context, sub client.Subscription, after client.
 	return page, err
 }
 
-// patiently repeats a request that a passing trouble refused. A lost ack would have paid work done again.
-func patiently[T any](ctx context.Context, request func() (T, error)) (T, error) {
+// patiently repeats a request that a passing trouble refused.
+func patiently[T any](ctx context.Context, attempts int, request func() (T, error)) (T, error) {
 	for attempt := 1; ; attempt++ {
 		result, err := request()
 		pause := time.Duration(attempt) * 500 * time.Millisecond
@@ -141,7 +143,7 @@ func patiently[T any](ctx context.Context, request func() (T, error)) (T, error)
 			}
 			pause = max(pause, refusal.RetryAfter)
 		}
-		if err == nil || attempt == maxAttempts || errors.Is(err, client.ErrUnreadable) {
+		if err == nil || attempt == attempts || errors.Is(err, client.ErrUnreadable) {
 			return result, err
 		}
 		select {

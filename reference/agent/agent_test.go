@@ -108,7 +108,7 @@ func TestARefusedAckIsRepeatedAndTheWorkIsNot(t *testing.T) {
 	t.Parallel()
 	var acks atomic.Int32
 	a, batches := newAgent(t, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/ack") && acks.Add(1) == 1 {
+		if strings.HasSuffix(r.URL.Path, "/ack") && acks.Add(1) <= readAttempts {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
