@@ -37,6 +37,23 @@ func pushRetryChecks() []check.Check {
 			r.retry(sub, r.first().answer(hangUp), secs(0.05)).answer(200)
 		}),
 
+		// Unlike a span of real time, this cannot be stretched to look long enough by a busy machine.
+		define("push/retry-doubles-by-clock", "push-retry", "the second delay is twice retry_s, by the hub's clock", func(h *session) {
+			h.onlyIf(h.Hub.TestClock)
+			r := h.receiver()
+			sub := h.subscribe(r.delivery(object{"retry_s": 1000}))
+			h.emit()
+			sub.awaitLeaseEnd(r.first().answer(500).Wake)
+			h.advance(1100 * time.Second)
+			sub.awaitLeaseEnd(r.next(0, "the receiver, 1100 s after the first failure").answer(500).Wake)
+			h.advance(1500 * time.Second)
+			if r.strayWithin(0) != nil {
+				h.Fail("the receiver, 1500 s after the second failure, with a retry_s of 1000", "no push", "a push")
+			}
+			h.advance(600 * time.Second)
+			r.next(0, "the receiver, 2100 s after the second failure").answer(200)
+		}, when(hasTestClock), alone),
+
 		define("push/retry-cap", "push-retry", "the delay stops doubling at an hour", func(h *session) {
 			h.onlyIf(h.Hub.TestClock)
 			r := h.receiver()
