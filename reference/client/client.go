@@ -1,4 +1,4 @@
-// Package client has the wire types of the wake protocol and a client for every route of a hub.
+// Package client has the wire types of the wake protocol and a client for every route of a hub but the test clock.
 //
 // A Client talks to its configured hub alone: it follows no redirect, and no paging link that leads elsewhere.
 // It does not retry; an [*Error] carries the hub's Retry-After for callers that do.

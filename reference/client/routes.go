@@ -183,10 +183,3 @@ func (c *Client) Keys(ctx context.Context) ([]Key, error) {
 func (c *Client) RevokeKey(ctx context.Context, id string) error {
 	return c.do(ctx, http.MethodDelete, "/keys/"+url.PathEscape(id), nil)
 }
-
-// AdvanceClock moves the clock of a hub that was built for testing.
-func (c *Client) AdvanceClock(ctx context.Context, by time.Duration) error {
-	return c.do(ctx, http.MethodPost, "/_test/clock", struct {
-		AdvanceS float64 `json:"advance_s"`
-	}{by.Seconds()})
-}
