@@ -109,6 +109,8 @@ func (r *run) findings(rd *round) []report.Check {
 		}
 	}
 
+	r.withholdForUnclaimed(entries)
+
 	var checks []report.Check
 	for _, c := range r.catalog {
 		if entry := entries[c.ID]; entry != nil {
@@ -116,6 +118,15 @@ func (r *run) findings(rd *round) []report.Check {
 		}
 	}
 	return checks
+}
+
+// withholdForUnclaimed keeps core from passing where the hub is tested for a profile that its /info does not list.
+// Either it lacks the profile or it breaks info-required, and neither may end in a certificate.
+func (r *run) withholdForUnclaimed(entries map[string]*report.Check) {
+	if info := entries["hub/info/format"]; info != nil && len(r.unclaimed) > 0 && info.Status != report.Fail {
+		info.Status, info.NotApplicable, info.BlockedBy = report.Error, false, ""
+		info.Message = fmt.Sprintf("GET /info does not list %v, which the run selects; see info-required", r.unclaimed)
+	}
 }
 
 func (r *run) entry(c planned, res *result, unrun string) *report.Check {

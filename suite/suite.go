@@ -77,6 +77,8 @@ type run struct {
 	catalog  []planned
 	profiles []spec.Profile
 	plan     []planned
+	// unclaimed profiles were selected although /info does not list them.
+	unclaimed []spec.Profile
 	// barred says why the checks of a profile cannot run.
 	barred map[spec.Profile]string
 
@@ -159,7 +161,7 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 func (r *run) assumeSelected() {
 	for _, profile := range r.Profiles {
 		if !profile.Target() && !slices.Contains(r.hub.env.Profiles, profile) {
-			r.hub.env.Profiles = append(r.hub.env.Profiles, profile)
+			r.hub.env.Profiles, r.unclaimed = append(r.hub.env.Profiles, profile), append(r.unclaimed, profile)
 			r.note(fmt.Sprintf("GET /info does not list the profile %s, as info-required demands of a hub that offers it. It was tested as if it were listed.", profile))
 		}
 	}

@@ -101,6 +101,11 @@ func TestASelectedProfileIsTestedInFullThoughUnclaimed(t *testing.T) {
 		t.Errorf("a hub that lists its keys to anyone: %+v", result.Checks)
 	}
 	expectText(t, strings.Join(result.Notes, "\n"), "does not list the profile capabilities")
+
+	result = run(t, suite.Config{Hub: serve(t, claiming(reference, "core")), Profiles: []spec.Profile{spec.Core, spec.Economics}, Focus: "info-format"})
+	if c := checkOf(t, result, "hub/info/format"); c.Status != report.Error {
+		t.Errorf("with a selected profile that /info leaves out, its check is %s", c.Status)
+	}
 }
 
 // rewriting changes the body of each answer.

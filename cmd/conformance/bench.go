@@ -49,8 +49,8 @@ func newBenchCommand() *cobra.Command {
 		Use:   "bench --hub URL [--vs URL]",
 		Short: "Measure a hub, alone or side by side with another",
 		Long:  benchHelp,
-		Example: `  conformance bench --hub http://127.0.0.1:7777 --vs http://127.0.0.1:8888 --measure emit
-  conformance bench --hub http://127.0.0.1:7777 --measure log --sizes 10000,1000000 --json bench.json`,
+		Example: `  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --vs "$OTHER_HUB" --measure emit
+  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --measure log --sizes 10000,1000000 --json bench.json`,
 		Args: cobra.NoArgs,
 	}
 	flags, c := cmd.Flags(), &o.config

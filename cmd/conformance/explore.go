@@ -25,8 +25,8 @@ The model knows core, economics, capabilities and filters, as far as the hub cla
 subscriptions and keys; its events, hundreds a second on a fast hub, stay in the log.
 
 Exit status: 0 nothing found, 1 a disagreement, 2 could not test or interrupted.`,
-		Example: `  conformance explore --hub http://127.0.0.1:7777 --duration 5m
-  conformance explore --hub http://127.0.0.1:7777 --seed 42 > finding.sh`,
+		Example: `  conformance explore --hub "$HUB_URL" --token "$WAKE_TOKEN" --duration 5m
+  conformance explore --hub "$HUB_URL" --token "$WAKE_TOKEN" --seed 42 > finding.sh`,
 		Args: cobra.NoArgs,
 	}
 	var config explore.Config

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/usage"
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -52,6 +53,7 @@ Exit status:
   1  a MUST failed, or the baseline is stale
   2  could not test: bad flags, nothing selected, a hub out of reach, or a profile left incomplete`
 	root.Version = version.Release
+	usage.Tidy(root)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReferenceTargetCommand())
 	root.AddCommand(newReportCommand())

@@ -29,7 +29,7 @@ func addRunFlags(cmd *cobra.Command) *runFlags {
 	f := &runFlags{}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringSliceVar(&f.profiles, "profile", nil, "test only these `PROFILES`, such as core,economics (default: all that are claimed)")
+	flags.StringSliceVar(&f.profiles, "profile", nil, "test only these `PROFILES`, separated by commas (default: all that the hub claims, or that of each target)")
 	flags.StringVar(&f.config.Focus, "focus", "", "run only the checks whose id, or whose requirement's id, matches this `REGEX`")
 	flags.BoolVar(&f.config.Long, "long", false, "add the checks that take up to two minutes")
 	flags.IntVar(&f.config.Parallel, "parallel", suite.DefaultParallel, "run up to `N` checks at once")
@@ -93,7 +93,7 @@ func newRunCommand() *cobra.Command {
 		Short: "Test a hub; with no --hub or --start, the built-in reference hub and targets",
 		Example: `  conformance run --hub https://hub.example/wake --token "$OPERATOR_TOKEN"
   conformance run --start './my-hub --port 0' --profile core
-  conformance run --hub http://127.0.0.1:7777 --focus cursor-idempotency`,
+  conformance run --hub "$HUB_URL" --token "$WAKE_TOKEN" --focus cursor-idempotency`,
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()

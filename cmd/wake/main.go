@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/usage"
 	"github.com/wakespec/wakespec/internal/version"
 )
 
@@ -40,6 +41,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
 	})
+	usage.Tidy(root)
 	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand(), watchCommand(), agentCommand(), bridgeCommand())
 	return root
 }
