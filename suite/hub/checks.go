@@ -20,6 +20,7 @@ func Checks() []check.Check {
 		duplicatePingChecks(), cursorChecks(), concurrencyChecks(), browserChecks(), weekChecks(),
 		limitChecks(), coalescingChecks(), leaseChecks(), parkingChecks(), deadLetterChecks(),
 		accessChecks(), keyChecks(), revocationChecks(), filterChecks(),
+		crowdChecks(), bodyChecks(), filterEdgeChecks(),
 		pushSetupChecks(), pushChecks(), pushRetryChecks(), durabilityChecks(), robustnessChecks(),
 	)
 }
