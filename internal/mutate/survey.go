@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/wakespec/wakespec/internal/userfile"
+)
+
+const (
+	// controlEvery is how many mutants are judged between two runs against the unchanged references.
+	controlEvery  = 50
+	cacheFormat   = 1
+	maxCacheBytes = 1 << 20
+)
+
+// A result is the verdict on one mutant.
+type result struct {
+	identity
+	verdict
+}
+
+// cached is a verdict, and the digest of the suite and the references that it holds for.
+type cached struct {
+	Format int    `json:"format"`
+	Build  string `json:"build"`
+	result
+}
+
+// A survey judges a sample of mutants.
+type survey struct {
+	*lab
+	cache string
+
+	build                string
+	controls             []host
+	withTokens, whenOpen coverage
+}
+
+func (s *survey) prepare(ctx context.Context) error {
+	s.conformance = filepath.Join(s.scratch, "conformance")
+	s.controls = []host{{binary: filepath.Join(s.scratch, "hub"), ofHub: true}, {binary: filepath.Join(s.scratch, "watcher")}}
+	for binary, pkg := range map[string]string{s.conformance: "./cmd/conformance", s.controls[0].binary: hostPackage(true), s.controls[1].binary: hostPackage(false)} {
+		if _, err := s.lab.build(ctx, binary, pkg); err != nil {
+			return err
+		}
+	}
+	var contents []string
+	for _, binary := range []string{s.conformance, s.controls[0].binary, s.controls[1].binary} {
+		content, err := os.ReadFile(binary)
+		if err != nil {
+			return err
+		}
+		contents = append(contents, digest(string(content)))
+	}
+	s.build = digest(contents...)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { s.withTokens, err = s.coverageOf(ctx, false); return err })
+	group.Go(func() (err error) { s.whenOpen, err = s.coverageOf(ctx, true); return err })
+	return group.Wait()
+}
+
+func (s *survey) coverageOf(ctx context.Context, open bool) (coverage, error) {
+	file := filepath.Join(s.cache, fmt.Sprintf("coverage-%s-open-%t.txt", s.build, open))
+	profile, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		if profile, err = s.measureCoverage(ctx, open); err == nil {
+			err = userfile.Write(file, profile, 0o600)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return parseCoverage(string(profile))
+}
+
+// sample judges the first size mutants that compile, some at a time. It also returns how many before those did not.
+func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) (results []result, uncompiled int, err error) {
+	group, ctx := errgroup.WithContext(ctx)
+	var mu sync.Mutex
+	judged := make([]result, len(mutants))
+	next, fresh := 0, 0
+	for range jobs {
+		group.Go(func() error {
+			for {
+				mu.Lock()
+				i := next
+				done := i == len(mutants) || i-uncompiled >= size
+				if !done {
+					next++
+				}
+				mu.Unlock()
+				if done {
+					return nil
+				}
+				v, ran, err := s.verdictOn(ctx, mutants[i])
+				if err != nil {
+					return fmt.Errorf("%s: %w", mutants[i].identity, err)
+				}
+				mu.Lock()
+				judged[i] = result{mutants[i].identity, v}
+				controlDue := false
+				if v.Outcome == notCompiled {
+					uncompiled++
+				} else if ran {
+					fresh++
+					controlDue = fresh%controlEvery == 1
+					fmt.Fprintf(s.progress, "%d %s %s\n", i+1, v.Outcome, mutants[i].identity)
+				}
+				mu.Unlock()
+				if controlDue {
+					if err := errors.Join(s.control(ctx, s.controls[0]), s.control(ctx, s.controls[1])); err != nil {
+						return err
+					}
+					fmt.Fprintln(s.progress, "the unchanged hub and watcher pass")
+				}
+			}
+		})
+	}
+	err = group.Wait()
+	return slices.DeleteFunc(judged[:next], func(r result) bool { return r.Outcome == notCompiled }), uncompiled, err
+}
+
+// verdictOn takes a verdict from the cache if neither the suite nor the references have changed since.
+func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, err error) {
+	file := filepath.Join(s.cache, m.id()+".json")
+	var earlier cached
+	if text, err := userfile.Read(file, maxCacheBytes); err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
+		earlier = cached{}
+	}
+	if earlier.Build == s.build {
+		return earlier.verdict, false, nil
+	}
+	if v, err = s.try(ctx, m, earlier.verdict); err != nil {
+		return v, true, err
+	}
+	text, err := json.Marshal(cached{cacheFormat, s.build, result{m.identity, v}})
+	return v, true, errors.Join(err, userfile.Write(file, text, 0o600))
+}
+
+// try starts with the checks that caught the mutant before, if any did.
+func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
+	folder, err := os.MkdirTemp(s.scratch, "mutant")
+	if err != nil {
+		return verdict{}, err
+	}
+	defer os.RemoveAll(folder)
+	h, err := s.buildMutant(ctx, m, folder)
+	if errors.Is(err, errNotCompiled) {
+		return verdict{Outcome: notCompiled}, nil
+	} else if err != nil {
+		return verdict{}, err
+	}
+	first := likeliestFor(m.File)
+	if earlier.Outcome == caught && len(earlier.Checks) > 0 {
+		first = focusOn(earlier.Checks)
+	} else if earlier.Outcome == survived {
+		first = pass{}
+	}
+	v := verdict{Outcome: unreached}
+	if s.withTokens.reaches(m) {
+		if v, err = s.judge(ctx, h, first); err != nil || v.Outcome == caught {
+			return v, err
+		}
+	}
+	// An open hub differs only in the code that asks whether it is one.
+	if m.ofHub() && s.whenOpen.reaches(m) && (v.Outcome == unreached || strings.Contains(m.declaration, ".Open")) {
+		h.open = true
+		if open, err := s.judge(ctx, h, first); err != nil || open.Outcome != survived || v.Outcome == unreached {
+			return open, err
+		}
+	}
+	return v, nil
+}
