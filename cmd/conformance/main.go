@@ -55,15 +55,8 @@ Exit status:
 	root.Version = version.Release
 	usage.Tidy(root)
 	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReferenceTargetCommand())
-	root.AddCommand(newReportCommand())
-
-	root.AddCommand(newBenchCommand(), newDoNothingCommand())
-
-	root.AddCommand(newFaultsCommand())
-
-	root.AddCommand(newExploreCommand(), newSpecCommand())
-
+	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReportCommand(),
+		newBenchCommand(), newFaultsCommand(), newExploreCommand(), newSpecCommand(), newReferenceTargetCommand(), newDoNothingCommand())
 	return root
 }
 
