@@ -23,23 +23,22 @@ func coalescingChecks() []check.Check {
 		}, takes(1)),
 
 		define("coalescing/burst", "batch-window", "a burst of 300 events within the window is one wake", func(h *session) {
-			h.withRoom(3*time.Second, func(window time.Duration) bool {
-				sub := h.subscribe(object{"batch_window_s": window.Seconds()})
-				began := time.Now()
-				var woken *answer
-				waiting := h.Go(func() { woken = sub.await(window, "a wait during the burst") })
-				h.burst(300)
-				fitted := time.Since(began) < window
-				waiting()
-				Expect(woken.Answered.Sub(began)).To(lastAtLeast(window), "the time from the first event to the wake")
-				if fitted {
-					Expect(as[ping](woken).Pending).To(be(300), "the ping's pending")
-					sub.catchUp()
-					Expect(sub.poll()).To(beNoWake(), "a wait after the burst was acked")
-				}
-				return fitted
-			})
-		}, takes(3.5)),
+			// No burst outlasts this window, however slow the hub; a patch then ends it.
+			sub := h.subscribe(object{"batch_window_s": anHour})
+			for range 3 {
+				h.burst(100)
+				Expect(sub.poll()).To(beNoWake(), "a wait during the burst")
+			}
+			sub.patch(object{"batch_window_s": 0.1})
+			a := sub.wait(h.holdTimeout())
+			if a.Status != http.StatusOK {
+				a.blocks("patch-applies", "a ping, since the shortened window has ended", a.summary())
+			}
+			Expect(as[ping](a).Pending).To(be(300), "the ping's pending")
+			Expect(sub.view().UnansweredWakes).To(be(1), "the number of wakes")
+			sub.catchUp()
+			Expect(sub.poll()).To(beNoWake(), "a wait after the burst was acked")
+		}, takes(1.5)),
 
 		define("coalescing/window", "batch-window", "the window runs from when the oldest pending event reached the hub", func(h *session) {
 			const window = time.Second
