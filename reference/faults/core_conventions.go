@@ -33,6 +33,9 @@ func answerFaults() []variant {
 			})
 		}},
 		{"emit-answers-202", "documented-statuses", "answers an emit with 202 Accepted", changesStatus(emit, http.StatusCreated, http.StatusAccepted)},
+		{"hangs-up-on-emits", "documented-statuses", "closes the connection of every emit, and serves on", func(r *rig) {
+			r.on(emit, func(*exchange) *answer { panic(http.ErrAbortHandler) })
+		}},
 		{"json-label-required", "any-content-type", "refuses a body that is not labelled as JSON", refuses(takesBody, func(x *exchange) bool {
 			return !strings.Contains(x.Header.Get("Content-Type"), "json") && x.Header.Get("Ce-Type") == ""
 		})},

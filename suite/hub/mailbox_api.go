@@ -39,7 +39,9 @@ func (s *subscription) waitSpelled(timeout string, hold time.Duration, written f
 		s.h.operator().get(s.path) // a hub that is silent altogether ends the check here
 		a.blocks("wait-timeout", fmt.Sprintf("an answer after %v", hold), err.Error())
 	}
-	if err != nil {
+	if err != nil && hold == 0 { // a proxy may cut a wait that is held
+		s.h.unanswered(transport.Request{Method: http.MethodGet, Target: target}, a, err)
+	} else if err != nil {
 		s.h.Blame(a.Exchange)
 		s.h.Lost("GET %s: %v", a.Path, err)
 	}

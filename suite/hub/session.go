@@ -139,8 +139,7 @@ func creates(method, path string) bool {
 func (h *session) send(r transport.Request) *answer {
 	a, err := h.try(r, 0)
 	if err != nil {
-		h.Blame(a.Exchange)
-		h.Lost("%s %s: %v", r.Method, a.Path, err)
+		h.unanswered(r, a, err)
 	}
 	return a
 }
