@@ -87,6 +87,22 @@ func TestAHubThatOnlyStallsIsNotConvicted(t *testing.T) {
 	expectText(t, result.Checks[0].Message, "stalled", "--slack")
 }
 
+func TestAConnectionThatBreaksOnceIsNoVerdict(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	var broken atomic.Bool
+	unsteady := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && r.URL.Path == "/events" && !broken.Swap(true) {
+			panic(http.ErrAbortHandler)
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := run(t, suite.Config{Hub: unsteady, Focus: "hub/contract/statuses"})
+	if len(result.Checks) != 1 || result.Checks[0].Status != report.Error {
+		t.Fatalf("not one inconclusive check: %+v", result.Checks)
+	}
+}
+
 func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())

@@ -37,6 +37,7 @@ func TestEachViolationNamesItsOwnRequirement(t *testing.T) {
 		{request: "GET /events", status: 400, body: `{"error":"e","code":"not_found"}`, want: []string{"error-format"}},
 		{request: "GET /events", status: 400, body: `Bad Request`, want: []string{"error-format"}},
 		{request: "POST /events", sent: `{"type":"a,b"}`, status: 201, body: `{"id":"i","seq":1}`, want: []string{"emit-invalid"}},
+		{request: "POST /events", sent: `{"type":"t","data":` + strings.Repeat("[", 30_000) + strings.Repeat("]", 30_000) + "}", status: 201, body: `{"id":"i","seq":1}`},
 		// const and if/then, which kin-openapi ignores across files.
 		{request: "GET /info", status: 200, body: "{" + info + `,"profiles":["core"]}`},
 		{request: "GET /info", status: 200, body: "{" + info + `,"profiles":["core"],"spec":"0.2"}`, want: []string{"info-format"}},

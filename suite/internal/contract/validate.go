@@ -116,7 +116,7 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 		}
 	}
 	binaryMode := e.RequestHeader.Get("Ce-Specversion") != ""
-	if media := requestMedia(input.Route.Operation); media != nil && media.Schema != nil && len(e.RequestBody) > 0 && !e.RequestCut && !binaryMode {
+	if media := requestMedia(input.Route.Operation); media != nil && media.Schema != nil && len(e.RequestBody) > 0 && !e.RequestCut && !binaryMode && !tooDeepToJudge(e.RequestBody) {
 		violations = append(violations, c.ValidateJSON(SchemaPath(media.Schema), e.RequestBody)...)
 	}
 	for i, v := range violations {
@@ -124,6 +124,12 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 			Expected: "a refusal, since the request is invalid: " + v.Actual, Actual: fmt.Sprint(e.Status)}
 	}
 	return violations
+}
+
+// tooDeepToJudge reports a body that nests past the limit of encoding/json. A hub may refuse it, and need not.
+func tooDeepToJudge(body []byte) bool {
+	err := json.Unmarshal(body, new(json.RawMessage))
+	return err != nil && strings.HasSuffix(err.Error(), "exceeded max depth")
 }
 
 func (c *Contract) parameterProblem(input *openapi3filter.RequestValidationInput, parameter *openapi3.Parameter, query url.Values) string {
