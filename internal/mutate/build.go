@@ -53,7 +53,7 @@ func (l *lab) buildMutant(ctx context.Context, m mutant, folder string) (host, e
 	if err = errors.Join(err, os.WriteFile(changed, m.mutated(), 0o600), os.WriteFile(overlay, replacements, 0o600)); err != nil {
 		return host{}, err
 	}
-	h := host{binary: filepath.Join(folder, "host"), ofHub: m.ofHub()}
+	h := host{name: m.id(), binary: filepath.Join(folder, "host"), ofHub: m.ofHub()}
 	output, err := l.build(ctx, h.binary, hostPackage(h.ofHub), "-overlay", overlay)
 	if err != nil && ctx.Err() == nil && bytes.Contains(output, []byte("# "+module)) && bytes.Contains(output, []byte(".go:")) {
 		return h, errNotCompiled

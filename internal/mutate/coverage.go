@@ -25,7 +25,7 @@ func (l *lab) measureCoverage(ctx context.Context, open bool) (profile []byte, e
 	if err != nil {
 		return nil, err
 	}
-	h := host{binary: counters + ".bin", ofHub: true, open: open, counters: counters}
+	h := host{name: "the hub", binary: counters + ".bin", ofHub: true, open: open, counters: counters}
 	if _, err := l.build(ctx, h.binary, hostPackage(true), "-cover", "-coverpkg=./"+hubFolder+"/...,"+hostPackage(true)); err != nil {
 		return nil, err
 	}

@@ -51,8 +51,8 @@ type verdict struct {
 
 // A host is a binary with the hub or the watcher in it, and the way to run it.
 type host struct {
-	binary      string
-	ofHub, open bool
+	name, binary string
+	ofHub, open  bool
 	// counters is the folder for a binary that measures coverage.
 	counters string
 }
@@ -111,7 +111,7 @@ func (l *lab) judge(ctx context.Context, h host, first pass) (verdict, error) {
 			return again, err
 		}
 		if again.Outcome == survived {
-			fmt.Fprintf(l.progress, "%s did not pass, and then did: %q\n", v.Checks[0], v.Detail)
+			fmt.Fprintf(l.progress, "%s: %s did not pass, and then did: %q\n", h.name, v.Checks[0], v.Detail)
 		}
 	}
 	return l.run(ctx, h, pass{})

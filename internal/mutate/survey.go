@@ -49,7 +49,10 @@ type survey struct {
 
 func (s *survey) prepare(ctx context.Context) error {
 	s.conformance = filepath.Join(s.scratch, "conformance")
-	s.controls = []host{{binary: filepath.Join(s.scratch, "hub"), ofHub: true}, {binary: filepath.Join(s.scratch, "watcher")}}
+	s.controls = []host{
+		{name: "the hub", binary: filepath.Join(s.scratch, "hub"), ofHub: true},
+		{name: "the watcher", binary: filepath.Join(s.scratch, "watcher")},
+	}
 	for binary, pkg := range map[string]string{s.conformance: "./cmd/conformance", s.controls[0].binary: hostPackage(true), s.controls[1].binary: hostPackage(false)} {
 		if _, err := s.lab.build(ctx, binary, pkg); err != nil {
 			return err
@@ -149,7 +152,7 @@ func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, 
 	return v, true, errors.Join(err, userfile.Write(file, text, 0o600))
 }
 
-// try starts with the checks that caught the mutant before, if any did.
+// try starts with the checks that the mutant did not pass before, if there are any.
 func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
 	folder, err := os.MkdirTemp(s.scratch, "mutant")
 	if err != nil {
@@ -163,7 +166,7 @@ func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, e
 		return verdict{}, err
 	}
 	first := likeliestFor(m.File)
-	if earlier.Outcome == caught && len(earlier.Checks) > 0 {
+	if len(earlier.Checks) > 0 {
 		first = focusOn(earlier.Checks)
 	} else if earlier.Outcome == survived {
 		first = pass{}
