@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -301,6 +302,25 @@ func FuzzSubscribe(f *testing.F) {
 		answer := h.try("POST", "/subscriptions", body)
 		h.Expect(answer).To(HaveHTTPStatus(201, 400, 413))
 		h.Expect(json.Valid(answer.Body.Bytes())).To(BeTrue())
+	})
+}
+
+// A position has one text, so of all texts exactly three are cursors of a log with two events.
+func FuzzCursorAndTimeout(f *testing.F) {
+	for _, seed := range []string{"0", "2", "3", "02", "+1", "-0", "1.0", "1e0", "55s", "0.5", "9223372036854775808", " 1", "٢", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		h := start(t, Config{})
+		sub := h.subscribe(`{}`)
+		h.do("POST", "/events", `{"type":"a"}`)
+		h.do("POST", "/events", `{"type":"a"}`)
+		status := func(good bool) int { return map[bool]int{true: 200, false: 400}[good] }
+		h.Expect(h.try("GET", "/events?after="+url.QueryEscape(text), "")).To(HaveHTTPStatus(status(text == "0" || text == "1" || text == "2")))
+
+		whole, fraction, dotted := strings.Cut(strings.TrimSuffix(text, "s"), ".")
+		isTimeout := whole != "" && dotted == (fraction != "") && strings.Trim(whole+fraction, "0123456789") == ""
+		h.Expect(h.try("GET", sub+"/wait?timeout="+url.QueryEscape(text), "")).To(HaveHTTPStatus(status(isTimeout)))
 	})
 }
 
