@@ -32,7 +32,7 @@ var labels = map[label]string{
 	"performance":   "only time or memory differs",
 	"text":          "only an error's wording or a log line differs",
 	"free":          "the standard allows both behaviours",
-	"configuration": "it needs a setting or a store that the suite does not run with",
+	"configuration": "it needs a setting, a store or a size of log that the suite does not run with",
 }
 
 // A survivor is a mutant that the suite does not catch, and why.
