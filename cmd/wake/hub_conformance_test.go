@@ -31,17 +31,23 @@ import (
 	"github.com/wakespec/wakespec/suite/report"
 )
 
-var reportsFolder = flag.String("reports", "", "write the report of each TestConformance test into this folder")
+var (
+	reportsFolder = flag.String("reports", "", "write the report of each TestConformance test into this folder")
+	// The command in a report has these two.
+	conformanceSeed  = flag.Int64("seed", 0, "the seed of the TestConformance tests")
+	conformanceFocus = flag.String("focus", "", "run only these checks in the TestConformance tests")
+)
 
 var hubTestFlags = []string{"--listen", "127.0.0.1:0", "--token", hubOperatorToken, "--test-clock", "--allow-private-targets", "--retention", "8d"}
 
 // expectEveryProfile runs the whole suite against the hub that the command starts.
-func expectEveryProfile(t *testing.T, command ...string) {
+func expectEveryProfile(t *testing.T, name string, command ...string) {
 	g := NewWithT(t)
 	result, err := suite.Run(t.Context(), suite.Config{
 		Start: textsafe.ShellCommand(append(command, hubTestFlags...)...), Hub: suite.Hub{Token: hubOperatorToken},
 		// Fewer checks at once leave the hub its share of a small machine.
 		Parallel: 24, Slack: 20 * time.Second, Command: "go test ./cmd/wake -run " + t.Name(),
+		Seed: *conformanceSeed, Focus: *conformanceFocus, Implementation: report.Implementation{Name: name},
 	})
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, check := range result.Checks {
@@ -51,22 +57,25 @@ func expectEveryProfile(t *testing.T, command ...string) {
 			t.Error(result.Explain(check))
 		}
 	}
+	if *conformanceFocus != "" {
+		return
+	}
 	for _, profile := range []spec.Profile{"core", "economics", "capabilities", "filters", "push", "durability"} {
 		g.Expect(result.Profiles).To(HaveKeyWithValue(profile, BeEquivalentTo("pass")))
 	}
 	if *reportsFolder != "" {
 		text, err := result.JSON()
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(os.WriteFile(filepath.Join(*reportsFolder, t.Name()+".json"), text, 0o644)).To(Succeed())
+		g.Expect(os.WriteFile(filepath.Join(*reportsFolder, name+".json"), text, 0o644)).To(Succeed())
 	}
 }
 
 func TestConformanceOnSQLite(t *testing.T) {
-	expectEveryProfile(t, "wake", "hub", "--db", filepath.Join(t.TempDir(), "hub.db"))
+	expectEveryProfile(t, "wakespec-hub-sqlite", "wake", "hub", "--db", filepath.Join(t.TempDir(), "hub.db"))
 }
 
 func TestConformanceOfTwoReplicasOnPostgreSQL(t *testing.T) {
-	expectEveryProfile(t, "two-replicas", "--db", pgtest.Database(t))
+	expectEveryProfile(t, "wakespec-hub-postgresql-2-replicas", "two-replicas", "--db", pgtest.Database(t))
 }
 
 // twoReplicas is a command that runs `wake hub` twice with its arguments, behind a proxy that alternates between
