@@ -21,8 +21,8 @@ func TestRequirementsChecksAndFaultsLinkUp(t *testing.T) {
 }
 
 // The faults of durability need the wake binary, and are tried by the tests of that command.
+// It is not parallel, because the delays of a starved machine make a hub that is early look punctual.
 func TestEveryFaultIsCaught(t *testing.T) {
-	t.Parallel()
 	broken := slices.DeleteFunc(links.Variants(), func(v links.Variant) bool { return v.Breaks == "" || profileOf(v) == spec.Durability })
 	settings := trialSettings{slack: suite.DefaultSlack}
 	for _, trial := range settings.tryAll(t.Context(), broken, focusedTrialsAtOnce, func(int, int, string) {}) {

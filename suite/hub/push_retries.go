@@ -74,6 +74,7 @@ func pushRetryChecks() []check.Check {
 			h.emit()
 			failed := r.first().answer(429, "Retry-After", "2")
 			Expect(r.retry(sub, failed, 2*time.Second).answer(200).arrived.Sub(failed.answered)).To(lastAtLeast(2*time.Second), "the time from Retry-After: 2 to the retry")
+			expectHourOfPatience(h, "3600")
 		}, takes(2)),
 
 		define("push/retry-after-date", "push-retry-after", "a retry waits for a Retry-After that is a date", func(h *session) {
@@ -90,6 +91,7 @@ func pushRetryChecks() []check.Check {
 			date := now.Add(4 * time.Second).UTC().Format(http.TimeFormat)
 			a.answer(503, "Retry-After", date, "Date", now.UTC().Format(http.TimeFormat))
 			Expect(r.retry(sub, a, 4*time.Second).answer(200).arrived.Sub(asked.began)).To(lastAtLeast(2*time.Second), "the time until the retry, for a date 4 s ahead")
+			expectHourOfPatience(h, now.Add(time.Hour).UTC().Format(http.TimeFormat))
 		}, takes(4)),
 
 		define("push/retries-stop", "push-retry-stops", "retries stop once nothing is pending", func(h *session) {
@@ -191,5 +193,18 @@ func pushRetryChecks() []check.Check {
 				expectUntouched(fmt.Sprintf("the %d to a challenge", status))
 			}
 		}, takes(0.5)),
+	}
+}
+
+// expectHourOfPatience asks for a pause that, unlike one of seconds, no delay of a busy machine can be taken for.
+func expectHourOfPatience(h *session, retryAfter string) {
+	r, own := h.receiver(), h.ofType("patient")
+	sub := h.subscribe(r.delivery(object{"retry_s": 0.01}), filter(object{"types": list(own["type"])}))
+	h.emit(own)
+	failed := r.first().answer(503, "Retry-After", retryAfter)
+	// Either the failure has ended the lease, or a retry has already come and holds it again.
+	h.eventually(func() bool { return len(r.attempts) > 0 || sub.renew(failed.Wake).Status == http.StatusConflict })
+	if r.strayWithin(200*time.Millisecond) != nil {
+		h.Fail("the receiver, after it answered with Retry-After: "+retryAfter, "no push for an hour", "a push")
 	}
 }
