@@ -30,7 +30,8 @@ const (
 // Client speaks to one hub. It follows no redirect, and repeats a request only as Patiently says.
 type Client struct {
 	http *http.Client
-	hub  check.HubEnv
+	// Hub is as New was given it.
+	Hub check.HubEnv
 }
 
 // New fails where the certificates are unusable.
@@ -49,7 +50,7 @@ func New(hub check.HubEnv) (*Client, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	return &Client{hub: hub, http: &http.Client{
+	return &Client{Hub: hub, http: &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:                 http.ProxyFromEnvironment,
@@ -85,7 +86,7 @@ type Request struct {
 
 // Send makes one attempt. An exchange with status 0 comes with the error that explains it.
 func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*check.Exchange, error) {
-	e := &check.Exchange{Method: r.Method, URL: c.hub.URL + r.Target, RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
+	e := &check.Exchange{Method: r.Method, URL: c.Hub.URL + r.Target, RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
 	e.Path, _, _ = strings.Cut(r.Target, "?")
 	if len(r.Body) > maxKeptRequestBytes {
 		e.RequestBody, e.RequestCut = r.Body[:maxKeptRequestBytes], true
@@ -113,7 +114,7 @@ func (c *Client) header(r Request) http.Header {
 	if r.Body != nil {
 		header.Set("Content-Type", "application/json")
 	}
-	maps.Copy(header, c.hub.Headers)
+	maps.Copy(header, c.Hub.Headers)
 	if r.Token != "" {
 		header.Set("Authorization", "Bearer "+r.Token)
 	}

@@ -1,0 +1,98 @@
+// Package client is how the checks, the explorer, the bench and the soak use a hub. It asserts nothing.
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
+)
+
+// Client gets past 429 and 503, and deletes the subscriptions and keys that its requests made.
+// It is safe for concurrent use, as long as its fields are not being changed.
+type Client struct {
+	// Client holds the connections, which several may share. Its Send is one attempt, neither observed nor noted.
+	*transport.Client
+	// Slack is how long an answer may take.
+	Slack time.Duration
+	// MaxPause is how long one call of Do may pause in all, where the hub asks for a later try.
+	MaxPause time.Duration
+	// Observe, if set, sees each attempt of Do, answered or not.
+	Observe func(*check.Exchange)
+	// Abort ends what outlives the caller's context: a creation, and CleanUp.
+	Abort context.Context
+
+	mu sync.Mutex
+	// created holds the paths of what was made and not yet deleted, the oldest first.
+	created []string
+}
+
+// New returns a client that pauses for up to slack, and never aborts.
+func New(connections *transport.Client, slack time.Duration) *Client {
+	return &Client{Client: connections, Slack: slack, MaxPause: slack, Abort: context.Background()}
+}
+
+// Do sends a request that the hub may hold for a while, with the token that the request names.
+// It always returns the last attempt. The error is that of Send, a *transport.ThrottledError, or why ctx ended.
+//
+// A creation that has begun is finished even if ctx ends, or its id would be lost and it would stay behind.
+func (c *Client) Do(ctx context.Context, r transport.Request, hold time.Duration) (*check.Exchange, error) {
+	return transport.Patiently(ctx, c.MaxPause, func() (*check.Exchange, error) {
+		sending := ctx
+		if creates(r.Method, r.Target) && ctx.Err() == nil {
+			sending = c.Abort
+		}
+		e, err := c.Send(sending, r, hold+c.Slack)
+		c.note(e)
+		if c.Observe != nil {
+			c.Observe(e)
+		}
+		return e, err
+	})
+}
+
+// Call is Do for a plain request with the operator's token.
+func (c *Client) Call(ctx context.Context, method, target string, body []byte) (*check.Exchange, error) {
+	return c.Do(ctx, transport.Request{Method: method, Target: target, Token: c.Hub.Token, Body: body}, 0)
+}
+
+func creates(method, path string) bool {
+	return method == http.MethodPost && (path == "/subscriptions" || path == "/keys")
+}
+
+// note keeps track of whatever a request made or deleted, even one that should have been refused.
+func (c *Client) note(e *check.Exchange) {
+	var made struct{ ID string }
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case e.Status/100 != 2:
+	case creates(e.Method, e.Path) && json.Unmarshal(e.ResponseBody, &made) == nil && made.ID != "":
+		c.created = append(c.created, e.Path+"/"+url.PathEscape(made.ID))
+	case e.Method == http.MethodDelete:
+		c.created = slices.DeleteFunc(c.created, func(path string) bool { return path == e.Path })
+	}
+}
+
+// CleanUp deletes what was made, as the operator and unobserved, and returns how many are left. It comes after the
+// other calls have returned. The newest go first, so subscriptions go before their keys.
+// It gives up on a hub that does not answer, or that asks for pauses of more than Slack.
+func (c *Client) CleanUp() (left int) {
+	for _, path := range slices.Backward(slices.Clone(c.created)) {
+		r := transport.Request{Method: http.MethodDelete, Target: path, Token: c.Hub.Token}
+		e, err := transport.Patiently(c.Abort, c.Slack, func() (*check.Exchange, error) {
+			return c.Send(c.Abort, r, c.Slack)
+		})
+		if err != nil {
+			break
+		}
+		c.note(e)
+	}
+	return len(c.created)
+}

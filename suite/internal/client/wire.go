@@ -1,0 +1,117 @@
+package client
+
+import (
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+// Decode reads what it can of a body. The schemas report a wrong shape, once, so the caller goes on with the rest.
+func Decode[V any](body []byte) V {
+	var value V
+	_ = json.Unmarshal(body, &value)
+	return value
+}
+
+// Event is one that was read, or the receipt of one that was emitted.
+type Event struct {
+	ID, Source, Type, Time string
+	Seq                    check.Cursor
+	Data                   json.RawMessage
+	// Raw is the event as the hub wrote it.
+	Raw json.RawMessage `json:"-"`
+}
+
+// UnmarshalJSON takes any value, as Decode does.
+func (e *Event) UnmarshalJSON(data []byte) error {
+	type members Event
+	*e = Event(Decode[members](data))
+	e.Raw = slices.Clone(data)
+	return nil
+}
+
+// Member returns the JSON of an attribute, or nil.
+func (e Event) Member(name string) json.RawMessage {
+	return Decode[map[string]json.RawMessage](e.Raw)[name]
+}
+
+// Page is the answer to a read of the log or of a subscription.
+type Page struct {
+	Events  []Event
+	Cursor  check.Cursor
+	HasMore bool `json:"has_more"`
+}
+
+// Subscription is one as the hub shows it.
+type Subscription struct {
+	ID, Token, State string
+	Cursor           check.Cursor
+	Pending          *int
+	Filter           struct{ Types, Sources []string }
+	UnansweredWakes  int `json:"unanswered_wakes"`
+	Parked           *struct {
+		Reason   string
+		At       time.Time
+		Blocking *Event
+	}
+	Delivery struct{ Mode, Secret string }
+}
+
+// Path is the subscription's, relative to the base URL.
+func (s Subscription) Path() string { return "/subscriptions/" + url.PathEscape(s.ID) }
+
+// Ping is the answer to a wait, or the body of a push.
+type Ping struct {
+	Hub, Subscription, Wake string
+	Cursor                  check.Cursor
+	Pending                 int
+}
+
+// Key is one as the hub shows it when it is made.
+type Key struct{ ID, Token string }
+
+// Path is the key's, relative to the base URL.
+func (k Key) Path() string { return "/keys/" + url.PathEscape(k.ID) }
+
+// DeadLetter is an event that was skipped.
+type DeadLetter struct {
+	Event      Event
+	Reason, By string
+	SkippedAt  time.Time `json:"skipped_at"`
+}
+
+// DeadLetterPage is one page of a subscription's dead letters.
+type DeadLetterPage struct {
+	DeadLetters []DeadLetter `json:"dead_letters"`
+}
+
+// Query writes the parameters of a read that are not zero, with the question mark if there are any.
+func Query(after check.Cursor, limit int, types ...string) string {
+	values := url.Values{}
+	if after != "" {
+		values.Set("after", string(after))
+	}
+	if limit != 0 {
+		values.Set("limit", strconv.Itoa(limit))
+	}
+	if len(types) > 0 {
+		values.Set("types", strings.Join(types, ","))
+	}
+	if len(values) == 0 {
+		return ""
+	}
+	return "?" + strings.ReplaceAll(values.Encode(), "+", "%20")
+}
+
+// MatchesAny reports whether a text is one of the patterns, or begins as one that ends in a star.
+func MatchesAny(patterns []string, text string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		return text == pattern || isPrefix && strings.HasPrefix(text, prefix)
+	})
+}
