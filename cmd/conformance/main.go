@@ -2,70 +2,13 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
-	"github.com/spf13/cobra"
-
-	"github.com/wakespec/wakespec/internal/textsafe"
-	"github.com/wakespec/wakespec/internal/usage"
-	"github.com/wakespec/wakespec/internal/version"
+	"github.com/wakespec/wakespec/internal/cli/conformance"
 	"github.com/wakespec/wakespec/suite"
 )
 
-// exitStatus ends the program without a further message. Any other error is printed, and means couldNotTest.
-type exitStatus int
-
-const (
-	failed       exitStatus = 1
-	couldNotTest exitStatus = 2
-)
-
-func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
-
 func main() {
 	suite.RunWorkerIfAsked()
-	os.Exit(execute())
-}
-
-func execute() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	err := newRootCommand().ExecuteContext(ctx)
-	var status exitStatus
-	if err != nil && !errors.As(err, &status) {
-		fmt.Fprintln(os.Stderr, "conformance:", textsafe.Lines(err.Error()))
-		status = couldNotTest
-	}
-	return int(status)
-}
-
-func newRootCommand() *cobra.Command {
-	root := group("conformance", "Test hubs and wake targets against the wake standard")
-	root.Long = root.Short + `.
-
-Exit status:
-  0  every selected check passed or warned, or failed as its baseline expects
-  1  a MUST failed, or the baseline is stale
-  2  could not test: bad flags, nothing selected, a hub out of reach, or a profile left incomplete`
-	root.Version = version.Release
-	usage.Tidy(root)
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReportCommand(),
-		newBenchCommand(), newFaultsCommand(), newExploreCommand(), newSpecCommand(), newReferenceTargetCommand(), newDoNothingCommand())
-	return root
-}
-
-// group is a command that only holds others. It never succeeds by itself, so a mistyped line cannot pass a gate.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		fmt.Fprint(cmd.ErrOrStderr(), cmd.UsageString())
-		return couldNotTest
-	}}
-	cmd.AddCommand(commands...)
-	return cmd
+	os.Exit(conformance.Main())
 }

@@ -13,17 +13,9 @@ import (
 // TestMain puts this binary on PATH as conformance.
 func TestMain(m *testing.M) {
 	suite.RunWorkerIfAsked()
-	runReferenceTargetIfAsked()
 	if filepath.Base(os.Args[0]) != "conformance" { // the tests are not to reach a hub of whoever runs them
 		os.Unsetenv("HUB_URL")
 		os.Unsetenv("WAKE_TOKEN")
 	}
 	testscript.Main(m, map[string]func(){"conformance": main})
-}
-
-// runReferenceTargetIfAsked lets a test that calls suite.Run itself use referenceTarget.
-func runReferenceTargetIfAsked() {
-	if len(os.Args) > 1 && os.Args[1] == referenceTargetCommand {
-		main()
-	}
 }

@@ -139,23 +139,10 @@ func TestAClosedPipeLosesNoReport(t *testing.T) {
 	}
 }
 
-func TestTheRerunGivesAStartedHubItsToken(t *testing.T) {
-	t.Parallel()
-	const token = "it's-the-token"
-	cmd := newRunCommand()
-	if err := cmd.ParseFlags([]string{"--start", "hub --token " + token + " --port 0", "--token", token}); err != nil {
-		t.Fatal(err)
-	}
-	line := commandLine(cmd)
-	output, _ := inEmptyFolder(t, "printf '%s\\n' "+line, "WAKE_TOKEN="+token)
-	if strings.Contains(line, "the-token") || !strings.Contains(output, "\nhub --token "+token+" --port 0\n") {
-		t.Errorf("%s gives:\n%s", line, output)
-	}
-}
-
 func TestListAndExplain(t *testing.T) {
 	t.Parallel()
 	output, _ := inEmptyFolder(t, "conformance list --profile filters --json")
+	type listedCheck struct{ Profile spec.Profile }
 	var listed []listedCheck
 	if err := json.Unmarshal([]byte(output), &listed); err != nil || len(listed) == 0 || slices.ContainsFunc(listed, func(c listedCheck) bool { return c.Profile != spec.Filters }) {
 		t.Errorf("%v:\n%s", err, output)

@@ -104,7 +104,7 @@ func (l *laptop) await(what string, condition func() bool) {
 // operator returns a client with the token that the hub saved.
 func (l *laptop) operator() (*client.Client, string) {
 	l.Helper()
-	var saved savedOperator
+	var saved struct{ Token string }
 	files, _ := filepath.Glob(l.file("wake/hubs/*.json"))
 	if len(files) != 1 || json.Unmarshal([]byte(l.read("wake/hubs/"+filepath.Base(files[0]))), &saved) != nil {
 		l.Fatalf("saved tokens: %v", files)

@@ -1,0 +1,165 @@
+package conformance
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/internal/userfile"
+	"github.com/wakespec/wakespec/suite/bench"
+)
+
+const benchHelp = `Measure a hub, alone or side by side with another.
+
+It fills the log with events that cannot be removed, so start a hub for the purpose, with an empty log.
+
+  emit  emits per second of 300-byte events, beside a baseline: an HTTP handler that does nothing
+  ping  the time from an emit until the last waiter has its ping, each on a subscription of its own
+  log   as the log grows to each size, the time of
+          read       the newest 100 events
+          wait       a wait that is answered at once, with the whole log pending
+          ack        an ack of one event, with the whole log pending
+          ...-rare   the same, with a filter that matches 100 events spread over what was last added
+          wait-none  a wait of no time, with a filter that matches nothing
+
+Hubs take turns, round by round, and each figure is a median. The load is HTTP/1.1 with no proxy.
+An unexpected answer, 429 included, voids its measurement and makes the exit status 2.`
+
+type benchOptions struct {
+	config              bench.Config
+	roundTime, fillTime time.Duration
+	json                string
+}
+
+func newBenchCommand() *cobra.Command {
+	o := &benchOptions{config: bench.Config{Settings: bench.Defaults()}}
+	cmd := &cobra.Command{
+		Use:   "bench --hub URL [--vs URL]",
+		Short: "Measure a hub, alone or side by side with another",
+		Long:  benchHelp,
+		Example: `  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --vs "$OTHER_HUB" --measure emit
+  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --measure log --sizes 10000,1000000 --json bench.json`,
+		Args: cobra.NoArgs,
+	}
+	flags, c := cmd.Flags(), &o.config
+	connection := addConnectionFlags(flags)
+	flags.StringVar(&c.Vs.URL, "vs", "", "the base `URL` of a hub to compare with; it gets --ca-cert, but no credential of --hub")
+	flags.StringVar(&c.Vs.Token, "vs-token", "", "that hub's operator `TOKEN` (or WAKE_VS_TOKEN)")
+	flags.StringSliceVar(&c.Measure, "measure", c.Measure, "take only these `MEASUREMENTS`")
+	flags.IntSliceVar(&c.Sizes, "sizes", c.Sizes, "the `NUMBERS` of events at which to measure the log, rising")
+	flags.IntSliceVar(&c.Waiters, "waiters", c.Waiters, "the `NUMBERS` of waiters to ping")
+	flags.IntVar(&c.Connections, "connections", c.Connections, "emit on `N` connections at once")
+	flags.IntVar(&c.Rounds, "rounds", c.Rounds, "give each hub `N` turns at each measurement")
+	flags.IntVar(&c.Emits, "emits", c.Emits, "end a round after `N` emits")
+	flags.DurationVar(&o.roundTime, "round-time", time.Duration(c.RoundS)*time.Second, "end a round after this `TIME`")
+	flags.DurationVar(&o.fillTime, "fill-time", time.Duration(c.FillS)*time.Second, "give up filling the log to a size after this `TIME`")
+	flags.StringVar(&o.json, "json", "", "write the figures to `FILE`, or with - to standard output in place of the table")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if c.Hub, err = connection.hub(); err != nil {
+			return err
+		}
+		return o.run(cmd)
+	}
+	return cmd
+}
+
+func (o *benchOptions) run(cmd *cobra.Command) error {
+	config := o.config
+	config.RoundS, config.FillS, config.Progress = o.roundTime.Seconds(), o.fillTime.Seconds(), cmd.ErrOrStderr()
+	config.Vs.Token, config.Vs.CACert = cmp.Or(config.Vs.Token, os.Getenv("WAKE_VS_TOKEN")), config.Hub.CACert
+	switch err := config.Validate(); {
+	case config.Hub.URL == "":
+		return errors.New("name the hub to measure with --hub")
+	case cmd.Flags().Changed("vs") && config.Vs.URL == "":
+		return errors.New("--vs is empty")
+	case err != nil:
+		return err
+	}
+	fmt.Fprintln(config.Progress, "warning: this fills the log with events that cannot be removed; never run it on a hub that is in use")
+	if slices.Contains(config.Measure, "emit") {
+		url, stop, err := startDoNothing(cmd.Context())
+		if err != nil {
+			return fmt.Errorf("start the baseline: %w", err)
+		}
+		defer stop()
+		config.Baseline = url
+	}
+	result, err := bench.Run(cmd.Context(), config)
+	if err != nil {
+		return err
+	}
+	return errors.Join(o.write(cmd.OutOrStdout(), result), result.Err())
+}
+
+func (o *benchOptions) write(stdout io.Writer, result *bench.Result) error {
+	data, err := json.MarshalIndent(result, "", "  ")
+	data = append(data, '\n')
+	switch {
+	case err != nil:
+	case o.json == "-":
+		_, err = stdout.Write(data)
+	case o.json == "":
+		err = result.WriteTable(stdout)
+	default:
+		err = errors.Join(result.WriteTable(stdout), userfile.Write(o.json, data, 0o644))
+	}
+	return err
+}
+
+const doNothingCommand = "bench-baseline"
+
+// startDoNothing serves the baseline from a process of its own, as a hub is served.
+func startDoNothing(ctx context.Context) (url string, stop func(), err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", nil, err
+	}
+	child := exec.CommandContext(ctx, self, doNothingCommand)
+	stdin, stdinErr := child.StdinPipe()
+	stdout, stdoutErr := child.StdoutPipe()
+	if err := errors.Join(stdinErr, stdoutErr); err != nil {
+		return "", nil, err
+	}
+	if err := child.Start(); err != nil {
+		return "", nil, err
+	}
+	stop = func() { stdin.Close(); _ = child.Wait() }
+	line, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		stop()
+		return "", nil, err
+	}
+	return strings.TrimSpace(strings.TrimPrefix(line, "listening on ")), stop, nil
+}
+
+func newDoNothingCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    doNothingCommand,
+		Short:  "Serve a handler that does nothing until standard input ends, which it does with the parent",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			url, stop, err := references.Serve(http.HandlerFunc(bench.DoNothing))
+			if err != nil {
+				return err
+			}
+			defer stop()
+			fmt.Fprintln(cmd.OutOrStdout(), "listening on", url)
+			_, err = io.Copy(io.Discard, cmd.InOrStdin())
+			return err
+		},
+	}
+}

@@ -1,0 +1,121 @@
+package conformance
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite"
+)
+
+// listedCheck is a check with what its requirement gives it.
+type listedCheck struct {
+	suite.CheckInfo
+	Level   spec.Level   `json:"level"`
+	Profile spec.Profile `json:"profile"`
+}
+
+func newListCommand() *cobra.Command {
+	var profiles []string
+	var focus string
+	var asJSON bool
+	cmd := &cobra.Command{Use: "list", Short: "List the checks, each with its requirement", Args: cobra.NoArgs}
+	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
+	cmd.Flags().StringVar(&focus, "focus", "", "list only the checks whose id, or whose requirement's id, matches this `REGEX`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		checks, err := listChecks(profiles, focus)
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(cmd.OutOrStdout(), checks)
+		}
+		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+		for _, c := range checks {
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.ID, c.Profile, c.Level, c.Requirement, c.Title)
+		}
+		return table.Flush()
+	}
+	return cmd
+}
+
+func listChecks(profiles []string, focus string) ([]listedCheck, error) {
+	pattern, err := regexp.Compile(focus)
+	if err != nil {
+		return nil, fmt.Errorf("--focus: %w", err)
+	}
+	for _, name := range profiles {
+		if !spec.Profile(name).Known() {
+			return nil, fmt.Errorf("there is no profile %q; the profiles are %v", name, spec.Profiles())
+		}
+	}
+	var checks []listedCheck
+	for _, c := range suite.Checks() {
+		requirement, _ := spec.Embedded().Requirement(c.Requirement)
+		if (len(profiles) == 0 || slices.Contains(profiles, string(requirement.Profile))) && (pattern.MatchString(c.ID) || pattern.MatchString(c.Requirement)) {
+			checks = append(checks, listedCheck{c, requirement.Level, requirement.Profile})
+		}
+	}
+	if len(checks) == 0 {
+		return nil, fmt.Errorf("no check matches --focus %q", focus)
+	}
+	return checks, nil
+}
+
+func newExplainCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "explain ID",
+		Short:   "Show a requirement and its checks, given the id of either",
+		Example: "  conformance explain ack-monotonic\n  conformance explain hub/cursor-idempotency/stale-ack",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(cmd *cobra.Command, args []string) error { return explain(cmd.OutOrStdout(), args[0]) },
+	}
+}
+
+func explain(out io.Writer, id string) error {
+	checks := suite.Checks()
+	if i := slices.IndexFunc(checks, func(c suite.CheckInfo) bool { return c.ID == id }); i >= 0 {
+		id = checks[i].Requirement
+	}
+	requirement, ok := spec.Embedded().Requirement(id)
+	if !ok {
+		return unknownID(id, checks)
+	}
+	fmt.Fprintf(out, "%s (%s, %s), spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile, spec.ProseFile, requirement.Line, wrap(requirement.Text, 100))
+	if requirement.Untestable != "" {
+		fmt.Fprintln(out, "Not testable:", requirement.Untestable)
+		return nil
+	}
+	fmt.Fprintln(out, "Checks:")
+	for _, c := range checks {
+		if c.Requirement == id {
+			fmt.Fprintf(out, "  %s: %s\n", c.ID, c.Title)
+			if c.Condition != "" {
+				fmt.Fprintf(out, "    applies only where %s\n", c.Condition)
+			}
+		}
+	}
+	return nil
+}
+
+func unknownID(id string, checks []suite.CheckInfo) error {
+	var near []string
+	for _, c := range checks {
+		for _, known := range []string{c.Requirement, c.ID} {
+			if strings.Contains(known, id) && !slices.Contains(near, known) && len(near) < 6 {
+				near = append(near, known)
+			}
+		}
+	}
+	if len(near) > 0 {
+		return fmt.Errorf("no check or requirement has the id %q; did you mean %s?", id, strings.Join(near, ", "))
+	}
+	return fmt.Errorf("no check or requirement has the id %q; `conformance list` shows them", id)
+}

@@ -1,0 +1,215 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+// outputFlags say what a command does with a report: the files that it writes, and the gate that sets its exit status.
+type outputFlags struct {
+	json, junit, html, markdown, badge, annotations string
+
+	baselinePath   string
+	updateBaseline bool
+	baseline       report.Baseline
+
+	implementation report.Implementation
+	notes          []string
+}
+
+// addFormatFlags adds the flags that `report render` shares with the commands that run checks.
+func addFormatFlags(cmd *cobra.Command) *outputFlags {
+	o, flags := new(outputFlags), cmd.Flags()
+	flags.StringVar(&o.json, "json", "", "write the JSON report to `FILE`; for any format, - is standard output")
+	flags.StringVar(&o.junit, "junit", "", "write JUnit XML to `FILE`")
+	flags.StringVar(&o.html, "html", "", "write a self-contained page to `FILE`")
+	flags.StringVar(&o.markdown, "markdown", "", "write a summary in Markdown to `FILE`")
+	flags.StringVar(&o.badge, "badge", "", "write an SVG badge to `FILE`")
+	flags.StringVar(&o.annotations, "annotations", "", "write GitHub workflow commands that annotate failures to `FILE`")
+	flags.StringVar(&o.baselinePath, "baseline", "", "expect the known failures in `FILE`")
+	return o
+}
+
+// addOutputFlags adds the output flags of a command that runs checks. It calls prepare before them and finish after.
+func addOutputFlags(cmd *cobra.Command) *outputFlags {
+	o := addFormatFlags(cmd)
+	cmd.Flags().BoolVar(&o.updateBaseline, "update-baseline", false, "write this run's failures to the --baseline file, keeping its reasons")
+	cmd.Flags().StringVar(&o.implementation.Name, "name", "", "the implementation's `NAME` in the report (default: what the hub says)")
+	cmd.Flags().StringVar(&o.implementation.Version, "version", "", "the implementation's `VERSION` in the report")
+	cmd.Flags().StringArrayVar(&o.notes, "note", nil, "record `TEXT` in the report, such as who ran it; may be repeated")
+	return o
+}
+
+// outputFormat is a file to write, and how to make it.
+type outputFormat struct {
+	outputFile
+	render func(*report.Report, report.Gate) ([]byte, error)
+}
+
+// formats returns those that were asked for.
+func (o *outputFlags) formats() []outputFormat {
+	plain := func(render func(*report.Report) ([]byte, error)) func(*report.Report, report.Gate) ([]byte, error) {
+		return func(r *report.Report, _ report.Gate) ([]byte, error) { return render(r) }
+	}
+	return slices.DeleteFunc([]outputFormat{
+		{outputFile{"--json", o.json}, plain((*report.Report).JSON)},
+		{outputFile{"--junit", o.junit}, plain((*report.Report).JUnit)},
+		{outputFile{"--html", o.html}, plain((*report.Report).HTML)},
+		{outputFile{"--badge", o.badge}, plain((*report.Report).Badge)},
+		{outputFile{"--markdown", o.markdown}, func(r *report.Report, gate report.Gate) ([]byte, error) {
+			if o.baselinePath == "" {
+				return r.Markdown()
+			}
+			return gate.Markdown()
+		}},
+		{outputFile{"--annotations", o.annotations}, func(r *report.Report, gate report.Gate) ([]byte, error) {
+			return annotations(r, gate, o.baselinePath), nil
+		}},
+	}, func(f outputFormat) bool { return f.path == "" })
+}
+
+// prepare runs before the checks.
+func (o *outputFlags) prepare(config *suite.Config) error {
+	config.Implementation = o.implementation
+	return o.open(config.SoakFile)
+}
+
+// open reads the baseline and tries every path, so that a mistake costs no run. Inputs are files that must not be replaced.
+func (o *outputFlags) open(inputs ...string) error {
+	var files []outputFile
+	for _, f := range o.formats() {
+		files = append(files, f.outputFile)
+	}
+	switch {
+	case o.updateBaseline && o.baselinePath == "":
+		return errors.New("--update-baseline needs --baseline FILE")
+	case o.baselinePath == standardOutput:
+		return errors.New("--baseline needs a file")
+	case o.updateBaseline:
+		files = append(files, outputFile{"--update-baseline", o.baselinePath})
+	default:
+		inputs = append(inputs, o.baselinePath)
+	}
+	if err := checkOutputs(files, inputs...); err != nil || o.baselinePath == "" {
+		return err
+	}
+	var err error
+	o.baseline, err = report.ReadBaseline(o.baselinePath)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && !o.updateBaseline:
+		return fmt.Errorf("there is no baseline %s; a run with --update-baseline writes it", o.baselinePath)
+	case o.updateBaseline && (missing || err == nil):
+		_, err = o.baseline.JSON()
+	}
+	return err
+}
+
+// terminal is where text for people goes: standard error, if a format has taken standard output.
+func (o *outputFlags) terminal(cmd *cobra.Command) io.Writer {
+	if slices.ContainsFunc(o.formats(), func(f outputFormat) bool { return f.path == standardOutput }) {
+		return cmd.ErrOrStderr()
+	}
+	return cmd.OutOrStdout()
+}
+
+// write goes on past a file that fails, so that the others are not lost with it.
+func (o *outputFlags) write(cmd *cobra.Command, r *report.Report, gate report.Gate) error {
+	var errs []error
+	for _, f := range o.formats() {
+		data, err := f.render(r, gate)
+		if err == nil {
+			err = writeOutput(cmd, f.path, data)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", f.flag, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// finish writes the files of a run and returns what sets its exit status.
+func (o *outputFlags) finish(cmd *cobra.Command, r *report.Report) error {
+	for _, note := range o.notes {
+		if note = strings.TrimSpace(note); note != "" {
+			r.Notes = append(r.Notes, textsafe.Cut(note, report.MaxText))
+		}
+	}
+	var updateErr error
+	if o.updateBaseline {
+		updateErr = o.update(cmd, r)
+	}
+	gate := o.baseline.Judge(r, suiteCheckIDs())
+	if o.baselinePath != "" {
+		o.printGate(o.terminal(cmd), gate)
+	}
+	switch err := errors.Join(updateErr, o.write(cmd, r, gate)); {
+	case err != nil:
+		return err
+	case gate.Refused():
+		return failed
+	case !gate.Complete():
+		return errors.New("the run is incomplete: " + incompleteness(gate))
+	}
+	return nil
+}
+
+func (o *outputFlags) update(cmd *cobra.Command, r *report.Report) error {
+	ids := suiteCheckIDs()
+	updated := o.baseline.Updated(r, ids)
+	data, err := updated.JSON()
+	if err == nil {
+		err = writeOutput(cmd, o.baselinePath, data)
+	}
+	if err != nil {
+		return fmt.Errorf("--update-baseline: %w", err)
+	}
+	removed := len(o.baseline.Judge(r, ids).Stale)
+	added := len(updated.KnownFailures) - len(o.baseline.KnownFailures) + removed
+	fmt.Fprintf(o.terminal(cmd), "\nWrote %s: %d added, %d removed, %d in all.", textsafe.Line(o.baselinePath), added, removed, len(updated.KnownFailures))
+	o.baseline = updated
+	return nil
+}
+
+func (o *outputFlags) printGate(w io.Writer, gate report.Gate) {
+	fmt.Fprintf(w, "\nBaseline: %d new, %d known, %d stale.\n", len(gate.Failed), len(gate.Known), len(gate.Stale))
+	for _, c := range gate.Failed {
+		fmt.Fprintf(w, "  new failure: %s\n", c.ID)
+	}
+	for _, stale := range gate.Stale {
+		fmt.Fprintf(w, "  stale entry: %s:%d: %s\n", textsafe.Line(o.baselinePath), max(stale.Line, 1), staleAdvice(stale))
+	}
+}
+
+func staleAdvice(stale report.StaleEntry) string {
+	return inert(textsafe.Cut(stale.Check, 200)) + " " + stale.Why + "; remove it, or run with --update-baseline"
+}
+
+func incompleteness(gate report.Gate) string {
+	switch n := len(gate.Inconclusive); {
+	case n == 1:
+		return gate.Inconclusive[0].ID + " reached no result"
+	case n > 1:
+		return fmt.Sprintf("%s and %d more reached no result", gate.Inconclusive[0].ID, n-1)
+	case len(gate.Unchecked) > 0:
+		return fmt.Sprintf("the profile %s has no checks", gate.Unchecked[0])
+	}
+	return "no selected check applied"
+}
+
+func suiteCheckIDs() []string {
+	var ids []string
+	for _, c := range suite.Checks() {
+		ids = append(ids, c.ID)
+	}
+	return ids
+}

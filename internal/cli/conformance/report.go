@@ -1,0 +1,207 @@
+package conformance
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/cli/publish"
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/userfile"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+func newReportCommand() *cobra.Command {
+	return group("report", "Render, compare, verify, sign and index JSON reports",
+		newReportRenderCommand(), newReportDiffCommand(), newReportVerifyCommand(), newReportSignCommand(), newReportIndexCommand())
+}
+
+// refuseReport gives exit status 1 to a report that was read and found wanting.
+func refuseReport(cmd *cobra.Command, err error) error {
+	if errors.Is(err, publish.ErrUnreadable) {
+		return err
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "conformance:", textsafe.Lines(err.Error()))
+	return failed
+}
+
+// openConcluded reads a report and works out its verdicts again, so that an edited one is shown as its checks have it.
+func openConcluded(cmd *cobra.Command, path string) (*report.Report, error) {
+	f, err := publish.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	stated := f.Report.Summary()
+	if f.Report.Conclude(); f.Report.Summary() != stated {
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: the verdicts in %s do not follow from its checks; using those that do\n", textsafe.Line(path))
+	}
+	return f.Report, nil
+}
+
+func newReportRenderCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "render FILE",
+		Short: "Write a report in other formats",
+		Long: `Writes a JSON report, or a signed one, in each format that a flag names; with none, as Markdown on standard output.
+A baseline shows in the Markdown and the annotations. The exit status is 0 whatever the report says.`,
+		Example: "  conformance report render report.json --html report.html --badge badge.svg",
+		Args:    cobra.ExactArgs(1),
+	}
+	out := addFormatFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(out.formats()) == 0 {
+			out.markdown = standardOutput
+		}
+		if err := out.open(args[0]); err != nil {
+			return err
+		}
+		r, err := openConcluded(cmd, args[0])
+		if err != nil {
+			return err
+		}
+		return out.write(cmd, r, out.baseline.Judge(r, suiteCheckIDs()))
+	}
+	return cmd
+}
+
+func newReportVerifyCommand() *cobra.Command {
+	var keyPath string
+	cmd := &cobra.Command{
+		Use:   "verify FILE",
+		Short: "Check that a report is whole and that its verdicts follow from its checks",
+		Long: `Validates a report against its schema, works out every verdict again, and holds its checks and requirements to
+those of the suite that made it. It refuses a focused run, a missing check and an unknown spec digest. It uses no network.
+
+With --key the report also has to be signed by that key: FILE is the envelope, or a report with its envelope beside it.
+A signature shows who published a report, not that the run was honest.
+
+Exit status: 0 if the report verifies, even one of failures; 1 if it does not; 2 if a file cannot be read.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var keys []ed25519.PublicKey
+			if cmd.Flags().Changed("key") { // an empty value must not turn the check off
+				if keys, err = publish.ReadPublicKeys(keyPath); err != nil {
+					return err
+				}
+			}
+			f, err := publish.Open(args[0])
+			if err != nil {
+				return refuseReport(cmd, err)
+			}
+			signature := "No signature was checked; --key does that."
+			if keys != nil {
+				signer, err := f.SignedBy(cmd.Context(), keys)
+				if err != nil {
+					return refuseReport(cmd, err)
+				}
+				signature = "Signed by " + signer + "."
+			}
+			r := f.Report
+			if err := r.Verify(); err != nil {
+				return refuseReport(cmd, fmt.Errorf("%s: %w", f.Path, err))
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "%s verifies: %d checks of suite %s and spec %s, and verdicts that follow from them.\n%s, %s: %s\n%s\n",
+				textsafe.Line(f.Path), len(r.Checks), r.SuiteVersion, r.Spec.Version, implementationOf(r), r.Date.UTC().Format(time.DateOnly), r.Summary(), signature)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&keyPath, "key", "", "require a signature by the Ed25519 public key in `FILE` (PEM, or ssh-ed25519 lines)")
+	return cmd
+}
+
+func implementationOf(r *report.Report) string {
+	return inert(textsafe.Cut(r.Implementation.Name+" "+r.Implementation.Version, 200))
+}
+
+func newReportSignCommand() *cobra.Command {
+	var keyPath, outPath string
+	cmd := &cobra.Command{
+		Use:   "sign FILE --key FILE",
+		Short: "Put a report that verifies into a signed DSSE envelope",
+		Long: `Signs the exact bytes of a report with an Ed25519 key, and writes a DSSE envelope that holds them beside it:
+report.dsse.json for report.json. A signature shows who published a report, not that the run was honest.`,
+		Example: `  openssl genpkey -algorithm ed25519 -out key.pem
+  openssl pkey -in key.pem -pubout -out key.pub
+  conformance report sign report.json --key key.pem
+  conformance report verify report.json --key key.pub`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if keyPath == "" {
+				return errors.New("give --key, an Ed25519 private key; make one with: openssl genpkey -algorithm ed25519 -out key.pem")
+			}
+			if outPath == "" {
+				outPath = publish.EnvelopePath(args[0])
+			}
+			if err := checkOutputs([]outputFile{{"--out", outPath}}, args[0], keyPath); err != nil {
+				return err
+			}
+			key, err := publish.ReadPrivateKey(keyPath)
+			if err != nil {
+				return err
+			}
+			f, err := publish.Open(args[0])
+			if err != nil {
+				return refuseReport(cmd, err)
+			}
+			if err := f.Report.Verify(); err != nil {
+				return refuseReport(cmd, fmt.Errorf("%s is not signed, because %w", f.Path, err))
+			}
+			envelope, err := publish.Sign(cmd.Context(), f.Bytes, key)
+			if err != nil {
+				return err
+			}
+			if err := writeOutput(cmd, outPath, envelope); err != nil || outPath == standardOutput {
+				return err
+			}
+			signer, err := publish.Fingerprint(key.Public())
+			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s, signed by %s.\n", textsafe.Line(outPath), signer)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&keyPath, "key", "", "the Ed25519 private key's `FILE`, from openssl or ssh-keygen")
+	cmd.Flags().StringVarP(&outPath, "out", "o", "", "write the envelope to `FILE` instead")
+	return cmd
+}
+
+func newReportIndexCommand() *cobra.Command {
+	var checkOnly bool
+	cmd := &cobra.Command{
+		Use:   "index DIR",
+		Short: "Verify a folder of published reports and write its README.md",
+		Long: `Verifies each DIR/<spec version>/<implementation>/<version>/report.json, and writes DIR/README.md: a table of
+implementations by profile. It writes nothing, and exits with status 1, if a report does not verify or is out of place.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			index, err := publish.Index(args[0])
+			if err != nil {
+				return refuseReport(cmd, err)
+			}
+			path := filepath.Join(args[0], publish.IndexFile)
+			old, err := userfile.Read(path, report.MaxBytes)
+			switch {
+			case err != nil && !errors.Is(err, os.ErrNotExist):
+				return err
+			case bytes.Equal(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")), index):
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is current.\n", textsafe.Line(path))
+				return nil
+			case checkOnly:
+				return refuseReport(cmd, fmt.Errorf("%s is out of date; run this without --check", path))
+			case len(old) > 0 && !bytes.Contains(old, []byte(publish.IndexMark)):
+				return fmt.Errorf("%s was not written by this command; move it away first", path)
+			}
+			if err := writeOutput(cmd, path, index); err != nil {
+				return err
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s.\n", textsafe.Line(path))
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&checkOnly, "check", false, "write nothing, and exit with status 1 if README.md is out of date")
+	return cmd
+}

@@ -1,0 +1,97 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/suite"
+)
+
+const soakCheck = "hub/resume-after-a-week/soak"
+
+func newSoakCommand() *cobra.Command {
+	return group("soak", "Show that a production hub keeps a subscription and its events for a real week",
+		newSoakStartCommand(), newSoakVerifyCommand(), newSoakEndCommand())
+}
+
+// soakFlags name a soak's state and its hub.
+type soakFlags struct {
+	state      string
+	connection *connectionFlags
+}
+
+func addSoakFlags(cmd *cobra.Command) *soakFlags {
+	f := &soakFlags{connection: addConnectionFlags(cmd.Flags())}
+	cmd.Flags().StringVar(&f.state, "state", "wakespec-soak.json", "the soak's state `FILE`, which holds a subscription's token")
+	return f
+}
+
+// startedHub defaults to the hub on which the soak was started.
+func (f *soakFlags) startedHub() (suite.Hub, error) {
+	hub, err := f.connection.hub()
+	if err == nil && hub.URL == "" {
+		hub.URL, err = suite.SoakHub(f.state)
+	}
+	return hub, err
+}
+
+func newSoakStartCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "start --hub URL", Short: "Leave a subscription and events on a hub, and a private state file", Args: cobra.NoArgs}
+	f := addSoakFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hub, err := f.connection.hub()
+		if err != nil {
+			return err
+		} else if hub.URL == "" {
+			return errors.New("give the hub with --hub or HUB_URL")
+		}
+		if err := suite.StartSoak(cmd.Context(), hub, f.state); err != nil {
+			return err
+		}
+		fmt.Fprintf(cmd.OutOrStdout(), "The soak has begun. After %s, run:\n  conformance soak verify --state %s\n",
+			time.Now().Add(7*24*time.Hour+time.Minute).Format("2006-01-02 15:04 MST"), textsafe.ShellWord(f.state))
+		return nil
+	}
+	return cmd
+}
+
+func newSoakVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check that everything is still there, and report the time that really passed",
+		Long: `Check that everything is still there, and report the time that really passed.
+
+It changes nothing, so it can be run early and again. Before seven days have passed it exits with 2.
+To name the soak as evidence in a full report, use: conformance run --soak FILE`,
+		Args: cobra.NoArgs,
+	}
+	f := addSoakFlags(cmd)
+	run := &runFlags{output: addOutputFlags(cmd),
+		config: suite.Config{Focus: "^" + soakCheck + "$", Parallel: 1, Repeat: 1, Slack: suite.DefaultSlack}}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if run.config.Hub, err = f.startedHub(); err != nil {
+			return err
+		}
+		run.config.SoakFile = f.state
+		run.config.Command = textsafe.ShellCommand("conformance", "run", "--soak", f.state, "--hub") + " " + hubWord(run.config.Hub.URL)
+		return run.run(cmd)
+	}
+	return cmd
+}
+
+func newSoakEndCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "end", Short: "Delete the soak's subscription and its state file", Args: cobra.NoArgs}
+	f := addSoakFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		hub, err := f.startedHub()
+		if err != nil {
+			return err
+		}
+		return suite.EndSoak(cmd.Context(), hub, f.state)
+	}
+	return cmd
+}

@@ -1,0 +1,135 @@
+package conformance
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing/fstest"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/cli/trials"
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/authoring"
+)
+
+func newSpecCommand() *cobra.Command {
+	return group("spec", "Check and compare working copies of the standard", newSpecLintCommand(), newSpecDiffCommand())
+}
+
+func newSpecLintCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "lint [DIR]",
+		Short: "Check a copy of the standard; by default ./spec, or else the built-in one",
+		Long: `Check a copy of the standard; by default ./spec, or else the built-in one.
+
+It checks that the OpenAPI document and the schemas are valid, that every example satisfies its schema, that every
+normative word is in a requirement, that routes and error codes agree between the prose and the OpenAPI document,
+and that every requirement has its check and fault in this build.
+
+Exit status: 0 clean, 1 problems, 2 the copy could not be read.`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, dir := copyToLint(args)
+			problems, err := authoring.Lint(dir, trials.BrokenLinks)
+			if err != nil {
+				return fmt.Errorf("%q is no copy of the standard: %w", name, err)
+			}
+			out := cmd.OutOrStdout()
+			for _, p := range problems {
+				fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("%s:%d: %s", filepath.Join(name, p.File), p.Line, p.Message)))
+			}
+			fmt.Fprintf(out, "%s in %s.\n", counted(len(problems), "problem"), textsafe.Line(cmp.Or(name, "the built-in standard")))
+			if len(problems) > 0 {
+				return failed
+			}
+			return nil
+		},
+	}
+}
+
+// copyToLint gives the built-in copy no name.
+func copyToLint(args []string) (name string, dir fs.FS) {
+	if len(args) > 0 {
+		return args[0], os.DirFS(args[0])
+	}
+	// Many projects have a spec folder of another kind.
+	if _, err := os.Stat(filepath.Join("spec", spec.ProseFile)); err == nil {
+		return "spec", os.DirFS("spec")
+	}
+	builtIn := fstest.MapFS{}
+	for file, data := range spec.Embedded().Files {
+		builtIn[file] = &fstest.MapFile{Data: data}
+	}
+	return "", builtIn
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func newSpecDiffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "List what changed between two copies of the standard, and fail on a break",
+		Long: `List what changed between two copies of the standard, and fail on a break.
+
+A break is a new MUST, a SHOULD that became a MUST, a MUST that moved to another profile, a removed id, or a breaking
+change to the API as oasdiff finds it. A reworded MUST, and a change to a schema in which oasdiff sees nothing,
+are breaks unless --accept names them. The text and tables around the requirements are not compared.
+
+Exit status: 0 no break, 1 a break, 2 a copy could not be read.`,
+		Example: `  old=$(mktemp -d) && git archive main:spec | tar -x -C "$old"
+  conformance spec diff "$old" spec --accept ack-monotonic`,
+		Args: cobra.ExactArgs(2),
+	}
+	accepted := cmd.Flags().StringSlice("accept", nil, "these reworded MUSTs (by id) or schemas (by path) break nothing: `NAMES`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		var copies [2]*spec.Spec
+		for i, dir := range args {
+			var err error
+			if copies[i], err = spec.Load(os.DirFS(dir)); err != nil {
+				return fmt.Errorf("%q: %w", dir, err)
+			}
+		}
+		changes, err := authoring.Diff(copies[0], copies[1], *accepted...)
+		if err != nil {
+			return err
+		}
+		if printSpecChanges(cmd.OutOrStdout(), changes, args[0], args[1]) > 0 {
+			return failed
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printSpecChanges(out io.Writer, changes []authoring.Change, oldDir, newDir string) (breaks int) {
+	for _, c := range changes {
+		dir, mark, advice := newDir, "", ""
+		if c.InOld {
+			dir = oldDir
+		}
+		if c.Breaking {
+			breaks, mark = breaks+1, "BREAK: "
+		}
+		if c.AcceptAs != "" {
+			if advice = " (accepted)"; c.Breaking {
+				advice = " (if that breaks nothing: --accept " + textsafe.ShellWord(c.AcceptAs) + ")"
+			}
+		}
+		fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("%s:%d: %s%s%s", filepath.Join(dir, c.File), c.Line, mark, c.Summary, advice)))
+		for _, detail := range c.Details {
+			fmt.Fprintln(out, "   ", textsafe.Line(detail))
+		}
+	}
+	fmt.Fprintf(out, "%s, %s.\n", counted(len(changes), "change"), counted(breaks, "break"))
+	return breaks
+}

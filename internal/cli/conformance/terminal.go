@@ -1,0 +1,260 @@
+package conformance
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+const (
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+	bold   = "1"
+	faint  = "2"
+
+	indent         = "      "
+	shownBodyBytes = 600
+)
+
+// terminal shows a run to a person: with colour and live progress on a terminal, in plain lines anywhere else.
+type terminal struct {
+	out          io.Writer
+	live, colour bool
+	width        int
+}
+
+func newTerminal(out io.Writer) *terminal {
+	t := &terminal{out: out}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		t.live, t.colour = true, os.Getenv("NO_COLOR") == ""
+		t.width, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return t
+}
+
+func (t *terminal) paint(code, text string) string {
+	if !t.colour || code == "" {
+		return text
+	}
+	return "\x1b[" + code + "m" + text + "\x1b[0m"
+}
+
+func (t *terminal) progress(done, total int, id string) {
+	if t.live {
+		line := fmt.Sprintf("%d/%d  %s", done, total, id)
+		fmt.Fprint(t.out, "\r\x1b[K", t.paint(faint, line[:min(len(line), max(t.width-1, 20))]))
+	}
+}
+
+func (t *terminal) clearProgress() {
+	if t.live {
+		fmt.Fprint(t.out, "\r\x1b[K")
+	}
+}
+
+// text prints what may come from a hub, indented behind a bar so that a CI system takes no line of it for a command.
+func (t *terminal) text(code, prefix, text string) {
+	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
+		fmt.Fprintln(t.out, indent+t.paint(code, prefix+inert(line)))
+	}
+}
+
+// inert also defuses the older form of workflow command, which counts anywhere in a line.
+func inert(line string) string {
+	return strings.NewReplacer("##[", `##\[`, "##vso[", `##vso\[`).Replace(textsafe.Line(line))
+}
+
+var statusColours = map[report.Status]string{report.Pass: green, report.Fail: red, report.Warn: yellow, report.Skip: yellow, report.Error: red}
+
+func (t *terminal) status(c report.Check) string {
+	if c.NotApplicable {
+		return t.paint(faint, "n/a  ")
+	}
+	return t.paint(statusColours[c.Status], fmt.Sprintf("%-5s", strings.ToUpper(string(c.Status))))
+}
+
+func (t *terminal) report(r *report.Report, verbose bool) {
+	fmt.Fprintf(t.out, "Testing %s against the wake protocol %s\n\n", t.paint(bold, inert(r.Implementation.Name+" "+r.Implementation.Version)), r.Spec.Version)
+	if verbose || r.Settings.Focus != "" && len(r.Checks) <= 40 {
+		t.checks(r)
+	}
+	t.skips(r)
+	for _, status := range []report.Status{report.Warn, report.Error, report.Fail} {
+		for _, c := range r.Checks {
+			if c.Status == status {
+				t.finding(r, c)
+			}
+		}
+	}
+	t.flakes(r)
+	for _, note := range r.Notes {
+		fmt.Fprintln(t.out, t.paint(yellow, "NOTE"))
+		t.text("", "| ", note)
+		fmt.Fprintln(t.out)
+	}
+	t.verdicts(r)
+}
+
+func (t *terminal) checks(r *report.Report) {
+	for _, c := range r.Checks {
+		fmt.Fprintf(t.out, "%s %s: %s\n", t.status(c), c.ID, c.Title)
+		if c.Message != "" && (c.Status == report.Pass || c.NotApplicable) {
+			t.text(faint, "| ", c.Message)
+		}
+	}
+	fmt.Fprintln(t.out)
+}
+
+// skips gives each reason once, so that one dead hub is one finding.
+func (t *terminal) skips(r *report.Report) {
+	var reasons []string
+	skipped := map[string][]report.Check{}
+	for _, c := range r.Checks {
+		if c.Status == report.Skip && !c.NotApplicable {
+			reason, _, _ := strings.Cut(c.Message, "\n")
+			if skipped[reason] == nil {
+				reasons = append(reasons, reason)
+			}
+			skipped[reason] = append(skipped[reason], c)
+		}
+	}
+	for _, reason := range reasons {
+		checks := skipped[reason]
+		if len(checks) == 1 && r.Settings.Focus != "" {
+			t.finding(r, checks[0])
+			continue
+		}
+		which := checks[0].ID
+		if len(checks) > 1 {
+			which += fmt.Sprintf(" and %d more", len(checks)-1)
+		}
+		fmt.Fprintln(t.out, t.status(checks[0]), which)
+		t.text("", "| ", reason)
+		fmt.Fprintln(t.out)
+	}
+}
+
+func (t *terminal) finding(r *report.Report, c report.Check) {
+	fmt.Fprintf(t.out, "%s %s: %s\n", t.status(c), t.paint(bold, c.ID), c.Title)
+	for _, requirement := range r.Requirements {
+		if slices.Contains(c.Requirements, requirement.ID) {
+			t.text("", "", wrap(fmt.Sprintf("%s (%s, %s): %s", requirement.ID, requirement.Level, requirement.Profile, requirement.Text), 110))
+		}
+	}
+	t.text(statusColours[c.Status], "| ", c.Message)
+	for i, e := range c.Exchanges {
+		t.exchange(e, i == len(c.Exchanges)-1)
+	}
+	if c.Rerun != "" {
+		t.text(faint, "rerun: ", c.Rerun)
+	}
+	fmt.Fprintln(t.out)
+}
+
+// exchange shows the one that revealed a failure in full, and those that led up to it in a line each.
+func (t *terminal) exchange(e report.Exchange, whole bool) {
+	answer := fmt.Sprint(e.Status, " ", http.StatusText(e.Status))
+	if e.Status == 0 {
+		answer = "(" + e.Error + ")"
+	}
+	if !whole {
+		t.text(faint, "  ", textsafe.Line(fmt.Sprintf("%s %s -> %s", e.Method, strings.TrimSpace(e.URL+" "+textsafe.Cut(e.RequestBody, 80)), answer)))
+		return
+	}
+	part := func(prefix, first string, headers []string, body string) {
+		t.text("", prefix, first)
+		for _, header := range headers {
+			if name, _, _ := strings.Cut(header, ":"); !slices.Contains([]string{"User-Agent", "Date", "Content-Length", "Connection", "Keep-Alive"}, name) {
+				t.text(faint, prefix, header)
+			}
+		}
+		if body != "" {
+			t.text("", prefix, textsafe.Cut(body, shownBodyBytes))
+		}
+	}
+	part("> ", e.Method+" "+e.URL, e.RequestHeaders, e.RequestBody)
+	part("< ", fmt.Sprintf("%s, after %.3f s", answer, e.DurationS), e.ResponseHeaders, e.ResponseBody)
+}
+
+func (t *terminal) flakes(r *report.Report) {
+	if r.Settings.Repeat < 2 {
+		return
+	}
+	flaky := 0
+	for _, c := range r.Checks {
+		if len(c.Repeats) > 0 {
+			flaky++
+			fmt.Fprintf(t.out, "%s %s: %v\n", t.paint(red, "FLAKY"), c.ID, c.Repeats)
+		}
+	}
+	fmt.Fprintf(t.out, "%d of %d checks gave different results in %d rounds.\n\n", flaky, len(r.Checks), r.Settings.Repeat)
+}
+
+var verdictColours = map[report.Verdict]string{report.Passed: green, report.Failed: red, report.Incomplete: yellow, report.NotTested: faint}
+
+func (t *terminal) verdicts(r *report.Report) {
+	ofHub := slices.ContainsFunc(r.Settings.Profiles, func(p spec.Profile) bool { return !p.Target() })
+	for _, profile := range spec.Profiles() {
+		verdict := r.Profiles[profile]
+		if verdict == report.NotTested && (profile.Target() || !ofHub) {
+			continue
+		}
+		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(c report.Check) bool { return c.Profile != profile })
+		line := fmt.Sprintf("%-13s %s", profile, t.paint(verdictColours[verdict], fmt.Sprintf("%-11s", strings.ReplaceAll(string(verdict), "_", " "))))
+		if len(checks) > 0 {
+			line += " " + tally(checks)
+		}
+		fmt.Fprintln(t.out, strings.TrimRight(line, " "))
+	}
+	fmt.Fprintf(t.out, "\n%s in %.1f s (seed %d)\n", tally(r.Checks), r.DurationS, r.Settings.Seed)
+	switch {
+	case r.Settings.Focus != "":
+		fmt.Fprintln(t.out, "A focused run certifies nothing.")
+	case !ofHub:
+	case r.Conformant:
+		fmt.Fprintf(t.out, "%s Evidence for a week's absence: %s.\n", t.paint(bold+";"+green, "The hub is conformant."), r.WeekEvidence)
+	default:
+		fmt.Fprintln(t.out, t.paint(bold, "The hub is not shown to be conformant:"), "that needs core, economics and capabilities to pass in full.")
+	}
+}
+
+func tally(checks []report.Check) string {
+	counts := map[string]int{}
+	names := map[report.Status]string{report.Pass: "passed", report.Fail: "failed", report.Warn: "warned", report.Error: "inconclusive", report.Skip: "skipped"}
+	for _, c := range checks {
+		if c.NotApplicable {
+			counts["not applicable"]++
+		} else {
+			counts[names[c.Status]]++
+		}
+	}
+	parts := []string{fmt.Sprint(counts["passed"], " passed")}
+	for _, name := range []string{"failed", "warned", "inconclusive", "skipped", "not applicable"} {
+		if counts[name] > 0 {
+			parts = append(parts, fmt.Sprint(counts[name], " ", name))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func wrap(text string, width int) string {
+	var lines []string
+	for word := range strings.FieldsSeq(text) {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(word) < width {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return strings.Join(lines, "\n")
+}

@@ -1,0 +1,107 @@
+package trials
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+func TestMain(m *testing.M) {
+	suite.RunWorkerIfAsked()
+	references.RunTargetIfAsked()
+	m.Run()
+}
+
+func TestRequirementsChecksAndFaultsLinkUp(t *testing.T) {
+	for _, problem := range BrokenLinks(spec.Embedded()) {
+		t.Errorf("spec/%s:%d: %s", spec.ProseFile, problem.Line, problem.Message)
+	}
+}
+
+// The faults of durability need the wake binary, and are tried by the tests of that command.
+// It is not parallel, because the delays of a starved machine make a hub that is early look punctual.
+func TestEveryFaultIsCaught(t *testing.T) {
+	broken := slices.DeleteFunc(Variants(), func(v Variant) bool { return v.Breaks == "" || profileOf(v) == spec.Durability })
+	settings := Settings{Slack: suite.DefaultSlack}
+	for _, trial := range settings.TryAll(t.Context(), broken, func(int, int, string) {}) {
+		if trial.Outcome != Caught {
+			t.Errorf("%s, which breaks %s, was %s. %s\n%v", trial.ID(), trial.Breaks, trial.Outcome, trial.Reason, trial.Checks)
+		}
+	}
+}
+
+// oddStacks hold every legal variant of the hub, each in an order in which it works.
+var oddStacks = map[string][]string{
+	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "late-timers", "clock-ends-waits",
+		"tiny-pages", "empty-pages", "has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone", "filters-normalised",
+		"other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors", "awkward-ids", "several-signatures", "spacious-json",
+		"wordy-headers", "gzip", "path-prefix"},
+	"no economics": {"without-economics", "required-only", "no-test-clock", "smallest-defaults", "busy-log", "pending-past-1000", "pages-end-at-last-match", "forbids-with-403",
+		"cursors-with-gaps", "falling-cursors", "no-keep-alive"},
+	"core alone": {"open", "core-only", "longest-cursors", "latency", "occasional-429", "occasional-503"},
+}
+
+func TestOddHubsPassEverything(t *testing.T) {
+	t.Parallel()
+	var stacked []string
+	for name, stack := range oddStacks {
+		stacked = append(stacked, stack...)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			result, err := runAgainstVariants(t.Context(), suite.Config{Slack: 3 * suite.DefaultSlack}, stack...)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, c := range judge(Variant{}, result).Checks {
+				t.Error(c)
+			}
+		})
+	}
+	for _, v := range Variants() {
+		if v.Role == HubRole && v.Breaks == "" && !slices.Contains(stacked, v.Name) {
+			t.Errorf("the legal hub %s is in no stack", v.Name)
+		}
+	}
+}
+
+func TestOnlyAFailureOfItsOwnRequirementCatchesAFault(t *testing.T) {
+	fault, legal := Variant{Breaks: "own"}, Variant{}
+	own := func(status report.Status) report.Check {
+		return report.Check{ID: "hub/a/own", Requirements: []string{"own"}, Status: status}
+	}
+	other := report.Check{ID: "hub/a/other", Requirements: []string{"other"}, Status: report.Fail}
+	for _, c := range []struct {
+		variant Variant
+		checks  []report.Check
+		want    Outcome
+	}{
+		{fault, []report.Check{own(report.Fail), other}, Caught},
+		{fault, []report.Check{own(report.Warn)}, Caught},
+		{fault, []report.Check{own(report.Pass), other}, Missed},
+		{fault, []report.Check{own(report.Error)}, Missed},
+		{fault, []report.Check{own(report.Skip)}, Missed},
+		{legal, []report.Check{own(report.Pass), {Status: report.Skip, NotApplicable: true}}, Accepted},
+		{legal, []report.Check{own(report.Warn)}, Rejected},
+		{legal, []report.Check{own(report.Skip)}, Rejected},
+		{legal, []report.Check{own(report.Error)}, Rejected},
+	} {
+		if got := judge(c.variant, &report.Report{Checks: c.checks}); got.Outcome != c.want {
+			t.Errorf("%+v with %+v was %s, want %s", c.variant, c.checks, got.Outcome, c.want)
+		}
+	}
+}
+
+func TestADurabilityFaultIsNotTriedWithoutTheWakeBinary(t *testing.T) {
+	settings := Settings{Profiles: []spec.Profile{spec.Durability}}
+	variants, err := settings.Choose("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := settings.try(t.Context(), variants[0]); got.Outcome != NotTried {
+		t.Errorf("%s was %s", got.ID(), got.Outcome)
+	}
+}

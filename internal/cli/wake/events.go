@@ -1,0 +1,134 @@
+package wake
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const (
+	followEvery    = 500 * time.Millisecond
+	shownDataBytes = 200
+)
+
+func emitCommand() *cobra.Command {
+	var event client.Event
+	var data string
+	cmd := &cobra.Command{
+		Use:     "emit TYPE",
+		Short:   "Append an event to a hub's log",
+		Example: `  wake emit task.created --data '{"title":"hello"}'`,
+	}
+	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for standard input")
+	cmd.Flags().StringVar(&event.Source, "source", "", "where the event comes from (default: the hub's or the key's)")
+	cmd.Flags().StringVar(&event.Subject, "subject", "", "what the event is about")
+	cmd.Flags().StringVar(&event.ID, "id", "", "the event's id within its source; sending it again appends nothing")
+	return callsHub(cmd, func(s session) (err error) {
+		event.Type = s.args[0]
+		if cmd.Flags().Changed("data") {
+			if event.Data, err = jsonArgument(cmd, "data", data); err != nil {
+				return err
+			}
+		}
+		receipt, err := s.Emit(cmd.Context(), event)
+		if err != nil {
+			return err
+		}
+		outcome := "emitted"
+		if receipt.Repeat {
+			outcome = "already had"
+		}
+		return s.print(receipt, []string{fmt.Sprintf("%s %s at seq %s", outcome, receipt.ID, receipt.Seq)})
+	})
+}
+
+type eventsOptions struct {
+	after, sub string
+	types      patternList
+	limit      uint
+	follow     bool
+}
+
+func eventsCommand() *cobra.Command {
+	var o eventsOptions
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Print a hub's log, or a subscription's pending events",
+		Long:  "Print a hub's log, or a subscription's pending events, oldest first. It acks nothing.\nWith --json each event is one line, and whole.",
+	}
+	cmd.Flags().StringVar(&o.after, "after", "", "begin after this `cursor`")
+	cmd.Flags().StringVar(&o.sub, "sub", "", "print the pending events of the subscription with this `id`")
+	cmd.Flags().Var(&o.types, "types", "only these types")
+	cmd.Flags().UintVar(&o.limit, "limit", 0, "stop after this many events (default: all)")
+	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "go on printing new events")
+	cmd.MarkFlagsMutuallyExclusive("sub", "types")
+	return callsHub(cmd, func(s session) error {
+		if err := o.run(s); !o.follow || cmd.Context().Err() == nil {
+			return err
+		}
+		return nil
+	})
+}
+
+func (o eventsOptions) run(s session) error {
+	ctx := s.cmd.Context()
+	query := client.Query{After: client.Cursor(o.after), Types: o.types, Limit: 1000}
+	for printed := uint(0); ; {
+		if o.limit > 0 {
+			query.Limit = int(min(o.limit-printed, 1000))
+		}
+		var page client.Page
+		var err error
+		if o.sub != "" {
+			page, err = s.Pending(ctx, o.sub, query)
+		} else {
+			page, err = s.Events(ctx, query)
+		}
+		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusGone && refusal.Oldest != "" {
+			return fmt.Errorf("%w\nGo on with --after %s", err, textsafe.ShellWord(string(refusal.Oldest)))
+		} else if err != nil {
+			return err
+		}
+		for _, event := range page.Events {
+			if err := s.print(event, eventRow(event)); err != nil {
+				return err
+			}
+			if printed++; printed == o.limit {
+				return nil
+			}
+		}
+		if page.HasMore && cmp.Or(page.Cursor, query.After) == query.After {
+			return errors.New("the hub says that there are more events, but its cursor does not move")
+		}
+		query.After = page.Cursor
+		if page.HasMore {
+			continue
+		}
+		if !o.follow {
+			return nil
+		}
+		select {
+		case <-time.After(followEvery):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func eventRow(e client.Event) []string {
+	row := []string{string(e.Seq), e.Time, e.Type, e.Source}
+	if e.Subject != "" {
+		row = append(row, e.Subject)
+	}
+	if data, err := jsonLine(e.Data); err == nil && data != "null" {
+		row = append(row, textsafe.Cut(data, shownDataBytes))
+	}
+	return row
+}

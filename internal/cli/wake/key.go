@@ -1,0 +1,67 @@
+package wake
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+func keyCommand() *cobra.Command {
+	return commandGroup("key", "Manage the keys of emitters and subscribers",
+		keyCreateCommand(),
+		callsHub(&cobra.Command{Use: "list", Short: "List the keys"}, listKeys),
+		callsHub(&cobra.Command{Use: "revoke ID", Short: "Revoke a key, and park its subscriptions"}, func(s session) error {
+			if err := s.RevokeKey(s.cmd.Context(), s.args[0]); err != nil {
+				return err
+			}
+			return s.print(removal{s.args[0]}, []string{"revoked " + s.args[0]})
+		}),
+	)
+}
+
+// removal is the JSON result of deleting something.
+type removal struct {
+	Deleted string `json:"deleted"`
+}
+
+func keyCreateCommand() *cobra.Command {
+	var key client.Key
+	cmd := &cobra.Command{
+		Use:   "create emitter|subscriber",
+		Short: "Make a key and print its token, once",
+		Example: `  wake key create emitter --source github --types 'github.*'
+  wake key create subscriber --sources github`,
+	}
+	cmd.Flags().StringVar(&key.Source, "source", "", "the source of an emitter's events, which it needs")
+	cmd.Flags().Var((*patternList)(&key.Types), "types", "the types that it may emit or subscribe to (default: all)")
+	cmd.Flags().Var((*patternList)(&key.Sources), "sources", "the sources that a subscriber may subscribe to (default: all)")
+	return callsHub(cmd, func(s session) error {
+		key.Role = s.args[0]
+		made, err := s.CreateKey(cmd.Context(), key)
+		if err != nil {
+			return err
+		}
+		row := keyRow(made)
+		return s.print(made, []string{"id", row[0]}, []string{"role", row[1]}, []string{"sources", row[2]}, []string{"types", row[3]},
+			[]string{"token", made.Token})
+	})
+}
+
+func listKeys(s session) error {
+	keys, err := s.Keys(s.cmd.Context())
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"ID", "ROLE", "SOURCES", "TYPES"}}
+	for _, key := range keys {
+		rows = append(rows, keyRow(key))
+	}
+	return s.print(keys, rows...)
+}
+
+func keyRow(k client.Key) []string {
+	return []string{k.ID, k.Role, cmp.Or(k.Source, strings.Join(k.Sources, ","), "*"), cmp.Or(strings.Join(k.Types, ","), "*")}
+}
