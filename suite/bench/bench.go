@@ -58,14 +58,16 @@ func (s Settings) Validate() error {
 	for _, size := range s.Sizes {
 		within("a size", minStep, 1e7, float64(size))
 		if previous > 0 && size < previous+minStep {
-			errs = append(errs, fmt.Errorf("each size must be at least %d above the one before it, but %d follows %d", minStep, size, previous))
+			errs = append(errs, fmt.Errorf("each size must be at least %d above the one before it, but %d follows %d",
+				minStep, size, previous))
 		}
 		previous = size
 	}
 	known := Defaults().Measure
 	for _, name := range s.Measure {
 		if !slices.Contains(known, name) {
-			errs = append(errs, fmt.Errorf("there is no measurement %q: choose from %s", name, strings.Join(known, ", ")))
+			errs = append(errs, fmt.Errorf("there is no measurement %q: choose from %s",
+				name, strings.Join(known, ", ")))
 		}
 	}
 	if !s.wants("emit") && (!s.wants("ping") || len(s.Waiters) == 0) && (!s.wants("log") || len(s.Sizes) == 0) {
@@ -103,9 +105,11 @@ func Run(ctx context.Context, cfg Config) (*Result, error) {
 	for _, h := range r.hubs {
 		left := h.deleteSubscriptions(ctx)
 		if left > 0 {
-			r.say("%s did not delete %d subscriptions; they slow it down, so start it afresh before another run", h.url, left)
+			r.say("%s did not delete %d subscriptions; they slow it down, so start it afresh before another run",
+				h.url, left)
 		}
-		r.result.Hubs = append(r.result.Hubs, Measured{Role: h.role, URL: h.url, Implementation: h.implementation, EventsAdded: h.added.Load(), SubscriptionsLeft: left})
+		r.result.Hubs = append(r.result.Hubs, Measured{Role: h.role, URL: h.url, Implementation: h.implementation,
+			EventsAdded: h.added.Load(), SubscriptionsLeft: left})
 	}
 	if err = errors.Join(err, ctx.Err()); err != nil {
 		return nil, err
@@ -158,30 +162,39 @@ func (r *run) say(format string, args ...any) { fmt.Fprintf(r.Progress, format+"
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
 
-// A contestant is one hub's part in one measurement.
-type contestant struct {
+// A sampler takes one hub's samples for one measurement.
+type sampler struct {
 	role   string
 	sample func() (float64, error)
 	err    error // set at the start where the set-up failed
 	values []float64
 }
 
-// compete gives each contestant its rounds in turn, so that a busy moment of the machine hits all alike.
-func (r *run) compete(ctx context.Context, m Measurement, samplesPerRound int, contestants []*contestant) {
+// timed is a sampler whose samples are durations.
+func timed(h *hub, setUp error, do func() (time.Duration, error)) *sampler {
+	return &sampler{role: h.role, err: setUp, sample: func() (float64, error) {
+		took, err := do()
+		return float64(took) / float64(time.Millisecond), err
+	}}
+}
+
+// sampleInTurns gives each sampler its rounds in turn, so that a busy moment of the machine hits all alike.
+func (r *run) sampleInTurns(ctx context.Context, m Measurement, samplesPerRound int, samplers []*sampler) {
 	for round := range r.Rounds {
-		for i := range contestants {
-			c := contestants[(i+round)%len(contestants)] // nobody always goes first
+		for i := range samplers {
+			c := samplers[(i+round)%len(samplers)] // nobody always goes first
 			deadline := time.Now().Add(seconds(r.RoundS))
-			for n := 0; c.err == nil && ctx.Err() == nil && n < samplesPerRound && (n == 0 || time.Now().Before(deadline)); n++ {
+			for n := 0; c.err == nil && ctx.Err() == nil && n < samplesPerRound; n++ {
 				var value float64
 				value, c.err = c.sample()
 				c.values = append(c.values, value)
+				if !time.Now().Before(deadline) {
+					break
+				}
 			}
 		}
 	}
 	if ctx.Err() == nil {
-		r.result.add(m, contestants)
+		r.result.add(m, samplers)
 	}
 }
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

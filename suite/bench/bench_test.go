@@ -77,7 +77,7 @@ func TestTwoHubsAndTheBaselineSideBySide(t *testing.T) {
 	result, err := Run(t.Context(), Config{Settings: settings, Hub: full, Vs: old, Baseline: baseline.URL})
 	g.Expect(err).To(Succeed())
 	g.Expect(result.Err()).To(Succeed())
-	g.Expect(result.Measurements).To(HaveLen(2*len(logOperations) + 3))
+	g.Expect(result.Measurements).To(HaveLen(2*len((&growingLog{hub: &hub{}}).operations(t.Context())) + 3))
 	for _, m := range result.Measurements {
 		g.Expect(m.Figures).To(HaveEach(HaveField("Median", BeNumerically(">", 0))), m.title())
 		g.Expect(m.Figures[1].HubSpeedup).To(BeNumerically(">", 0), m.title())
@@ -165,7 +165,7 @@ func TestRatiosSayHowMuchFasterTheHubIs(t *testing.T) {
 	g := NewWithT(t)
 	result := newResult(small())
 	add := func(m Measurement, hub, vs []float64) {
-		result.add(m, []*contestant{{role: roleHub, values: hub}, {role: roleVs, values: vs}})
+		result.add(m, []*sampler{{role: roleHub, values: hub}, {role: roleVs, values: vs}})
 	}
 	add(Measurement{Name: "emit", Unit: perSecond}, []float64{90000, 10, 30000}, []float64{10000})
 	add(Measurement{Name: "ack", Events: 500, Unit: inMilliseconds}, []float64{0.25, 0.75}, []float64{2})

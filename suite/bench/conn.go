@@ -37,9 +37,11 @@ type conn struct {
 
 // An answer's body is valid until its connection is used again.
 type answer struct {
-	status int
-	body   []byte
-	took   time.Duration
+	hub     *hub
+	request []byte
+	status  int
+	body    []byte
+	took    time.Duration
 }
 
 // ready connects where that is needed. The connection ends with ctx.
@@ -50,8 +52,10 @@ func (c *conn) ready(ctx context.Context) error {
 	c.close()
 	dialer := &net.Dialer{Timeout: 30 * time.Second}
 	dial := dialer.DialContext
-	if c.hub.tls != nil {
-		dial = (&tls.Dialer{NetDialer: dialer, Config: c.hub.tls}).DialContext
+	if c.hub.secure {
+		config := c.hub.client.HTTP.TLSClientConfig.Clone()
+		config.NextProtos = []string{"http/1.1"}
+		dial = (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext
 	}
 	socket, err := dial(ctx, "tcp", c.hub.address)
 	if err != nil {
@@ -98,7 +102,7 @@ func (c *conn) receive() (answer, error) {
 	if response.Close {
 		c.close()
 	}
-	return answer{response.StatusCode, c.body.Bytes(), c.lastUsed.Sub(c.sentAt)}, nil
+	return answer{c.hub, c.request, response.StatusCode, c.body.Bytes(), c.lastUsed.Sub(c.sentAt)}, nil
 }
 
 func (c *conn) exchange(ctx context.Context, request []byte) (answer, error) {
@@ -108,33 +112,49 @@ func (c *conn) exchange(ctx context.Context, request []byte) (answer, error) {
 	return c.receive()
 }
 
-// call is exchange for an answer that must have the given status. It decodes the body unless into is nil.
 func (c *conn) call(ctx context.Context, request []byte, status int, into any) (answer, error) {
 	a, err := c.exchange(ctx, request)
 	if err != nil {
 		return a, err
 	}
-	if a.status != status {
-		return a, c.wrong(a, fmt.Sprint("status ", status))
-	}
-	if into != nil && json.Unmarshal(a.body, into) != nil {
-		return a, c.wrong(a, "the JSON that the specification describes")
-	}
-	return a, nil
-}
-
-func (c *conn) wrong(a answer, want string) error {
-	body := textsafe.Cut(c.hub.redact(strings.TrimSpace(string(a.body))), 200)
-	return fmt.Errorf("%s: wanted %s, got %d %s", c.requestLine(), want, a.status, textsafe.Line(body))
+	return a, a.expect(status, into)
 }
 
 func (c *conn) broken(err error) error {
 	c.close()
-	return fmt.Errorf("%s: %s", c.requestLine(), textsafe.Line(c.hub.redact(err.Error())))
+	return answer{hub: c.hub, request: c.request}.failed(err)
 }
 
-func (c *conn) requestLine() []byte {
-	line, _, _ := bytes.Cut(c.request, []byte(" HTTP/1.1"))
+// expect returns an error unless the answer has the given status. It decodes the body unless into is nil.
+func (a answer) expect(status int, into any) error {
+	if a.status != status {
+		return a.wrong(fmt.Sprint("status ", status))
+	}
+	if into != nil && json.Unmarshal(a.body, into) != nil {
+		return a.wrong("the JSON that the specification describes")
+	}
+	return nil
+}
+
+func (a answer) expectPing() error {
+	var ping struct{ Pending float64 }
+	if a.expect(http.StatusOK, &ping) != nil || ping.Pending < 1 {
+		return a.wrong("a ping")
+	}
+	return nil
+}
+
+func (a answer) wrong(want string) error {
+	body := textsafe.Cut(a.hub.redact(strings.TrimSpace(string(a.body))), 200)
+	return fmt.Errorf("%s: wanted %s, got %d %s", requestLine(a.request), want, a.status, textsafe.Line(body))
+}
+
+func (a answer) failed(err error) error {
+	return fmt.Errorf("%s: %s", requestLine(a.request), textsafe.Line(a.hub.redact(err.Error())))
+}
+
+func requestLine(request []byte) []byte {
+	line, _, _ := bytes.Cut(request, []byte(" HTTP/1.1"))
 	return line
 }
 

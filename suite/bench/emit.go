@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 const (
@@ -54,15 +56,15 @@ func (e *emitter) emit(ctx context.Context, into any) error {
 		return err
 	}
 	if !bytes.Contains(a.body, []byte(`"seq"`)) {
-		return e.conn.wrong(a, "the event's seq")
+		return a.wrong("the event's seq")
 	}
 	e.conn.hub.added.Add(1)
 	return nil
 }
 
-func (h *hub) emitOne(ctx context.Context, eventType string) (cursor, error) {
-	var receipt struct{ Seq cursor }
-	err := h.newEmitter(h.control, eventType).emit(ctx, &receipt)
+func (h *hub) emitOne(ctx context.Context, eventType string) (check.Cursor, error) {
+	var receipt client.Event
+	err := h.newEmitter(h.conn, eventType).emit(ctx, &receipt)
 	return receipt.Seq, err
 }
 
@@ -91,21 +93,21 @@ func (h *hub) emitMany(ctx context.Context, p pool, eventType string, count int,
 
 func (r *run) measureEmits(ctx context.Context) {
 	r.say("measuring emits")
-	var contestants []*contestant
+	var samplers []*sampler
 	for _, h := range r.hubs {
-		contestants = append(contestants, r.emitContestant(ctx, h))
+		samplers = append(samplers, r.emitSampler(ctx, h))
 	}
 	if r.Baseline != "" {
 		if h, err := newHub(roleBaseline, suite.Hub{URL: r.Baseline}, r.id); err != nil {
-			contestants = append(contestants, &contestant{role: roleBaseline, err: err})
+			samplers = append(samplers, &sampler{role: roleBaseline, err: err})
 		} else {
-			contestants = append(contestants, r.emitContestant(ctx, h))
+			samplers = append(samplers, r.emitSampler(ctx, h))
 		}
 	}
-	r.compete(ctx, Measurement{Name: "emit", Unit: perSecond}, 1, contestants)
+	r.sampleInTurns(ctx, Measurement{Name: "emit", Unit: perSecond}, 1, samplers)
 }
 
-func (r *run) emitContestant(ctx context.Context, h *hub) *contestant {
+func (r *run) emitSampler(ctx context.Context, h *hub) *sampler {
 	rate := func(count int) (float64, error) {
 		p := h.newPool(r.Connections)
 		defer p.close()
@@ -117,5 +119,5 @@ func (r *run) emitContestant(ctx context.Context, h *hub) *contestant {
 		return float64(done) / time.Since(start).Seconds(), err
 	}
 	_, err := rate(r.Emits / 4) // lets a just-in-time compiler and the caches warm up
-	return &contestant{role: h.role, err: err, sample: func() (float64, error) { return rate(r.Emits) }}
+	return &sampler{role: h.role, err: err, sample: func() (float64, error) { return rate(r.Emits) }}
 }

@@ -1,10 +1,8 @@
 package bench
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -21,23 +19,25 @@ import (
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-// hub is a server under test. Its methods use one connection, so they are for one goroutine unless they take a conn.
+// hub is a server under test. Its methods are for one goroutine; to work in parallel, each takes a conn of its own.
 type hub struct {
 	role, url, runID string
 	address, prefix  string
-	tls              *tls.Config
+	secure           bool
 	header           string
 	secrets          []string
-	control          *conn
+	// client sets up and cleans up. What is timed goes over a conn: this one, unless many are needed.
+	client *client.Client
+	conn   *conn
 
 	implementation   string
 	economics        bool
 	subscriptionRead bool
 
-	subscriptions []string
 	lastID, added atomic.Int64
 }
 
@@ -46,17 +46,14 @@ func newHub(role string, e suite.Hub, runID string) (*hub, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.RawQuery != "" {
 		return nil, fmt.Errorf("the %s URL must look like http://host:port/prefix, with no query", role)
 	}
-	h := &hub{role: role, runID: runID, prefix: strings.TrimRight(u.EscapedPath(), "/")}
-	h.url, h.control = u.Scheme+"://"+u.Host+h.prefix, &conn{hub: h}
+	h := &hub{role: role, runID: runID, prefix: strings.TrimRight(u.EscapedPath(), "/"), secure: u.Scheme == "https"}
+	h.url = u.Scheme + "://" + u.Host + h.prefix
+	h.conn = &conn{hub: h}
 	h.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))
-	if u.Scheme == "https" {
+	env := check.HubEnv{URL: h.url}
+	if h.secure {
 		h.address = net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443"))
-		secure, err := transport.New(check.HubEnv{CACert: e.CACert, ClientCert: e.ClientCert, ClientKey: e.ClientKey})
-		if err != nil {
-			return nil, err
-		}
-		h.tls = secure.TLSConfig()
-		h.tls.NextProtos = []string{"http/1.1"}
+		env.CACert, env.ClientCert, env.ClientKey = e.CACert, e.ClientCert, e.ClientKey
 	}
 	header := http.Header{"Host": {u.Host}, "User-Agent": {"wakespec-bench/" + version.Release}}
 	for name, values := range e.Headers {
@@ -73,6 +70,14 @@ func newHub(role string, e suite.Hub, runID string) (*hub, error) {
 		header.Set("Authorization", "Bearer "+token)
 		h.secrets = append(h.secrets, token)
 	}
+	env.Headers = header
+	connections, err := transport.New(env)
+	if err != nil {
+		return nil, err
+	}
+	connections.HTTP.Proxy = nil // a conn uses none either
+	h.client = client.New(connections, requestTimeout)
+	h.client.MaxPause = 0 // a hub that throttles cannot be measured
 	var lines strings.Builder
 	err = header.Write(&lines)
 	h.header = lines.String()
@@ -100,9 +105,22 @@ func (h *hub) get(path string) []byte { return h.request(http.MethodGet, path, "
 
 func (h *hub) eventType(name string) string { return "bench." + h.runID + "." + name }
 
+// ask sends a request that is not timed.
+func (h *hub) ask(ctx context.Context, method, path string, body []byte) (answer, error) {
+	e, err := h.client.Call(ctx, method, path, body)
+	a := answer{hub: h, request: []byte(method + " " + h.prefix + path), status: e.Status, body: e.ResponseBody}
+	switch {
+	case e.Status != 0:
+		return a, nil
+	case e.Left:
+		return a, a.failed(err)
+	}
+	return a, err
+}
+
 // probe finds out what the hub offers, and that it accepts the token.
 func (h *hub) probe(ctx context.Context) error {
-	a, err := h.control.exchange(ctx, h.get("/info"))
+	a, err := h.ask(ctx, http.MethodGet, "/info", nil)
 	if err != nil {
 		return err
 	}
@@ -119,24 +137,14 @@ func (h *hub) probe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a, err = h.control.exchange(ctx, h.get(sub.path+"/events?limit=1"))
+	a, err = h.ask(ctx, http.MethodGet, sub.path+"/events?limit=1", nil)
 	h.subscriptionRead = a.status != http.StatusNotFound && a.status != http.StatusMethodNotAllowed
 	return err
 }
 
-// cursor is the text of a cursor, which JSON gives as a string or an integer.
-type cursor string
-
-func (c *cursor) UnmarshalJSON(data []byte) error {
-	if bytes.HasPrefix(data, []byte(`"`)) {
-		return json.Unmarshal(data, (*string)(c))
-	}
-	return json.Unmarshal(data, (*json.Number)(c))
-}
-
 type subscription struct {
 	ID        string
-	Cursor    cursor
+	Cursor    check.Cursor
 	path      string
 	eventType string
 	acks      int
@@ -147,41 +155,40 @@ func (h *hub) subscribe(ctx context.Context, eventType, from string) (*subscript
 	if h.economics {
 		limits = `,"budget":null,"park_after":1000000` // every sample is a wake
 	}
-	body := fmt.Sprintf(`{"filter":{"types":[%q]},"from":%q%s}`, eventType, from, limits)
+	body := fmt.Appendf(nil, `{"filter":{"types":[%q]},"from":%q%s}`, eventType, from, limits)
+	a, err := h.ask(ctx, http.MethodPost, "/subscriptions", body)
+	if err != nil {
+		return nil, err
+	}
 	sub := &subscription{eventType: eventType}
-	if _, err := h.control.call(ctx, h.request(http.MethodPost, "/subscriptions", body), http.StatusCreated, sub); err != nil {
+	if err := a.expect(http.StatusCreated, sub); err != nil {
 		return nil, err
 	}
 	if sub.ID == "" {
 		return nil, errors.New("POST /subscriptions: the answer has no id")
 	}
-	sub.path = "/subscriptions/" + url.PathEscape(sub.ID)
-	h.subscriptions = append(h.subscriptions, sub.path)
+	sub.path = client.Subscription{ID: sub.ID}.Path()
 	return sub, nil
 }
 
 // read fetches the subscription's first count pending events, in as many pages as the hub takes,
 // and returns the time spent on the wire.
-func (h *hub) read(ctx context.Context, c *conn, sub *subscription, count int) (time.Duration, error) {
-	route := sub.path + "/events?"
-	if !h.subscriptionRead {
-		route = "/events?types=" + sub.eventType + "&"
+func (c *conn) read(ctx context.Context, sub *subscription, count int) (time.Duration, error) {
+	route, types := sub.path+"/events", []string(nil)
+	if !c.hub.subscriptionRead {
+		route, types = "/events", []string{sub.eventType}
 	}
 	var took time.Duration
 	after, missing := sub.Cursor, count
 	for deadline := time.Now().Add(requestTimeout); time.Now().Before(deadline); {
-		var page struct {
-			Events  []struct{ Type string }
-			Cursor  cursor
-			HasMore bool `json:"has_more"`
-		}
-		a, err := c.call(ctx, h.get(fmt.Sprintf("%safter=%s&limit=%d", route, url.QueryEscape(string(after)), missing)), http.StatusOK, &page)
+		var page client.Page
+		a, err := c.call(ctx, c.hub.get(route+client.Query(after, missing, types...)), http.StatusOK, &page)
 		if err != nil {
 			return 0, err
 		}
 		for _, event := range page.Events {
 			if event.Type != sub.eventType {
-				return 0, c.wrong(a, "only events of type "+sub.eventType)
+				return 0, a.wrong("only events of type " + sub.eventType)
 			}
 		}
 		took += a.took
@@ -193,46 +200,33 @@ func (h *hub) read(ctx context.Context, c *conn, sub *subscription, count int) (
 		}
 		after = page.Cursor
 	}
-	return 0, fmt.Errorf("%s: read only %d of the %d events that are pending", c.requestLine(), count-missing, count)
+	return 0, fmt.Errorf("%s: read only %d of the %d events that are pending",
+		requestLine(c.request), count-missing, count)
 }
 
 // ack moves the subscription's cursor to seq.
-func (h *hub) ack(ctx context.Context, c *conn, sub *subscription, seq cursor) (time.Duration, error) {
-	body, _ := json.Marshal(map[string]cursor{"cursor": seq})
-	var moved subscription
-	a, err := c.call(ctx, h.request(http.MethodPost, sub.path+"/ack", string(body)), http.StatusOK, &moved)
+func (c *conn) ack(ctx context.Context, sub *subscription, seq check.Cursor) (time.Duration, error) {
+	body, _ := json.Marshal(map[string]check.Cursor{"cursor": seq})
+	var moved struct{ Cursor check.Cursor }
+	a, err := c.call(ctx, c.hub.request(http.MethodPost, sub.path+"/ack", string(body)), http.StatusOK, &moved)
 	if err != nil {
 		return 0, err
 	}
 	if moved.Cursor == "" || moved.Cursor == sub.Cursor {
-		return 0, c.wrong(a, "a cursor that has moved")
+		return 0, a.wrong("a cursor that has moved")
 	}
 	sub.Cursor = moved.Cursor
 	sub.acks++
 	return a.took, nil
 }
 
-// checkPing returns an error unless the answer is a ping.
-func (c *conn) checkPing(a answer) error {
-	var ping struct{ Pending float64 }
-	if a.status != http.StatusOK || json.Unmarshal(a.body, &ping) != nil || ping.Pending < 1 {
-		return c.wrong(a, "a ping")
-	}
-	return nil
-}
-
 // deleteSubscriptions works even after an interrupt, and returns how many are left.
 func (h *hub) deleteSubscriptions(ctx context.Context) int {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 	defer cancel()
-	h.control.close()
-	defer h.control.close()
-	for len(h.subscriptions) > 0 {
-		last := len(h.subscriptions) - 1
-		if a, err := h.control.exchange(ctx, h.request(http.MethodDelete, h.subscriptions[last], "")); err != nil || a.status/100 != 2 {
-			break
-		}
-		h.subscriptions = h.subscriptions[:last]
-	}
-	return len(h.subscriptions)
+	defer h.client.Close()
+	h.conn.close()
+	h.client.Abort = ctx
+	defer func() { h.client.Abort = context.Background() }()
+	return h.client.CleanUp()
 }

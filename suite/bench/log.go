@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
 const (
@@ -18,7 +20,8 @@ const (
 // a page of events of a rare type is spread evenly over each step.
 type growingLog struct {
 	hub          *hub
-	oldest, rare []cursor // the first page of common events, and this step's rare ones
+	err          error          // why it could not grow
+	oldest, rare []check.Cursor // the first page of common events, and this step's rare ones
 
 	newestPage *subscription // to the common type, one page behind the head
 	everything *subscription // to the common type, from the start
@@ -28,54 +31,46 @@ type growingLog struct {
 
 type logOperation struct {
 	name string
-	do   func(context.Context, *growingLog) (time.Duration, error)
+	do   func() (time.Duration, error)
 }
 
-// Acks come last: they change what is pending.
-var logOperations = []logOperation{
-	{"read", func(ctx context.Context, l *growingLog) (time.Duration, error) {
-		return l.hub.read(ctx, l.hub.control, l.newestPage, pageEvents)
-	}},
-	{"read-rare", func(ctx context.Context, l *growingLog) (time.Duration, error) {
-		return l.hub.read(ctx, l.hub.control, l.rareOnly, pageEvents)
-	}},
-	{"wait", func(ctx context.Context, l *growingLog) (time.Duration, error) { return l.ping(ctx, l.everything) }},
-	{"wait-rare", func(ctx context.Context, l *growingLog) (time.Duration, error) { return l.ping(ctx, l.rareOnly) }},
-	{"wait-none", func(ctx context.Context, l *growingLog) (time.Duration, error) {
-		a, err := l.hub.control.call(ctx, l.hub.get(l.nothing.path+"/wait?timeout=0"), http.StatusNoContent, nil)
-		return a.took, err
-	}},
-	{"ack", func(ctx context.Context, l *growingLog) (time.Duration, error) {
-		return l.ackNext(ctx, l.everything, l.oldest)
-	}},
-	{"ack-rare", func(ctx context.Context, l *growingLog) (time.Duration, error) {
-		return l.ackNext(ctx, l.rareOnly, l.rare)
-	}},
+// operations ends with the acks, since they change what is pending.
+func (l *growingLog) operations(ctx context.Context) []logOperation {
+	c := l.hub.conn
+	return []logOperation{
+		{"read", func() (time.Duration, error) { return c.read(ctx, l.newestPage, pageEvents) }},
+		{"read-rare", func() (time.Duration, error) { return c.read(ctx, l.rareOnly, pageEvents) }},
+		{"wait", func() (time.Duration, error) { return c.getPing(ctx, l.everything) }},
+		{"wait-rare", func() (time.Duration, error) { return c.getPing(ctx, l.rareOnly) }},
+		{"wait-none", func() (time.Duration, error) { return c.getNoPing(ctx, l.nothing) }},
+		{"ack", func() (time.Duration, error) { return c.ack(ctx, l.everything, l.oldest[l.everything.acks]) }},
+		{"ack-rare", func() (time.Duration, error) { return c.ack(ctx, l.rareOnly, l.rare[l.rareOnly.acks]) }},
+	}
 }
 
 func (r *run) measureLog(ctx context.Context) {
-	logs := make([]growingLog, len(r.hubs))
-	failures := make([]error, len(r.hubs))
+	var logs []*growingLog
+	for _, h := range r.hubs {
+		logs = append(logs, &growingLog{hub: h})
+	}
 	for _, size := range r.Sizes {
-		for i, h := range r.hubs {
-			if logs[i].hub = h; failures[i] == nil && ctx.Err() == nil {
-				r.say("filling %s to %d events", h.url, size)
-				failures[i] = logs[i].grow(ctx, size, r.Settings)
+		for _, l := range logs {
+			if l.err == nil && ctx.Err() == nil {
+				r.say("filling %s to %d events", l.hub.url, size)
+				l.err = l.grow(ctx, size, r.Settings)
 			}
 		}
-		for _, operation := range logOperations {
-			var contestants []*contestant
-			for i, h := range r.hubs {
-				contestants = append(contestants, &contestant{role: h.role, err: failures[i], sample: func() (float64, error) {
-					took, err := operation.do(ctx, &logs[i])
-					return milliseconds(took), err
-				}})
+		for i, operation := range logs[0].operations(ctx) {
+			var samplers []*sampler
+			for _, l := range logs {
+				samplers = append(samplers, timed(l.hub, l.err, l.operations(ctx)[i].do))
 			}
 			samples := lookupsPerRound
 			if strings.HasPrefix(operation.name, "ack") {
 				samples = pageEvents / r.Rounds // each uses up an event
 			}
-			r.compete(ctx, Measurement{Name: operation.name, Events: size, Unit: inMilliseconds}, samples, contestants)
+			m := Measurement{Name: operation.name, Events: size, Unit: inMilliseconds}
+			r.sampleInTurns(ctx, m, samples, samplers)
 		}
 		for _, h := range r.hubs {
 			h.deleteSubscriptions(ctx)
@@ -92,7 +87,8 @@ func (l *growingLog) grow(ctx context.Context, size int, s Settings) (err error)
 	fill := func(count int) error {
 		_, err := h.emitMany(ctx, p, common, count, deadline)
 		if err == nil && time.Now().After(deadline) {
-			return fmt.Errorf("the log had %d of %d events when the %g s to fill it were over", h.added.Load(), size, s.FillS)
+			return fmt.Errorf("the log had %d of %d events when the %g s to fill it were over",
+				h.added.Load(), size, s.FillS)
 		}
 		return err
 	}
@@ -131,18 +127,19 @@ func (l *growingLog) grow(ctx context.Context, size int, s Settings) (err error)
 	if l.everything, err = h.subscribe(ctx, common, "start"); err != nil || !h.subscriptionRead {
 		return err
 	}
-	_, err = h.read(ctx, h.control, l.everything, pageEvents) // only what was read may be acked
+	_, err = h.conn.read(ctx, l.everything, pageEvents) // only what was read may be acked
 	return err
 }
 
-func (l *growingLog) ping(ctx context.Context, sub *subscription) (time.Duration, error) {
-	a, err := l.hub.control.exchange(ctx, l.hub.get(sub.path+"/wait?timeout=0"))
+func (c *conn) getPing(ctx context.Context, sub *subscription) (time.Duration, error) {
+	a, err := c.exchange(ctx, c.hub.get(sub.path+"/wait?timeout=0"))
 	if err != nil {
 		return 0, err
 	}
-	return a.took, l.hub.control.checkPing(a)
+	return a.took, a.expectPing()
 }
 
-func (l *growingLog) ackNext(ctx context.Context, sub *subscription, pending []cursor) (time.Duration, error) {
-	return l.hub.ack(ctx, l.hub.control, sub, pending[sub.acks])
+func (c *conn) getNoPing(ctx context.Context, sub *subscription) (time.Duration, error) {
+	a, err := c.call(ctx, c.hub.get(sub.path+"/wait?timeout=0"), http.StatusNoContent, nil)
+	return a.took, err
 }

@@ -74,17 +74,18 @@ func newResult(s Settings) *Result {
 	}
 }
 
-func (r *Result) add(m Measurement, contestants []*contestant) {
-	first := slices.IndexFunc(r.Measurements, func(earlier Measurement) bool { return m.Events > 0 && earlier.Name == m.Name })
-	for i, c := range contestants {
+func (r *Result) add(m Measurement, samplers []*sampler) {
+	first := slices.IndexFunc(r.Measurements, func(earlier Measurement) bool { return earlier.Name == m.Name })
+	for i, c := range samplers {
 		if c.err != nil {
 			m.Figures = append(m.Figures, Figure{Role: c.role, Error: c.err.Error()})
 			continue
 		}
 		slices.Sort(c.values)
 		n := len(c.values)
-		f := Figure{Role: c.role, Samples: n, Median: (c.values[(n-1)/2] + c.values[n/2]) / 2, Min: c.values[0], Max: c.values[n-1]}
-		if first >= 0 {
+		median := (c.values[(n-1)/2] + c.values[n/2]) / 2
+		f := Figure{Role: c.role, Samples: n, Median: median, Min: c.values[0], Max: c.values[n-1]}
+		if m.Events > 0 && first >= 0 {
 			f.Growth = ratio(f.Median, r.Measurements[first].Figures[i].Median)
 		}
 		if i > 0 {
@@ -137,7 +138,8 @@ func (r *Result) WriteTable(w io.Writer) error {
 	for _, h := range r.Hubs {
 		fmt.Fprintf(table, "%s\t%s\n", h.Role, strings.TrimSpace(h.URL+"  "+h.Implementation))
 	}
-	fmt.Fprintf(table, "load\t%s; %d-byte events, %d connections, %d rounds\n\n", r.Machine, eventBytes, r.Settings.Connections, r.Settings.Rounds)
+	fmt.Fprintf(table, "load\t%s; %d-byte events, %d connections, %d rounds\n\n",
+		r.Machine, eventBytes, r.Settings.Connections, r.Settings.Rounds)
 	fmt.Fprintln(table, "measurement\ton\tmedian\trange\tsamples\tratios")
 	for _, m := range r.Measurements {
 		title := m.title()
@@ -145,7 +147,8 @@ func (r *Result) WriteTable(w io.Writer) error {
 			if f.Error != "" {
 				fmt.Fprintf(table, "%s\t%s\tfailed\t\t\t\n", title, f.Role)
 			} else {
-				fmt.Fprintf(table, "%s\t%s\t%s %s\t%s to %s\t%d\t%s\n", title, f.Role, rounded(f.Median), m.Unit, rounded(f.Min), rounded(f.Max), f.Samples, r.ratios(f))
+				fmt.Fprintf(table, "%s\t%s\t%s %s\t%s to %s\t%d\t%s\n",
+					title, f.Role, rounded(f.Median), m.Unit, rounded(f.Min), rounded(f.Max), f.Samples, r.ratios(f))
 			}
 			title = ""
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 // audience says who besides the operator may use a route of a subscription.
@@ -17,7 +18,7 @@ const (
 )
 
 // chooseCaller picks the token for a request on a subscription: mostly one that belongs to it, and "" for none.
-func (w *world) chooseCaller(sub *subscription) variable {
+func (w *simulation) chooseCaller(sub *subscription) variable {
 	kind, which := w.c.below(11), w.c.below(1<<16)
 	switch {
 	case !w.claims(spec.Capabilities):
@@ -40,12 +41,12 @@ func (w *world) chooseCaller(sub *subscription) variable {
 	return operator
 }
 
-func (w *world) call(sub *subscription, allowed audience, method, route, body string) *record {
+func (w *simulation) call(sub *subscription, allowed audience, method, route, body string) *record {
 	return w.callAs(w.chooseCaller(sub), sub, allowed, method, route, body)
 }
 
 // callAs sends a request on a subscription. Where the model refuses it, it checks the refusal and returns nil.
-func (w *world) callAs(token variable, sub *subscription, allowed audience, method, route, body string) *record {
+func (w *simulation) callAs(token variable, sub *subscription, allowed audience, method, route, body string) *record {
 	answer := w.send(request{method, "/subscriptions/" + sub.id.String() + route, body, token})
 	i := slices.IndexFunc(w.keys, func(k *key) bool { return k.token == token })
 	switch {
@@ -73,9 +74,16 @@ func (w *world) callAs(token variable, sub *subscription, allowed audience, meth
 }
 
 // chooseKey picks an emitter or a subscriber key, or nil for the operator.
-func (w *world) chooseKey(emitter bool) *key {
-	fitting := slices.DeleteFunc(slices.Clone(w.keys), func(k *key) bool { return (k.source != "") != emitter })
+func (w *simulation) chooseKey(emitter bool) *key {
+	fitting := where(w.keys, func(k *key) bool { return (k.source != "") == emitter })
 	return oneOf(w.c, append([]*key{nil}, fitting...)...)
+}
+
+func tokenOf(k *key) variable {
+	if k == nil {
+		return operator
+	}
+	return k.token
 }
 
 // refusalOf is what a key gets on a route that is not for it.
@@ -87,7 +95,7 @@ func refusalOf(k *key) (requirement string, refusal outcome) {
 }
 
 // mayEmit reports whether the model takes the event from that key. If not, it checks that the hub refuses it.
-func (w *world) mayEmit(r request, k *key, e *event) bool {
+func (w *simulation) mayEmit(r request, k *key, e *event) bool {
 	switch {
 	case k.revoked:
 		w.send(r).expect(refusalOf(k))
@@ -102,7 +110,7 @@ func (w *world) mayEmit(r request, k *key, e *event) bool {
 }
 
 // mayCreate is mayEmit for a subscription, whose filter inherits from the key.
-func (w *world) mayCreate(r request, k *key, f *filter) bool {
+func (w *simulation) mayCreate(r request, k *key, f *filter) bool {
 	switch {
 	case k.revoked:
 		w.send(r).expect(refusalOf(k))
@@ -120,27 +128,27 @@ func (w *world) mayCreate(r request, k *key, f *filter) bool {
 	return false
 }
 
-func (w *world) createKey() {
+func (w *simulation) createKey() {
 	k, body := &key{}, object{"role": "subscriber"}
 	emitter, types, narrow := w.c.rarely(3), oneOf(w.c, nil, patterns{".*"}, patterns{".a*", ".b"}), w.c.rarely(4)
 	if types != nil {
-		k.filter.types, body["types"] = w.own(types), w.own(types)
+		k.filter.types, body["types"] = w.prefixed(types), w.prefixed(types)
 	}
 	if emitter {
 		k.source = w.name + "/x"
 		body["role"], body["source"] = "emitter", k.source
 	} else if narrow {
-		k.filter.sources = w.own(patterns{"/x*"})
+		k.filter.sources = w.prefixed(patterns{"/x*"})
 		body["sources"] = k.filter.sources
 	}
-	answer := w.send(request{http.MethodPost, "/keys", marshal(body), operator})
+	answer := w.send(post("/keys", marshal(body)))
 	answer.expect("key-lifecycle", created)
-	shown := decode[struct{ ID, Token string }](answer)
+	shown := decode[client.Key](answer)
 	k.id, k.token = w.bind(answer, "KEY", ".id", shown.ID), w.bindToken(answer, shown.Token)
 	w.keys = append(w.keys, k)
 }
 
-func (w *world) bindToken(answer *record, token string) variable {
+func (w *simulation) bindToken(answer *record, token string) variable {
 	for _, known := range w.values {
 		if token == "" || token == known {
 			disagree("token-strength", "a token of its own", "none, or one that was given before")
@@ -149,7 +157,7 @@ func (w *world) bindToken(answer *record, token string) variable {
 	return w.bind(answer, "TOKEN", ".token", token)
 }
 
-func (w *world) deleteKey() {
+func (w *simulation) deleteKey() {
 	if len(w.keys) == 0 {
 		return
 	}
@@ -159,8 +167,7 @@ func (w *world) deleteKey() {
 	case k.revoked:
 		w.send(r).expect("key-lifecycle", notFound)
 	case w.c.rarely(4):
-		r.token = k.token
-		w.send(r).expect(refusalOf(k))
+		w.send(r.as(k.token)).expect(refusalOf(k))
 	default:
 		w.send(r).expect("key-lifecycle", noContent)
 		k.revoked = true
@@ -172,7 +179,7 @@ func (w *world) deleteKey() {
 	}
 }
 
-func (w *world) rotateToken(sub *subscription) {
+func (w *simulation) rotateToken(sub *subscription) {
 	if sub.revoked() {
 		return // the standard does not say whether such a token works
 	}

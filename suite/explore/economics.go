@@ -1,16 +1,15 @@
 package explore
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 // chooseLimits adds some limits to a request's body, and to the model of its subscription.
-func (w *world) chooseLimits(sub *subscription, body object) {
+func (w *simulation) chooseLimits(sub *subscription, body object) {
 	const keep = -1
 	span := func(member string, limit *seconds, options ...seconds) {
 		if value := oneOf(w.c, options...); value != keep {
@@ -32,9 +31,10 @@ func (w *world) chooseLimits(sub *subscription, body object) {
 	}
 }
 
-func (w *world) patch(sub *subscription) {
+func (w *simulation) patch(sub *subscription) {
 	patched, body := *sub, object{}
-	if w.chooseLimits(&patched, body); len(body) == 0 {
+	w.chooseLimits(&patched, body)
+	if len(body) == 0 {
 		return
 	}
 	if answer := w.call(sub, ownersOnly, http.MethodPatch, "", marshal(body)); answer != nil {
@@ -43,12 +43,14 @@ func (w *world) patch(sub *subscription) {
 	}
 }
 
-func (w *world) renew(sub *subscription) {
+func (w *simulation) renew(sub *subscription) {
 	w.changeLease(sub, "/renew", "lease-renew", w.now+sub.lease)
 }
-func (w *world) release(sub *subscription) { w.changeLease(sub, "/release", "lease-release", longAgo) }
+func (w *simulation) release(sub *subscription) {
+	w.changeLease(sub, "/release", "lease-release", longAgo)
+}
 
-func (w *world) changeLease(sub *subscription, route, requirement string, ends seconds) {
+func (w *simulation) changeLease(sub *subscription, route, requirement string, ends seconds) {
 	if len(sub.wakes) == 0 {
 		return
 	}
@@ -66,7 +68,7 @@ func (w *world) changeLease(sub *subscription, route, requirement string, ends s
 	}
 }
 
-func (w *world) resume(sub *subscription) {
+func (w *simulation) resume(sub *subscription) {
 	switch answer := w.call(sub, ownersOnly, http.MethodPost, "/resume", ""); {
 	case answer == nil:
 	case sub.parked == "":
@@ -77,7 +79,7 @@ func (w *world) resume(sub *subscription) {
 	}
 }
 
-func (w *world) skip(sub *subscription) {
+func (w *simulation) skip(sub *subscription) {
 	if len(w.events) == 0 {
 		return
 	}
@@ -93,7 +95,8 @@ func (w *world) skip(sub *subscription) {
 	case answer == nil:
 	case len(pending) > 0 && e == pending[0]:
 		if w.claims(spec.Capabilities) {
-			if letter.by = "operator"; answer.token != operator {
+			letter.by = "operator"
+			if answer.token != operator {
 				letter.by = w.value(sub.owner.id)
 			}
 		}
@@ -108,23 +111,24 @@ func (w *world) skip(sub *subscription) {
 	}
 }
 
+// deadLetterAnswer leaves out skipped_at, which has legal spellings that time.Time refuses.
 type deadLetterAnswer struct {
-	Event      json.RawMessage
+	Event      client.Event
 	Reason, By string
 }
 
 // deadLetters returns the dead letters from a first page on, and whether those are all.
 func (s *session) deadLetters(first *record) (letters []deadLetterAnswer, whole bool) {
-	whole = s.pages(first.request, first, func(answer *record) {
+	whole = s.pages(first, func(answer *record) {
 		answer.expect("dead-letters-listed", ok)
-		letters = slices.Concat(letters, decode[struct {
+		letters = append(letters, decode[struct {
 			Letters []deadLetterAnswer `json:"dead_letters"`
-		}](answer).Letters)
+		}](answer).Letters...)
 	})
 	return letters, whole
 }
 
-func (w *world) listDeadLetters(sub *subscription) {
+func (w *simulation) listDeadLetters(sub *subscription) {
 	first := w.call(sub, agentsToo, http.MethodGet, "/dead-letters", "")
 	if first == nil {
 		return
@@ -132,14 +136,15 @@ func (w *world) listDeadLetters(sub *subscription) {
 	const requirement = "dead-letters-listed"
 	letters, whole := w.deadLetters(first)
 	if whole || len(letters) > len(sub.deadLetters) {
-		same(requirement, "the number of dead letters:", len(sub.deadLetters), len(letters))
+		expectSame(requirement, "the number of dead letters:", len(sub.deadLetters), len(letters))
 	}
 	for i, got := range letters {
 		want := sub.deadLetters[i]
-		same(requirement, fmt.Sprintf("in dead letter %d, the seq", i+1), want.event.seq.text, seqOf(got.Event))
-		same(requirement, "the reason", want.reason, got.Reason)
+		what := fmt.Sprintf("in dead letter %d, the seq", i+1)
+		expectSame(requirement, what, want.event.seq.text, string(got.Event.Seq))
+		expectSame(requirement, "the reason", want.reason, got.Reason)
 		if want.by != "" {
-			same(requirement, "by", want.by, got.By)
+			expectSame(requirement, "by", want.by, got.By)
 		}
 	}
 }

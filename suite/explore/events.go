@@ -12,23 +12,13 @@ import (
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
-// maxPagesRead ends a read early, which no requirement minds: a log may be huge, and its pages empty.
+// maxPagesRead bounds a read, as the standard allows: a log may be huge, and its pages empty.
 const maxPagesRead = 8
 
-type receipt struct {
-	ID  string
-	Seq check.Cursor
-}
-
-type pageAnswer struct {
-	Events  []json.RawMessage
-	Cursor  check.Cursor
-	HasMore bool `json:"has_more"`
-}
-
-func (w *world) emit() {
+func (w *simulation) emit() {
 	e := &event{typ: w.name + oneOf(w.c, sampleTypes...), source: w.name + oneOf(w.c, sampleSources...),
 		subject: oneOf(w.c, "", "s", "t", "s/1"), data: oneOf(w.c, samplePayloads...)}
 	e.sent = object{"type": e.typ, "source": e.source}
@@ -49,25 +39,23 @@ func (w *world) emit() {
 		// Neither may bear on an event's place in the log, or on a batch window.
 		e.sent["time"], e.sent["seq"] = fmt.Sprintf("%d-01-05T09:30:00Z", 2020-len(w.events)), "1"
 	}
-	r := request{method: http.MethodPost, target: "/events", token: operator}
-	if emitter := w.chooseKey(true); emitter != nil {
-		if r.token = emitter.token; w.c.rarely(2) {
-			delete(e.sent, "source")
-			e.source = emitter.source
-		}
-		if r.body = marshal(e.sent); !w.mayEmit(r, emitter, e) {
-			return
-		}
+	emitter := w.chooseKey(true)
+	if emitter != nil && w.c.rarely(2) {
+		delete(e.sent, "source")
+		e.source = emitter.source
 	}
-	r.body = marshal(e.sent)
+	r := post("/events", marshal(e.sent)).as(tokenOf(emitter))
+	if emitter != nil && !w.mayEmit(r, emitter, e) {
+		return
+	}
 	w.appendEvent(w.send(r), e, "emit-accepted")
 }
 
-func (w *world) appendEvent(answer *record, e *event, requirement string) {
+func (w *simulation) appendEvent(answer *record, e *event, requirement string) {
 	answer.expect(requirement, created)
-	got := decode[receipt](answer)
+	got := decode[client.Event](answer)
 	if e.id != "" {
-		same("emit-accepted", "the id", e.id, got.ID)
+		expectSame("emit-accepted", "the id", e.id, got.ID)
 	}
 	for _, other := range w.events {
 		if other.seq.text == string(got.Seq) || e.id == "" && other.id == got.ID {
@@ -81,15 +69,15 @@ func (w *world) appendEvent(answer *record, e *event, requirement string) {
 }
 
 // emitAgain sends the id of an earlier event: as a repeat, as a conflict, or from another source.
-func (w *world) emitAgain() {
-	named := slices.DeleteFunc(slices.Clone(w.events), func(e *event) bool { return e.sent["id"] == nil })
+func (w *simulation) emitAgain() {
+	named := where(w.events, func(e *event) bool { return e.sent["id"] != nil })
 	if len(named) == 0 {
 		return
 	}
 	first := oneOf(w.c, named...)
 	again := maps.Clone(first.sent)
 	again["source"] = first.source
-	send := func() *record { return w.send(request{http.MethodPost, "/events", marshal(again), operator}) }
+	send := func() *record { return w.send(post("/events", marshal(again))) }
 	switch kind := w.c.below(5); kind {
 	case 0, 1:
 		if kind == 1 {
@@ -97,8 +85,8 @@ func (w *world) emitAgain() {
 		}
 		answer := send()
 		answer.expect("emit-repeat", ok)
-		same("emit-repeat", "the id", first.id, decode[receipt](answer).ID)
-		same("emit-repeat", "the seq", first.seq.text, string(decode[receipt](answer).Seq))
+		expectSame("emit-repeat", "the id", first.id, decode[client.Event](answer).ID)
+		expectSame("emit-repeat", "the seq", first.seq.text, string(decode[client.Event](answer).Seq))
 	case 2:
 		again["type"] = first.typ + ".other"
 		send().expect("emit-conflict", idConflict)
@@ -113,7 +101,7 @@ func (w *world) emitAgain() {
 	}
 }
 
-// query joins the parameters of a read. A limit of 0 and a position without a name are left out.
+// query is client.Query for a script, with a placeholder for the position and no escapes.
 func query(after position, limit int, more ...string) string {
 	if after.name != "" {
 		more = append(more, "after="+after.name.String())
@@ -127,7 +115,7 @@ func query(after position, limit int, more ...string) string {
 	return "?" + strings.Join(more, "&")
 }
 
-func (w *world) read(sub *subscription) {
+func (w *simulation) read(sub *subscription) {
 	limit, pages, fromCursor := oneOf(w.c, 0, 1, 2, 1000), oneOf(w.c, maxPagesRead, 1, 2), !w.c.rarely(3)
 	after, by := w.choosePosition(sub), w.chooseCaller(sub)
 	if fromCursor {
@@ -141,61 +129,66 @@ func (w *world) read(sub *subscription) {
 			answer.expect("ack-delivered-only", notDelivered)
 			return
 		}
-		start := after
-		if after.low <= sub.cursor.low {
-			start = position{text: sub.cursor.text, low: sub.cursor.low}
-		}
-		got, next, more := w.comparePage(answer, "sub-read", w.matching(sub.filter, start), cmp.Or(after, sub.cursor), start.low, limit)
+		start := position{low: max(after.low, sub.cursor.low)}
+		want := w.matching(sub.filter, start)
+		got, next, more := w.comparePage(answer, "sub-read", want, cmp.Or(after, sub.cursor), start.low, limit)
 		if len(got) > 0 {
 			sub.delivered = max(sub.delivered, got[len(got)-1].seq.low)
 		}
-		if sub.given, after = append(sub.given, next), next; !more {
+		sub.given = append(sub.given, next)
+		after = next
+		if !more {
 			return
 		}
 	}
 }
 
-func (w *world) readLog() {
-	f, limit := filter{types: w.own(oneOf(w.c, typePatterns...))}, oneOf(w.c, 0, 1, 2, 1000)
+func (w *simulation) readLog() {
+	f, limit := filter{types: w.prefixed(oneOf(w.c, typePatterns...))}, oneOf(w.c, 0, 1, 2, 1000)
 	var after position
 	if which := w.c.below(len(w.events) + 1); which > 0 {
 		after = w.events[which-1].seq
 	}
 	if stranger := w.chooseKey(w.c.rarely(2)); stranger != nil && w.c.rarely(2) {
-		w.send(request{method: http.MethodGet, target: "/events?limit=1", token: stranger.token}).expect(refusalOf(stranger))
+		w.send(get("/events?limit=1").as(stranger.token)).expect(refusalOf(stranger))
 		return
 	}
 	for range maxPagesRead {
-		answer := w.send(request{method: http.MethodGet, target: "/events" + query(after, limit, "types="+strings.Join(f.types, ",")), token: operator})
+		answer := w.send(get("/events" + query(after, limit, "types="+strings.Join(f.types, ","))))
 		if answer.Status == http.StatusGone && after.name != "" && after.low == 0 {
 			return // the hub dropped old events of others between two pages
 		}
 		_, next, more := w.comparePage(answer, "log-types", w.matching(f, after), after, after.low, limit)
-		if after = next; !more {
+		after = next
+		if !more {
 			return
 		}
 	}
 }
 
-// comparePage wants the first few of the events, and returns those and where to go on.
-func (w *world) comparePage(answer *record, requirement string, events []*event, after position, low, limit int) (got []*event, next position, more bool) {
+// comparePage expects a page that holds the first of these events. It returns those, and where to go on.
+func (w *simulation) comparePage(answer *record, requirement string, events []*event,
+	after position, low, limit int) (got []*event, next position, more bool) {
 	answer.expect(requirement, ok)
-	page := decode[pageAnswer](answer)
+	page := decode[client.Page](answer)
 	if limit > 0 && len(page.Events) > limit {
 		disagree("page-limit", fmt.Sprint("at most ", limit, " events"), fmt.Sprint(len(page.Events)))
 	}
-	for i, raw := range page.Events {
-		if seq := seqOf(raw); i >= len(events) || seq != events[i].seq.text {
-			disagree(requirement, "a page that begins the list of the events "+seqList(events), fmt.Sprintf("%q as its event number %d", seq, i+1))
+	for i, shown := range page.Events {
+		if seq := string(shown.Seq); i >= len(events) || seq != events[i].seq.text {
+			disagree(requirement, "a page that begins the list of the events "+seqList(events),
+				fmt.Sprintf("%q as its event number %d", seq, i+1))
 		}
-		events[i].compare(raw)
+		events[i].compare(shown.Raw)
 		low = events[i].seq.low
 	}
 	got, left := events[:len(page.Events)], events[len(page.Events):]
-	next = position{name: w.bind(answer, "CURSOR", ".cursor", string(page.Cursor)), text: string(page.Cursor), low: low}
-	if _, next.high = w.head(); len(left) > 0 {
+	next = w.bindCursor(answer, page.Cursor)
+	next.low = low
+	_, next.high = w.head()
+	if len(left) > 0 {
 		next.high = left[0].seq.low - 1
-		same("page-complete", "with "+seqList(left)+" still to come, has_more", true, page.HasMore)
+		expectSame("page-complete", "with "+seqList(left)+" still to come, has_more", true, page.HasMore)
 	}
 	if page.HasMore && next.text == after.text {
 		disagree("page-progress", "a cursor that has moved", next.text)
@@ -214,10 +207,9 @@ func (w *world) comparePage(answer *record, requirement string, events []*event,
 	return got, next, page.HasMore
 }
 
-func seqOf(raw json.RawMessage) string {
-	var e receipt
-	_ = json.Unmarshal(raw, &e) // the schema has passed it
-	return string(e.Seq)
+// bindCursor returns the position of an answer's cursor, whose place is still to be filled in.
+func (s *session) bindCursor(answer *record, cursor check.Cursor) position {
+	return position{name: s.bind(answer, "CURSOR", ".cursor", string(cursor)), text: string(cursor)}
 }
 
 func seqList(events []*event) string {
@@ -228,7 +220,7 @@ func seqList(events []*event) string {
 	return fmt.Sprintf("%q", seqs)
 }
 
-// compare holds an event in an answer to what was sent, and to how it read before.
+// compare checks an event in an answer against what was sent, or against how it was first read.
 func (e *event) compare(raw json.RawMessage) {
 	if e.firstRead != nil {
 		if !sameJSON(e.firstRead, raw) {
@@ -236,16 +228,15 @@ func (e *event) compare(raw json.RawMessage) {
 		}
 		return
 	}
-	var members map[string]json.RawMessage
-	_ = json.Unmarshal(raw, &members) // the schema has passed it
+	members := client.Decode[map[string]json.RawMessage](raw)
 	if !sameJSON([]byte(e.data.json), members["data"]) {
-		disagree("data-intact", "the data "+cmp.Or(e.data.json, "absent or null"), cmp.Or(string(members["data"]), "none"))
+		disagree("data-intact", "the data "+cmp.Or(e.data.json, "absent or null"),
+			cmp.Or(string(members["data"]), "none"))
 	}
 	want := object{"id": e.id, "source": e.source}
 	maps.Copy(want, e.sent)
 	delete(want, "seq")
-	var when time.Time
-	if given, isGiven := want["time"]; isGiven && json.Unmarshal(members["time"], &when) == nil && when.UTC().Format(time.RFC3339Nano) == given {
+	if when := client.Decode[time.Time](members["time"]); want["time"] == when.UTC().Format(time.RFC3339Nano) {
 		delete(want, "time") // any spelling will do
 	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
@@ -257,39 +248,40 @@ func (e *event) compare(raw json.RawMessage) {
 }
 
 // sendInvalid sends a request that has to be refused. The later steps show whether it changed anything.
-func (w *world) sendInvalid() {
+func (w *simulation) sendInvalid() {
 	type mistake struct {
-		requirement, method, target, body string
-		refusal                           outcome
+		requirement string
+		request     request
+		refusal     outcome
 	}
-	const get, post = http.MethodGet, http.MethodPost
 	typ := `"type":"` + w.name + `.a"`
 	types := `"types":["` + w.name + `.a"]`
 	mistakes := []mistake{
-		{"emit-invalid", post, "/events", `{"type":"` + w.name + `.a*"}`, invalid},
-		{"emit-invalid", post, "/events", `{` + typ + `,"id":""}`, invalid},
-		{"emit-invalid", post, "/events", `{` + typ + `,"time":"noon"}`, invalid},
-		{"malformed-body", post, "/events", `{` + typ + `}}`, invalid},
-		{"limit-invalid", get, "/events?limit=1001", "", invalid},
-		{"cursor-malformed", get, "/events?after=no%20cursor", "", badCursor},
-		{"sub-invalid", post, "/subscriptions", `{"filter":{"types":["` + w.name + `.*.a"]}}`, invalid},
-		{"sub-invalid", post, "/subscriptions", `{"filter":{` + types + `},"from":"noon"}`, invalid},
-		{"sub-unknown-member", post, "/subscriptions", `{"filter":{` + types + `,"colours":[]}}`, invalid},
+		{"emit-invalid", post("/events", `{"type":"`+w.name+`.a*"}`), invalid},
+		{"emit-invalid", post("/events", `{`+typ+`,"id":""}`), invalid},
+		{"emit-invalid", post("/events", `{`+typ+`,"time":"noon"}`), invalid},
+		{"malformed-body", post("/events", `{`+typ+`}}`), invalid},
+		{"limit-invalid", get("/events?limit=1001"), invalid},
+		{"cursor-malformed", get("/events?after=no%20cursor"), badCursor},
+		{"sub-invalid", post("/subscriptions", `{"filter":{"types":["`+w.name+`.*.a"]}}`), invalid},
+		{"sub-invalid", post("/subscriptions", `{"filter":{`+types+`},"from":"noon"}`), invalid},
+		{"sub-unknown-member", post("/subscriptions", `{"filter":{`+types+`,"colours":[]}}`), invalid},
 	}
 	if sub := w.chooseSubscription(); sub != nil && !sub.deleted {
 		path := "/subscriptions/" + sub.id.String()
 		mistakes = append(mistakes,
-			mistake{"cursor-malformed", post, path + "/ack", `{"cursor":"no cursor"}`, badCursor},
-			mistake{"cursor-malformed", get, path + "/events?after=no%20cursor", "", badCursor},
-			mistake{"limit-invalid", get, path + "/events?limit=0", "", invalid},
-			mistake{"wait-timeout-invalid", get, path + "/wait?timeout=-1", "", invalid})
+			mistake{"cursor-malformed", post(path+"/ack", `{"cursor":"no cursor"}`), badCursor},
+			mistake{"cursor-malformed", get(path + "/events?after=no%20cursor"), badCursor},
+			mistake{"limit-invalid", get(path + "/events?limit=0"), invalid},
+			mistake{"wait-timeout-invalid", get(path + "/wait?timeout=-1"), invalid})
 		if w.claims(spec.Economics) {
+			patchWith := func(body string) request { return request{http.MethodPatch, path, body, operator} }
 			mistakes = append(mistakes,
-				mistake{"cursor-malformed", post, path + "/skip", `{"cursor":"no cursor"}`, badCursor},
-				mistake{"limits-range", http.MethodPatch, path, `{"park_after":7,"lease_s":86401}`, invalid},
-				mistake{"patch-refused", http.MethodPatch, path, `{"park_after":7,"filter":{` + types + `}}`, invalid})
+				mistake{"cursor-malformed", post(path+"/skip", `{"cursor":"no cursor"}`), badCursor},
+				mistake{"limits-range", patchWith(`{"park_after":7,"lease_s":86401}`), invalid},
+				mistake{"patch-refused", patchWith(`{"park_after":7,"filter":{` + types + `}}`), invalid})
 		}
 	}
 	m := oneOf(w.c, mistakes...)
-	w.send(request{m.method, m.target, m.body, operator}).expect(m.requirement, m.refusal)
+	w.send(m.request).expect(m.requirement, m.refusal)
 }

@@ -32,7 +32,7 @@ const (
 	DefaultParallel = 4
 )
 
-// historyEvery makes each such trial a concurrent history.
+// One trial in historyEvery is a concurrent history.
 const historyEvery = 5
 
 // Config says what to explore and for how long. Only Hub is required.
@@ -102,17 +102,18 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 		if x.contract, err = contract.Load(spec.Embedded()); err != nil {
 			return err
 		}
-		if x.client, err = transport.New(env); err != nil {
+		if x.connections, err = transport.New(env); err != nil {
 			return err
 		}
-		defer x.client.Close()
+		defer x.connections.Close()
 		return x.explore(ctx)
 	})
 	switch {
 	case x.result.Finding != nil:
 		return &x.result, nil
 	case ctx.Err() != nil:
-		return nil, fmt.Errorf("interrupted after %d requests, with nothing found so far (seed %d)", x.result.Requests, config.Seed)
+		return nil, fmt.Errorf("interrupted after %d requests, with nothing found so far (seed %d)",
+			x.result.Requests, config.Seed)
 	case err != nil:
 		return nil, err
 	}
@@ -120,11 +121,11 @@ func Run(ctx context.Context, config Config) (*Result, error) {
 }
 
 type explorer struct {
-	config   Config
-	env      check.HubEnv
-	client   *transport.Client
-	contract *contract.Contract
-	secrets  *redact.Set
+	config      Config
+	env         check.HubEnv
+	connections *transport.Client
+	contract    *contract.Contract
+	secrets     *redact.Set
 
 	mu     sync.Mutex
 	begun  int64
@@ -140,11 +141,11 @@ func (x *explorer) explore(ctx context.Context) error {
 		x.config.Parallel = 1
 	}
 	end := time.Now().Add(x.config.Duration)
-	lanes, searching := errgroup.WithContext(ctx)
+	workers, searching := errgroup.WithContext(ctx)
 	for range x.config.Parallel {
-		lanes.Go(func() error { return x.search(searching, end) })
+		workers.Go(func() error { return x.search(searching, end) })
 	}
-	err := lanes.Wait()
+	err := workers.Wait()
 	var first *failedTrial
 	if !errors.As(err, &first) {
 		return err
@@ -157,7 +158,7 @@ func (x *explorer) explore(ctx context.Context) error {
 	return nil
 }
 
-// failedTrial is an error so that it stops the other lanes.
+// failedTrial is an error so that it stops the other workers.
 type failedTrial struct {
 	seed    int64
 	trial   trial
@@ -196,7 +197,7 @@ func (x *explorer) search(ctx context.Context, end time.Time) error {
 
 // try runs one trial under new names, and cleans up.
 func (x *explorer) try(ctx context.Context, t trial) (*Finding, error) {
-	s := x.newSession(ctx)
+	s, cleanUp := x.newSession(ctx)
 	err := attempt(func() {
 		if t.concurrent {
 			runHistory(s, t.steps)
@@ -204,7 +205,7 @@ func (x *explorer) try(ctx context.Context, t trial) (*Finding, error) {
 			runSequence(s, t.steps)
 		}
 	})
-	s.cleanUp()
+	cleanUp()
 	x.mu.Lock()
 	x.result.Requests += len(s.records)
 	x.mu.Unlock()
@@ -212,7 +213,10 @@ func (x *explorer) try(ctx context.Context, t trial) (*Finding, error) {
 	if !errors.As(err, &d) {
 		return nil, err
 	}
-	s.learnSecrets()
+	// Secrets are learnt only here, since a long run is given many thousands of tokens.
+	for _, r := range s.records {
+		x.secrets.Learn(r.Exchange)
+	}
 	return &Finding{Requirement: d.requirement, Expected: s.show(d.expected), Actual: s.show(d.actual),
 		Concurrent: t.concurrent, Requests: len(s.records), session: s}, nil
 }

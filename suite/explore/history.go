@@ -2,15 +2,14 @@ package explore
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/anishathalye/porcupine"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 const clients = 5
@@ -19,7 +18,7 @@ const clients = 5
 type history struct {
 	*session
 	path  string
-	start string
+	start position
 
 	mu sync.Mutex
 	// emitted and seen are the events whose seq came from an emit and from a read, as they came.
@@ -39,28 +38,28 @@ type concurrentCall struct {
 }
 
 func runHistory(s *session, steps []step) {
-	answer := s.send(request{http.MethodPost, "/subscriptions", marshal(object{"filter": object{"types": patterns{s.name}}}), operator})
+	answer := s.send(post("/subscriptions", marshal(object{"filter": object{"types": patterns{s.name}}})))
 	answer.expect("sub-create", created)
 	shown := decode[subscriptionAnswer](answer)
-	h := &history{session: s, path: "/subscriptions/" + s.bind(answer, "SUB", ".id", shown.ID).String(), start: string(shown.Cursor)}
-	first := s.bind(answer, "CURSOR", ".cursor", h.start)
+	id := s.bind(answer, "SUB", ".id", shown.ID)
+	h := &history{session: s, path: "/subscriptions/" + id.String(), start: s.bindCursor(answer, shown.Cursor)}
 
 	var running errgroup.Group
-	for client := range clients {
+	for first := range clients {
 		running.Go(func() error {
 			return attempt(func() {
-				for i := client; i < len(steps); i += clients {
+				for i := first; i < len(steps); i += clients {
 					h.run(i, steps[i])
 				}
 			})
 		})
 	}
 	if err := running.Wait(); err != nil {
-		panic(halt{err})
+		panic(trialEnd{err})
 	}
-	h.look()
-	if order, whole := h.logOrder(first); whole {
-		h.judge(order)
+	h.inspect()
+	if order, whole := h.logOrder(); whole {
+		h.checkAgainst(order)
 	}
 }
 
@@ -72,27 +71,30 @@ func (h *history) run(number int, s step) {
 		if c.rarely(3) {
 			call.name = fmt.Sprint("shared", number/clients) // other clients may send it at the same moment
 		}
-		call.answer = h.send(request{http.MethodPost, "/events", marshal(object{"type": h.name, "source": h.name, "id": call.name}), operator})
-		call.outcome, call.seq = call.answer.expect("emit-accepted", created, ok), string(decode[receipt](call.answer).Seq)
-		h.learn(&h.emitted, call.answer, ".seq", call.seq)
+		call.answer = h.send(post("/events", marshal(object{"type": h.name, "source": h.name, "id": call.name})))
+		call.outcome = call.answer.expect("emit-accepted", created, ok)
+		call.seq = string(decode[client.Event](call.answer).Seq)
+		h.remember(&h.emitted, call.answer, ".seq", call.seq)
 	case read:
 		call.answer = h.firstEvents(oneOf(c, 0, 1, 3))
-		for i, raw := range decode[pageAnswer](call.answer).Events {
-			h.learn(&h.seen, call.answer, fmt.Sprintf(".events[%d].seq", i), seqOf(raw))
+		for i, e := range decode[client.Page](call.answer).Events {
+			h.remember(&h.seen, call.answer, fmt.Sprintf(".events[%d].seq", i), string(e.Seq))
 		}
 	case ack:
 		to, found := h.target(c, h.claims(spec.Capabilities) && c.rarely(4))
 		if !found {
 			return
 		}
-		call.seq, call.answer = to.text, h.send(request{http.MethodPost, h.path + "/ack", fmt.Sprintf(`{"cursor":%s}`, to.name), operator})
+		call.seq = to.text
+		call.answer = h.send(post(h.path+"/ack", fmt.Sprintf(`{"cursor":%s}`, to.name)))
 		call.outcome = call.answer.expect("ack-moves", ok, notDelivered)
 	case skip:
 		to, found := h.target(c, true)
 		if !found {
 			return
 		}
-		call.seq, call.answer = to.text, h.send(request{http.MethodPost, h.path + "/skip", fmt.Sprintf(`{"cursor":%s,"reason":%q}`, to.name, call.name), operator})
+		call.seq = to.text
+		call.answer = h.send(post(h.path+"/skip", fmt.Sprintf(`{"cursor":%s,"reason":%q}`, to.name, call.name)))
 		call.outcome = call.answer.expect("skip-one", ok, notBlocking)
 	}
 	h.mu.Lock()
@@ -103,7 +105,7 @@ func (h *history) run(number int, s step) {
 	}
 }
 
-func (h *history) learn(into *[]position, answer *record, path, seq string) {
+func (h *history) remember(into *[]position, answer *record, path, seq string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !slices.ContainsFunc(*into, func(p position) bool { return p.text == seq }) {
@@ -130,196 +132,67 @@ func (h *history) target(c *chooser, unreadToo bool) (position, bool) {
 func (h *history) firstEvents(limit int) (answer *record) {
 	var after position
 	for range maxPagesRead {
-		answer = h.send(request{method: http.MethodGet, target: h.path + "/events" + query(after, limit), token: operator})
+		answer = h.send(get(h.path + "/events" + query(after, limit)))
 		answer.expect("sub-read", ok)
-		page := decode[pageAnswer](answer)
+		page := decode[client.Page](answer)
 		if len(page.Events) > 0 || !page.HasMore {
 			break
 		}
-		after.name = h.bind(answer, "CURSOR", ".cursor", string(page.Cursor))
+		after = h.bindCursor(answer, page.Cursor)
 	}
 	return answer
 }
 
-func (h *history) look() {
-	call := concurrentCall{action: look, began: time.Now()}
-	call.answer = h.send(request{method: http.MethodGet, target: h.path, token: operator})
+func (h *history) inspect() {
+	call := concurrentCall{action: inspect, began: time.Now()}
+	call.answer = h.send(get(h.path))
 	call.outcome = call.answer.expect("sub-create", ok)
 	h.calls = append(h.calls, call)
 }
 
 // logOrder numbers the events from 1 as the log has them in the end. The start is 0.
-func (h *history) logOrder(after variable) (order map[string]int, whole bool) {
+func (h *history) logOrder() (order map[string]int, whole bool) {
 	const maxPages = 500
-	order = map[string]int{h.start: 0}
+	after := h.start
+	order = map[string]int{after.text: 0}
 	for range maxPages {
-		answer := h.send(request{method: http.MethodGet, target: "/events" + query(position{name: after}, 1000, "types="+h.name), token: operator})
+		answer := h.send(get("/events" + query(after, 1000, "types="+h.name)))
 		answer.expect("log-types", ok)
-		page := decode[pageAnswer](answer)
-		for _, raw := range page.Events {
-			if _, twice := order[seqOf(raw)]; twice {
-				disagree("page-after", "each event once, after the subscription's first cursor", seqOf(raw))
+		page := decode[client.Page](answer)
+		for _, e := range page.Events {
+			if _, twice := order[string(e.Seq)]; twice {
+				disagree("page-after", "each event once, after the subscription's first cursor", string(e.Seq))
 			}
-			order[seqOf(raw)] = len(order)
+			order[string(e.Seq)] = len(order)
 		}
 		// A busy log may never run out of pages.
 		if !page.HasMore || len(order) > len(h.emitted) {
 			return order, true
 		}
-		after = h.bind(answer, "CURSOR", ".cursor", string(page.Cursor))
+		after = h.bindCursor(answer, page.Cursor)
 	}
 	return nil, false
 }
 
-// tally is the state of a history: the numbers of the newest event, of the cursor, and of the last event that was read.
-type tally struct{ newest, cursor, delivered int }
-
-// An effect is one atomic part of a call. It reports whether it can happen in a state, and changes that.
-type effect func(*tally) bool
-
-var tallyModel = porcupine.Model{
-	Init: func() any { return tally{} },
-	Step: func(state, input, _ any) (bool, any) {
-		next := state.(tally)
-		return input.(effect)(&next), next
-	},
-}
-
-func (h *history) judge(order map[string]int) {
-	j := judgement{order: order, guarded: h.claims(spec.Capabilities), calls: h.calls, skipped: map[string]string{}}
+func (h *history) checkAgainst(order map[string]int) {
+	j := finishedHistory{order: order, deliveredOnly: h.claims(spec.Capabilities),
+		calls: h.calls, skipped: map[string]string{}}
 	if h.claims(spec.Economics) {
-		letters, whole := h.deadLetters(h.send(request{method: http.MethodGet, target: h.path + "/dead-letters", token: operator}))
+		letters, whole := h.deadLetters(h.send(get(h.path + "/dead-letters")))
 		if !whole {
 			return
 		}
 		for _, letter := range letters {
-			seq := seqOf(letter.Event)
-			if j.skipped[letter.Reason] != "" || !slices.ContainsFunc(h.calls, func(c concurrentCall) bool {
+			seq := string(letter.Event.Seq)
+			asked := slices.ContainsFunc(h.calls, func(c concurrentCall) bool {
 				return c.action == skip && c.outcome == ok && c.name == letter.Reason && c.seq == seq
-			}) {
-				disagree("dead-letters-listed", "at most one dead letter for each skip that got 200", fmt.Sprintf("another, for %q with the reason %q", seq, letter.Reason))
+			})
+			if !asked || j.skipped[letter.Reason] != "" {
+				disagree("dead-letters-listed", "at most one dead letter for each skip that got 200",
+					fmt.Sprintf("another, for %q with the reason %q", seq, letter.Reason))
 			}
 			j.skipped[letter.Reason] = seq
 		}
 	}
 	j.check()
-}
-
-// A judgement needs no hub: it is the calls of a history, and what the hub held in the end.
-type judgement struct {
-	calls   []concurrentCall
-	order   map[string]int
-	guarded bool
-	// skipped has the reasons of the skips that left a dead letter.
-	skipped map[string]string
-}
-
-func (j judgement) check() {
-	j.checkRepeats()
-	var operations []porcupine.Operation
-	for _, call := range j.calls {
-		for _, e := range j.effects(call) {
-			operations = append(operations, porcupine.Operation{Input: e,
-				Call: call.began.Sub(j.calls[0].began).Nanoseconds(), Return: call.answer.Answered.Sub(j.calls[0].began).Nanoseconds()})
-		}
-	}
-	// A search that takes too long has found nothing.
-	if porcupine.CheckOperationsTimeout(tallyModel, operations, 5*time.Second) == porcupine.Illegal {
-		disagree("", "answers that some order of the requests explains, where each takes effect between its start and its end", "no such order")
-	}
-}
-
-func (j judgement) checkRepeats() {
-	seqs, accepted := map[string]string{}, map[string]int{}
-	for _, call := range j.calls {
-		if call.action != emit {
-			continue
-		}
-		if first, repeat := seqs[call.name]; repeat {
-			same("emit-repeat", "for the id "+call.name+", the seq", first, call.seq)
-		}
-		if seqs[call.name] = call.seq; call.outcome == created {
-			accepted[call.name]++
-		}
-	}
-	for id := range seqs {
-		same("emit-repeat", "for the id "+id+", the number of 201s:", 1, accepted[id])
-	}
-}
-
-func (j judgement) number(seq string) int {
-	n, found := j.order[seq]
-	if !found {
-		disagree("read-after-write", fmt.Sprintf("the event %q in the log", seq), "a log without it")
-	}
-	return n
-}
-
-// effects splits a call where the standard does not ask for one atomic step: a hub may look at the cursor
-// and at the log one after the other, and may read the subscription for its answer after the change.
-func (j judgement) effects(call concurrentCall) []effect {
-	if call.action == read {
-		return j.readEffects(call)
-	}
-	var effects []effect
-	n := 0
-	if call.action != look {
-		n = j.number(call.seq)
-	}
-	if call.action != emit && call.outcome == ok {
-		shown := decode[subscriptionAnswer](call.answer)
-		cursor := j.number(string(shown.Cursor))
-		effects = append(effects, func(t *tally) bool { return t.cursor == cursor && cursor >= n })
-		if call.action == look {
-			same("pending-count", "in the end, pending", float64(len(j.order)-1-cursor), shown.Pending)
-			return effects
-		}
-	}
-	return append(effects, func(t *tally) bool {
-		unread := j.guarded && n > max(t.cursor, t.delivered)
-		switch {
-		case call.outcome == created:
-			t.newest++
-			return t.newest == n
-		case call.action == emit:
-			return t.newest >= n
-		case call.outcome == notDelivered:
-			return unread
-		case call.action == ack:
-			t.cursor = max(t.cursor, n)
-			return !unread
-		case call.outcome == notBlocking:
-			return n > t.cursor+1
-		case j.skipped[call.name] != "":
-			t.cursor++
-			return t.cursor == n
-		}
-		return n <= t.cursor
-	})
-}
-
-func (j judgement) readEffects(call concurrentCall) []effect {
-	page := decode[pageAnswer](call.answer)
-	if len(page.Events) == 0 {
-		// It claims that the cursor is past every event that was accepted before it began.
-		accepted := 0
-		for _, other := range j.calls {
-			if other.action == emit && other.answer.Answered.Before(call.began) && !page.HasMore {
-				accepted = max(accepted, j.number(other.seq))
-			}
-		}
-		return []effect{func(t *tally) bool { return t.cursor >= accepted }}
-	}
-	first := j.number(seqOf(page.Events[0]))
-	for i, raw := range page.Events {
-		if j.number(seqOf(raw)) != first+i {
-			disagree("log-append-only", "a page with no gap, in the order that the log has in the end", string(call.answer.ResponseBody))
-		}
-	}
-	last := first + len(page.Events) - 1
-	return []effect{
-		func(t *tally) bool { return t.cursor == first-1 },
-		func(t *tally) bool { return t.newest == last || page.HasMore && t.newest > last },
-		func(t *tally) bool { t.delivered = max(t.delivered, last); return t.newest >= last },
-	}
 }

@@ -51,7 +51,7 @@ func TestJudgingAHistory(t *testing.T) {
 		"a skip that left no dead letter": {two(moved(5, 6, skip, "a", "a")), nil, false},
 		"a skip of two events":            {two(moved(5, 6, skip, "b", "b")), []string{"b5"}, false},
 	} {
-		j := judgement{calls: c.calls, order: map[string]int{"a": 1, "b": 2, "c": 3}, guarded: true, skipped: map[string]string{}}
+		j := finishedHistory{calls: c.calls, order: map[string]int{"a": 1, "b": 2, "c": 3}, deliveredOnly: true, skipped: map[string]string{}}
 		for _, reason := range c.letters {
 			j.skipped[reason] = reason[:1]
 		}

@@ -2,13 +2,14 @@ package explore
 
 import (
 	"slices"
-	"strings"
+
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 // This file is the model: the standard's rules, with no HTTP. It knows only the events of one trial.
 
-// A position is a cursor, and what is known of its place. Cursors are opaque and others write to the log, so that is
-// a range on a line where the trial's nth event is at 2n, and all that lies between two of them at the odd number between.
+// A position is a cursor, and what is known of its place. Cursors are opaque and others write to the log, so the place
+// is a range of numbers: the trial's nth event is at 2n, and everything between it and the next one is at 2n+1.
 type position struct {
 	name      variable
 	text      string
@@ -29,7 +30,7 @@ type event struct {
 	arrived   seconds
 }
 
-// seconds are those of the test clock. Real time stands still, as far as limits of an hour can tell.
+// seconds are those of the test clock. Real time is ignored, since a trial is far shorter than any limit.
 type seconds int
 
 const (
@@ -42,10 +43,7 @@ const (
 type patterns []string
 
 func (list patterns) match(text string) bool {
-	return len(list) == 0 || text != "" && slices.ContainsFunc(list, func(pattern string) bool {
-		prefix, open := strings.CutSuffix(pattern, "*")
-		return text == pattern || open && strings.HasPrefix(text, prefix)
-	})
+	return len(list) == 0 || text != "" && client.MatchesAny(list, text)
 }
 
 // cover reports whether each of the other patterns is within one of these.
@@ -114,22 +112,27 @@ type model struct {
 	now    seconds
 }
 
-// head is anywhere from the newest event on.
+// head is the range from the newest event to the end of the log.
 func (m *model) head() (low, high int) { return 2 * len(m.events), 2*len(m.events) + 1 }
 
 // matching lists the events after a position. A position's range never spans an event that matches.
 func (m *model) matching(f filter, after position) []*event {
-	return slices.DeleteFunc(slices.Clone(m.events), func(e *event) bool { return e.seq.low <= after.low || !f.match(e) })
+	return where(m.events, func(e *event) bool { return e.seq.low > after.low && f.match(e) })
+}
+
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
 
 func (m *model) pending(s *subscription) []*event { return m.matching(s.filter, s.cursor) }
 
 // passesUnread reports whether a position reaches a pending event that no page of the subscription held.
 func (m *model) passesUnread(s *subscription, p position) bool {
-	return slices.ContainsFunc(m.pending(s), func(e *event) bool { return e.seq.low > s.delivered && e.seq.low <= p.low })
+	unread := m.matching(s.filter, position{low: max(s.cursor.low, s.delivered)})
+	return len(unread) > 0 && unread[0].seq.low <= p.low
 }
 
-// heldBy names the requirement that holds a wake back. Where it names none, unsure says that the budget may.
+// heldBy names the requirement that holds a wake back. If none does, unsure says that the budget might.
 func (m *model) heldBy(s *subscription) (requirement string, unsure bool) {
 	pending := m.pending(s)
 	switch {

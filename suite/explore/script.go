@@ -42,12 +42,14 @@ func (f *Finding) Script(curl string) string {
 	for i, r := range records {
 		b.WriteString("\n")
 		if f.Concurrent {
-			fmt.Fprintf(&b, "# from %d to %d µs\n", r.began.Sub(records[0].began).Microseconds(), r.Answered.Sub(records[0].began).Microseconds())
+			from, to := r.began.Sub(records[0].began), r.Answered.Sub(records[0].began)
+			fmt.Fprintf(&b, "# from %d to %d µs\n", from.Microseconds(), to.Microseconds())
 		}
 		var captures []string
 		for _, v := range slices.Sorted(maps.Keys(r.bound)) {
 			for _, name := range slices.Sorted(maps.Keys(uses[v])) {
-				captures = append(captures, fmt.Sprintf("%s=$(printf %%s \"$answer\" | jq -r '%s%s')\n", name, r.bound[v], uses[v][name]))
+				const capture = "%s=$(printf %%s \"$answer\" | jq -r '%s%s')\n"
+				captures = append(captures, fmt.Sprintf(capture, name, r.bound[v], uses[v][name]))
 			}
 		}
 		switch {
@@ -92,5 +94,6 @@ func (s *session) shellWord(text string) string {
 	if plainInDoubleQuotes.MatchString(placeholder.ReplaceAllString(text, "")) {
 		return `"` + text + `"`
 	}
-	return "'" + fill(strings.ReplaceAll(text, "'", `'\''`), func(v variable) string { return `'"` + v.String() + `"'` }) + "'"
+	text = strings.ReplaceAll(text, "'", `'\''`)
+	return "'" + fill(text, func(v variable) string { return `'"` + v.String() + `"'` }) + "'"
 }

@@ -9,24 +9,28 @@ import (
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
 // maxSequenceTime keeps real time too short to end a limit.
 const maxSequenceTime = 10 * time.Minute
 
-// A world is a hub and the model side by side. Each step sends a request, compares the answer and updates the model.
-type world struct {
+// A simulation runs a hub and the model side by side: a step sends a request, checks the answer and updates the model.
+type simulation struct {
 	*session
 	model
 	c *chooser
 }
 
 func runSequence(s *session, steps []step) {
-	w := &world{session: s}
-	general := map[action]func(){emit: w.emit, emitAgain: w.emitAgain, readLog: w.readLog, subscribe: w.subscribe, list: w.list,
+	w := &simulation{session: s}
+	general := map[action]func(){
+		emit: w.emit, emitAgain: w.emitAgain, readLog: w.readLog, subscribe: w.subscribe, list: w.list,
 		sendInvalid: w.sendInvalid, createKey: w.createKey, deleteKey: w.deleteKey, advanceClock: w.advanceClock}
-	onSubscription := map[action]func(*subscription){read: w.read, ack: w.ack, wait: w.wait, look: w.look, unsubscribe: w.unsubscribe,
-		skip: w.skip, patch: w.patch, renew: w.renew, release: w.release, resume: w.resume, listDeadLetters: w.listDeadLetters, rotateToken: w.rotateToken}
+	onSubscription := map[action]func(*subscription){
+		read: w.read, ack: w.ack, wait: w.wait, inspect: w.inspect, unsubscribe: w.unsubscribe, skip: w.skip,
+		patch: w.patch, renew: w.renew, release: w.release, resume: w.resume,
+		listDeadLetters: w.listDeadLetters, rotateToken: w.rotateToken}
 	began := time.Now()
 	for _, step := range steps {
 		w.c = &chooser{step.choices[:]}
@@ -40,8 +44,8 @@ func runSequence(s *session, steps []step) {
 	}
 }
 
-// chooseSubscription favours the oldest that is left, so that one gets far.
-func (w *world) chooseSubscription() *subscription {
+// chooseSubscription favours the oldest that is left, so that one subscription goes through many steps.
+func (w *simulation) chooseSubscription() *subscription {
 	other, which := w.c.rarely(3), w.c.below(1<<16)
 	if oldest := slices.IndexFunc(w.subs, func(s *subscription) bool { return !s.deleted }); oldest >= 0 && !other {
 		return w.subs[oldest]
@@ -51,8 +55,8 @@ func (w *world) chooseSubscription() *subscription {
 	return w.subs[which%len(w.subs)]
 }
 
-// own puts the trial's name before each pattern.
-func (w *world) own(list patterns) patterns {
+// prefixed puts the trial's name before each pattern.
+func (w *simulation) prefixed(list patterns) patterns {
 	named := make(patterns, len(list))
 	for i, pattern := range list {
 		named[i] = w.name + pattern
@@ -60,8 +64,7 @@ func (w *world) own(list patterns) patterns {
 	return named
 }
 
-func (w *world) subscribe() {
-	r := request{method: http.MethodPost, target: "/subscriptions", token: operator}
+func (w *simulation) subscribe() {
 	sub := &subscription{lastWake: longAgo, leaseEnds: longAgo, windowOpened: longAgo, limits: defaultLimits}
 	body := object{"filter": w.chooseFilter(&sub.filter)}
 	from := oneOf(w.c, "", "head", "start")
@@ -71,13 +74,10 @@ func (w *world) subscribe() {
 	if w.claims(spec.Economics) {
 		w.chooseLimits(sub, body)
 	}
-	r.body = marshal(body)
-
-	if sub.owner = w.chooseKey(false); sub.owner != nil {
-		r.token = sub.owner.token
-		if !w.mayCreate(r, sub.owner, &sub.filter) {
-			return
-		}
+	sub.owner = w.chooseKey(false)
+	r := post("/subscriptions", marshal(body)).as(tokenOf(sub.owner))
+	if sub.owner != nil && !w.mayCreate(r, sub.owner, &sub.filter) {
+		return
 	}
 	answer := w.send(r)
 	answer.expect("sub-create", created)
@@ -91,7 +91,8 @@ func (w *world) subscribe() {
 	if w.claims(spec.Capabilities) {
 		sub.token = w.bindToken(answer, shown.Token)
 	}
-	sub.cursor = position{name: w.bind(answer, "CURSOR", ".cursor", string(shown.Cursor)), text: string(shown.Cursor), high: 1}
+	sub.cursor = w.bindCursor(answer, shown.Cursor)
+	sub.cursor.high = 1
 	if from != "start" {
 		sub.cursor.low, sub.cursor.high = w.head()
 	}
@@ -101,9 +102,10 @@ func (w *world) subscribe() {
 }
 
 // chooseFilter always keeps to the trial's own types or sources, since others may be writing to the log.
-func (w *world) chooseFilter(f *filter) object {
+func (w *simulation) chooseFilter(f *filter) object {
 	members := object{}
-	types, sources, by := w.own(oneOf(w.c, typePatterns...)), w.own(oneOf(w.c, sourcePatterns...)), w.c.below(7)
+	types, sources := w.prefixed(oneOf(w.c, typePatterns...)), w.prefixed(oneOf(w.c, sourcePatterns...))
+	by := w.c.below(7)
 	if by != 6 {
 		f.types, members["types"] = types, types
 	}
@@ -118,13 +120,15 @@ func (w *world) chooseFilter(f *filter) object {
 	case extra == 9:
 		f.conditions, members["schema"] = []condition{sampleSchema}, json.RawMessage(sampleSchema.json)
 	case extra == 10:
-		f.conditions, members["where"] = []condition{first, second}, json.RawMessage("["+first.json+","+second.json+"]")
+		f.conditions = []condition{first, second}
+		members["where"] = json.RawMessage("[" + first.json + "," + second.json + "]")
 	case extra > 10:
 		f.conditions, members["where"] = []condition{first}, json.RawMessage("["+first.json+"]")
 	}
 	return members
 }
 
+// subscriptionAnswer has the limits too, and takes a whole number in any spelling, such as 2.0.
 type subscriptionAnswer struct {
 	ID, Token, State string
 	Cursor           check.Cursor
@@ -140,79 +144,76 @@ type subscriptionAnswer struct {
 	}
 	Parked struct {
 		Reason   string
-		Blocking receipt
+		Blocking client.Event
 	}
 }
 
-// compare holds a subscription in an answer to the model. The requirement is that of the request, for the cursor.
-func (w *world) compare(sub *subscription, shown subscriptionAnswer, requirement string) {
+// compare checks a subscription in an answer against the model. A wrong cursor breaks the given requirement.
+func (w *simulation) compare(sub *subscription, shown subscriptionAnswer, requirement string) {
 	pending := w.pending(sub)
-	same("sub-format", "the id", w.value(sub.id), shown.ID)
-	same(requirement, "the cursor", sub.cursor.text, string(shown.Cursor))
-	same("pending-count", "pending", float64(len(pending)), shown.Pending)
+	expectSame("sub-format", "the id", w.value(sub.id), shown.ID)
+	expectSame(requirement, "the cursor", sub.cursor.text, string(shown.Cursor))
+	expectSame("pending-count", "pending", float64(len(pending)), shown.Pending)
 	if w.claims(spec.Capabilities) && shown.Token != "" {
 		disagree("token-shown-once", "no token", "a token")
 	}
 	if !w.claims(spec.Economics) {
 		return
 	}
-	same("limits-shown", "batch_window_s", float64(sub.batchWindow), shown.BatchWindow)
-	same("limits-shown", "min_interval_s", float64(sub.minInterval), shown.MinInterval)
-	same("limits-shown", "lease_s", float64(sub.lease), shown.Lease)
-	same("limits-shown", "park_after", float64(sub.parkAfter), shown.ParkAfter)
-	same("limits-shown", "budget.wakes", float64(sub.budget), shown.Budget.Wakes)
+	expectSame("limits-shown", "batch_window_s", float64(sub.batchWindow), shown.BatchWindow)
+	expectSame("limits-shown", "min_interval_s", float64(sub.minInterval), shown.MinInterval)
+	expectSame("limits-shown", "lease_s", float64(sub.lease), shown.Lease)
+	expectSame("limits-shown", "park_after", float64(sub.parkAfter), shown.ParkAfter)
+	expectSame("limits-shown", "budget.wakes", float64(sub.budget), shown.Budget.Wakes)
 	if sub.budget > 0 {
-		same("limits-shown", "budget.per_s", float64(hour), shown.Budget.Per)
+		expectSame("limits-shown", "budget.per_s", float64(hour), shown.Budget.Per)
 	}
 	state, rule := "active", "park-not-before"
 	if sub.parked != "" {
 		state, rule = "parked", "park-shown"
 	}
-	same(rule, "the state", state, shown.State)
-	same(rule, "parked.reason", sub.parked, shown.Parked.Reason)
-	same("wake-counted", "unanswered_wakes", float64(sub.unanswered), shown.Unanswered)
+	expectSame(rule, "the state", state, shown.State)
+	expectSame(rule, "parked.reason", sub.parked, shown.Parked.Reason)
+	expectSame("wake-counted", "unanswered_wakes", float64(sub.unanswered), shown.Unanswered)
 	if sub.parked == "no_progress" {
-		same("park-shown", "parked.blocking.id", pending[0].id, shown.Parked.Blocking.ID)
-		same("park-shown", "parked.blocking.seq", pending[0].seq.text, string(shown.Parked.Blocking.Seq))
+		expectSame("park-shown", "parked.blocking.id", pending[0].id, shown.Parked.Blocking.ID)
+		expectSame("park-shown", "parked.blocking.seq", pending[0].seq.text, string(shown.Parked.Blocking.Seq))
 	}
 }
 
-// expectSubscription wants 200 and the subscription as the model has it.
-func (w *world) expectSubscription(answer *record, sub *subscription, requirement string) {
+// expectSubscription expects 200 and the subscription as the model has it.
+func (w *simulation) expectSubscription(answer *record, sub *subscription, requirement string) {
 	answer.expect(requirement, ok)
 	w.compare(sub, decode[subscriptionAnswer](answer), requirement)
 }
 
-func (w *world) look(sub *subscription) {
+func (w *simulation) inspect(sub *subscription) {
 	if answer := w.call(sub, agentsToo, http.MethodGet, "", ""); answer != nil {
 		w.expectSubscription(answer, sub, "read-moves-nothing")
 	}
 }
 
-func (w *world) unsubscribe(sub *subscription) {
+func (w *simulation) unsubscribe(sub *subscription) {
 	if answer := w.call(sub, ownersOnly, http.MethodDelete, "", ""); answer != nil {
 		answer.expect("sub-delete", noContent)
 		sub.deleted = true
 	}
 }
 
-func (w *world) list() {
-	r := request{method: http.MethodGet, target: "/subscriptions", token: operator}
+func (w *simulation) list() {
 	owner := w.chooseKey(false)
-	if owner != nil {
-		r.token = owner.token
-	}
-	first := w.send(r)
+	first := w.send(get("/subscriptions").as(tokenOf(owner)))
 	if owner != nil && owner.revoked {
 		first.expect("key-revocation", unauthorized)
 		return
 	}
 	times := map[string]int{}
-	whole := w.pages(r, first, func(answer *record) {
+	whole := w.pages(first, func(answer *record) {
 		answer.expect("sub-list", ok)
 		for _, shown := range decode[[]subscriptionAnswer](answer) {
 			i := slices.IndexFunc(w.subs, func(s *subscription) bool { return w.value(s.id) == shown.ID })
-			if times[shown.ID]++; owner != nil && (i < 0 || w.subs[i].owner != owner) {
+			times[shown.ID]++
+			if owner != nil && (i < 0 || w.subs[i].owner != owner) {
 				disagree("auth-own-list", "only the key's own subscriptions", shown.ID)
 			} else if i >= 0 && !w.subs[i].deleted {
 				w.compare(w.subs[i], shown, "sub-list")
@@ -222,18 +223,17 @@ func (w *world) list() {
 	for _, sub := range w.subs {
 		what, listed := fmt.Sprintf("the times that %s is listed:", w.value(sub.id)), times[w.value(sub.id)]
 		if sub.deleted {
-			same("sub-delete", what, 0, listed)
+			expectSame("sub-delete", what, 0, listed)
 		} else if (whole || listed > 0) && (owner == nil || sub.owner == owner) {
-			same("sub-list", what, 1, listed)
+			expectSame("sub-list", what, 1, listed)
 		}
 	}
 }
 
 // choosePosition picks a cursor to send to a subscription: first of all, the last pending event that it has read.
-func (w *world) choosePosition(sub *subscription) position {
+func (w *simulation) choosePosition(sub *subscription) position {
 	kind, which := w.c.below(6), w.c.below(1<<16)
-	pending := w.pending(sub)
-	seen := slices.DeleteFunc(slices.Clone(pending), func(e *event) bool { return e.seq.low > sub.delivered })
+	seen := where(w.pending(sub), func(e *event) bool { return e.seq.low <= sub.delivered })
 	switch {
 	case kind <= 2 && len(seen) > 0:
 		return seen[len(seen)-1-which%len(seen)].seq
@@ -249,7 +249,7 @@ func (w *world) choosePosition(sub *subscription) position {
 	return sub.given[len(sub.given)-1]
 }
 
-func (w *world) ack(sub *subscription) {
+func (w *simulation) ack(sub *subscription) {
 	to := w.choosePosition(sub)
 	answer := w.call(sub, agentsToo, http.MethodPost, "/ack", fmt.Sprintf(`{"cursor":%s}`, to.name))
 	switch {
@@ -268,7 +268,7 @@ func (w *world) ack(sub *subscription) {
 	}
 }
 
-func (w *world) wait(sub *subscription) {
+func (w *simulation) wait(sub *subscription) {
 	answer := w.call(sub, agentsToo, http.MethodGet, "/wait?timeout="+oneOf(w.c, "0", "0s", "0.0"), "")
 	if answer == nil {
 		return
@@ -288,18 +288,18 @@ func (w *world) wait(sub *subscription) {
 		return
 	}
 	if w.claims(spec.Economics) {
-		same("park-wait", "the presence of Wake-State: parked to be", sub.parked != "", parkedHeader != "")
+		expectSame("park-wait", "the presence of Wake-State: parked to be", sub.parked != "", parkedHeader != "")
 	}
 }
 
-func (w *world) comparePing(sub *subscription, answer *record) {
+func (w *simulation) comparePing(sub *subscription, answer *record) {
 	ping := decode[struct {
 		Subscription, Cursor, Wake string
 		Pending                    float64
 	}](answer)
-	same("ping-members", "the subscription", w.value(sub.id), ping.Subscription)
-	same("ping-members", "the cursor", sub.cursor.text, ping.Cursor)
-	same("pending-count", "pending", float64(len(w.pending(sub))), ping.Pending)
+	expectSame("ping-members", "the subscription", w.value(sub.id), ping.Subscription)
+	expectSame("ping-members", "the cursor", sub.cursor.text, ping.Cursor)
+	expectSame("pending-count", "pending", float64(len(w.pending(sub))), ping.Pending)
 	if !w.claims(spec.Economics) {
 		return
 	}
@@ -309,7 +309,7 @@ func (w *world) comparePing(sub *subscription, answer *record) {
 	w.wake(sub, w.bind(answer, "WAKE", ".wake", ping.Wake))
 }
 
-func (w *world) advanceClock() {
-	w.send(request{http.MethodPost, "/_test/clock", marshal(object{"advance_s": clockStep}), operator}).expect("test-clock", noContent)
+func (w *simulation) advanceClock() {
+	w.send(post("/_test/clock", marshal(object{"advance_s": clockStep}))).expect("test-clock", noContent)
 	w.now += clockStep
 }

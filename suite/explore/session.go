@@ -16,6 +16,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
@@ -44,6 +45,15 @@ type request struct {
 	token                variable
 }
 
+// get and post are the operator's requests, until as gives one another token.
+func get(target string) request        { return request{http.MethodGet, target, "", operator} }
+func post(target, body string) request { return request{http.MethodPost, target, body, operator} }
+
+func (r request) as(token variable) request {
+	r.token = token
+	return r
+}
+
 // A record is an answered request.
 type record struct {
 	request
@@ -61,23 +71,29 @@ type session struct {
 	*explorer
 	// name begins every type, source and id of the trial.
 	name string
-	// stopped ends the trial between requests, and aborted, a little later, within one.
-	stopped, aborted context.Context
-	finish           func()
+	// stopped ends the trial between requests. The client's Abort ends it within one, a little later.
+	stopped context.Context
+	client  *client.Client
 
-	mu        sync.Mutex
-	values    map[variable]string
-	counts    map[string]int
-	records   []*record
-	leftovers []string
+	mu      sync.Mutex
+	values  map[variable]string
+	counts  map[string]int
+	records []*record
 }
 
-func (x *explorer) newSession(ctx context.Context) *session {
-	aborted, abort := context.WithCancel(context.WithoutCancel(ctx))
-	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(grace, abort) })
-	return &session{explorer: x, name: "wakespec.explore." + strings.ToLower(rand.Text()[:12]),
-		stopped: ctx, aborted: aborted, finish: func() { stopWatching(); abort() },
+// newSession also returns the function that deletes what the trial made.
+func (x *explorer) newSession(ctx context.Context) (s *session, cleanUp func()) {
+	s = &session{explorer: x, name: "wakespec.explore." + strings.ToLower(rand.Text()[:12]),
+		stopped: ctx, client: client.New(x.connections, x.config.Slack),
 		values: map[variable]string{operator: x.env.Token}, counts: map[string]int{}}
+	aborted, abort := context.WithCancel(context.WithoutCancel(ctx))
+	s.client.Abort = aborted
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(grace, abort) })
+	return s, func() {
+		s.client.CleanUp()
+		stopWatching()
+		abort()
+	}
 }
 
 // A disagreement is an answer that the model rules out.
@@ -85,14 +101,14 @@ type disagreement struct{ requirement, expected, actual string }
 
 func (d *disagreement) Error() string { return d.requirement + ": expected " + d.expected }
 
-// halt unwinds a trial, up to attempt.
-type halt struct{ error }
+// trialEnd is the panic that ends a trial early, and attempt returns its error.
+type trialEnd struct{ error }
 
 func attempt(trial func()) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-		case halt:
+		case trialEnd:
 			err = cause.error
 		default:
 			panic(cause)
@@ -103,11 +119,11 @@ func attempt(trial func()) (err error) {
 }
 
 func disagree(requirement, expected, actual string) {
-	panic(halt{&disagreement{requirement, expected, actual}})
+	panic(trialEnd{&disagreement{requirement, expected, actual}})
 }
 
-// same ends the trial unless the hub's value is the model's.
-func same[T comparable](requirement, what string, model, hub T) {
+// expectSame ends the trial unless the hub's value is the model's.
+func expectSame[T comparable](requirement, what string, model, hub T) {
 	if model != hub {
 		disagree(requirement, fmt.Sprintf("%s %#v", what, model), fmt.Sprintf("%#v", hub))
 	}
@@ -129,63 +145,34 @@ func (s *session) bind(r *record, kind, path, value string) variable {
 	return v
 }
 
-func (s *session) exchange(ctx context.Context, r request) (*check.Exchange, error) {
+// escape suits both a path and a query.
+func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
+
+// send makes a request, and validates the answer against the OpenAPI document and the schemas.
+func (s *session) send(r request) *record {
+	if err := s.stopped.Err(); err != nil {
+		panic(trialEnd{err})
+	}
 	wire := transport.Request{Method: r.method, Token: s.value(r.token)}
 	wire.Target = fill(r.target, func(v variable) string { return escape(s.value(v)) })
 	if r.body != "" {
 		wire.Body = []byte(fill(r.body, func(v variable) string { return marshal(s.value(v)) }))
 	}
-	return transport.Patiently(ctx, s.config.Slack, func() (*check.Exchange, error) { return s.client.Send(ctx, wire, s.config.Slack) })
-}
-
-// escape suits both a path and a query.
-func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
-
-// send makes a request, and holds the answer to the OpenAPI document and the schemas.
-func (s *session) send(r request) *record {
-	if err := s.stopped.Err(); err != nil {
-		panic(halt{err})
-	}
 	began := time.Now()
-	e, err := s.exchange(s.aborted, r)
+	e, err := s.client.Do(s.client.Abort, wire, 0)
 	if err != nil {
-		panic(halt{fmt.Errorf("%s %s: %w", e.Method, e.URL, err)})
+		panic(trialEnd{fmt.Errorf("%s %s: %w", e.Method, e.URL, err)})
 	} else if e.Status == http.StatusInsufficientStorage {
-		panic(halt{fmt.Errorf("%s %s: the hub has no room left", e.Method, e.URL)})
+		panic(trialEnd{fmt.Errorf("%s %s: the hub has no room left", e.Method, e.URL)})
 	}
 	answered := &record{request: r, Exchange: e, began: began, bound: map[variable]string{}}
-	s.keep(answered)
+	s.mu.Lock()
+	s.records = append(s.records, answered)
+	s.mu.Unlock()
 	for _, v := range s.contract.Validate(e) {
 		disagree(v.Requirement, v.Expected, v.Actual)
 	}
 	return answered
-}
-
-// keep also notes what a request made, even where it should have been refused.
-func (s *session) keep(r *record) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.records = append(s.records, r)
-	var made struct{ ID string }
-	if r.method == http.MethodPost && (r.target == "/subscriptions" || r.target == "/keys") && json.Unmarshal(r.ResponseBody, &made) == nil && made.ID != "" {
-		s.leftovers = append(s.leftovers, r.target+"/"+escape(made.ID))
-	}
-}
-
-func (s *session) cleanUp() {
-	defer s.finish()
-	for _, target := range slices.Backward(s.leftovers) {
-		if _, err := s.exchange(s.aborted, request{method: http.MethodDelete, target: target, token: operator}); err != nil {
-			return // the hub is gone or hangs, which the next request will report
-		}
-	}
-}
-
-// learnSecrets waits for a finding, since a long run is given many thousands of tokens.
-func (s *session) learnSecrets() {
-	for _, r := range s.records {
-		s.secrets.Learn(r.Exchange)
-	}
 }
 
 // show makes a text fit for one line of a report.
@@ -217,9 +204,7 @@ const (
 func (r *record) expect(requirement string, allowed ...outcome) outcome {
 	actual := outcome(strconv.Itoa(r.Status))
 	if r.Status >= http.StatusBadRequest {
-		var refusal struct{ Code outcome }
-		_ = json.Unmarshal(r.ResponseBody, &refusal) // a missing code shows in the comparison
-		actual += " " + refusal.Code
+		actual += " " + client.Decode[struct{ Code outcome }](r.ResponseBody).Code
 	}
 	if !slices.Contains(allowed, actual) {
 		words := make([]string, len(allowed))
@@ -228,7 +213,8 @@ func (r *record) expect(requirement string, allowed ...outcome) outcome {
 		}
 		disagree(requirement, strings.Join(words, " or "), string(actual))
 	}
-	if actual == unauthorized && !strings.Contains(strings.ToLower(strings.Join(r.ResponseHeader.Values("WWW-Authenticate"), ",")), "bearer") {
+	challenge := strings.ToLower(strings.Join(r.ResponseHeader.Values("WWW-Authenticate"), ","))
+	if actual == unauthorized && !strings.Contains(challenge, "bearer") {
 		disagree("auth-challenge", "WWW-Authenticate with the Bearer scheme", "none")
 	}
 	return actual
@@ -252,27 +238,18 @@ func marshal(value any) string {
 	return string(text)
 }
 
-var nextLink = regexp.MustCompile(`<([^>]*)>[^,<]*;\s*rel\s*=\s*(?:"(?:[^"]* )?next[ "]|next\b)`)
-
-// pages sends a request and follows its Link headers. It reports whether it came to the end.
-func (s *session) pages(r request, first *record, each func(*record)) bool {
+// pages visits a page and those that follow it, and reports whether it came to the end.
+// It goes round a loop of links, so that the caller finds what is listed twice.
+func (s *session) pages(answer *record, visit func(*record)) bool {
 	const maxPages = 40
-	for answer, n := first, 1; ; answer, n = s.send(r), n+1 {
-		answer.linked = n > 1
-		each(answer)
-		link := nextLink.FindStringSubmatch(strings.Join(answer.ResponseHeader.Values("Link"), ","))
-		if link == nil {
-			return true
+	for n := 1; ; n++ {
+		visit(answer)
+		next, err := s.client.NextPage(answer.Exchange)
+		// A link that looks like a placeholder would be filled in, perhaps with a token.
+		if next == "" || n == maxPages || placeholder.MatchString(next) {
+			return next == "" && err == nil
 		}
-		here, _ := url.Parse(answer.URL) // it was just requested
-		next, err := here.Parse(link[1])
-		if err != nil || n == maxPages {
-			return false
-		}
-		// The token goes nowhere but to the hub.
-		var under bool
-		if r.target, under = strings.CutPrefix(next.String(), s.env.URL); !under || !strings.HasPrefix(r.target, "/") || placeholder.MatchString(r.target) {
-			return false
-		}
+		answer = s.send(get(next).as(answer.token))
+		answer.linked = true
 	}
 }

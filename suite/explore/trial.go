@@ -18,7 +18,7 @@ type trial struct {
 
 type step struct {
 	action action
-	// choices settle the details. Zero is always the plainest option.
+	// choices decide the details. Zero is always the plainest option.
 	choices [20]int
 }
 
@@ -30,7 +30,7 @@ const (
 	read
 	ack
 	wait
-	look
+	inspect
 	readLog
 	emitAgain
 	sendInvalid
@@ -49,11 +49,11 @@ const (
 )
 
 // chooser hands out the choices of a step.
-type chooser struct{ left []int }
+type chooser struct{ unused []int }
 
 func (c *chooser) below(n int) int {
-	choice := c.left[0]
-	c.left = c.left[1:]
+	choice := c.unused[0]
+	c.unused = c.unused[1:]
 	return choice % n
 }
 
@@ -62,8 +62,8 @@ func (c *chooser) rarely(n int) bool { return c.below(n) == n-1 }
 
 func oneOf[T any](c *chooser, options ...T) T { return options[c.below(len(options))] }
 
-// menu lists the actions that the hub's profiles allow, each as often as it should come up.
-func (x *explorer) menu(concurrent bool) []action {
+// actionPool lists the actions that the hub's profiles allow, each as often as it should come up.
+func (x *explorer) actionPool(concurrent bool) []action {
 	if concurrent {
 		if x.claims(spec.Economics) {
 			return []action{emit, emit, read, ack, ack, skip}
@@ -71,7 +71,7 @@ func (x *explorer) menu(concurrent bool) []action {
 		return []action{emit, read, ack}
 	}
 	menu := slices.Concat(slices.Repeat([]action{emit, emit, read, ack, wait, wait}, 3),
-		[]action{subscribe, look, look, readLog, emitAgain, sendInvalid, sendInvalid, list, unsubscribe})
+		[]action{subscribe, inspect, inspect, readLog, emitAgain, sendInvalid, sendInvalid, list, unsubscribe})
 	if x.claims(spec.Economics) {
 		menu = append(menu, wait, wait, skip, skip, patch, patch, renew, release, release, resume, listDeadLetters)
 	}
@@ -88,7 +88,7 @@ func (x *explorer) generate(seed int64) trial {
 	concurrent := seed%historyEvery == 0
 	steps := rapid.Custom(func(t *rapid.T) []step {
 		// rapid favours the first of a list, so each order of the menu stresses other actions.
-		menu := rapid.Permutation(x.menu(concurrent)).Draw(t, "menu")
+		menu := rapid.Permutation(x.actionPool(concurrent)).Draw(t, "menu")
 		length := 40
 		if !concurrent {
 			length = rapid.SampledFrom([]int{30, 60, 120}).Draw(t, "length")
@@ -99,7 +99,7 @@ func (x *explorer) generate(seed int64) trial {
 			if x.claims(spec.Capabilities) && rapid.Bool().Draw(t, "keys") {
 				opening = []action{createKey, createKey, subscribe, emit}
 			}
-			actions = slices.Concat(opening, actions, []action{look, read, readLog})
+			actions = slices.Concat(opening, actions, []action{inspect, read, readLog})
 		}
 		steps := make([]step, len(actions))
 		for i := range steps {
@@ -113,20 +113,21 @@ func (x *explorer) generate(seed int64) trial {
 
 var choices = rapid.SliceOfN(rapid.IntRange(0, 1<<16), len(step{}.choices), len(step{}.choices))
 
-// triesOfAHistory gives a race a fair chance to show again.
+// triesOfAHistory is how often a shorter history is run, since a race does not show every time.
 const triesOfAHistory = 10
 
 // shrink drops and simplifies steps until no such change leaves a failing trial, or ctx ends.
-// rapid's own shrinker runs only under `go test`, cannot be interrupted, and gives up on a failure that depends on timing.
+// rapid's own shrinker runs only under `go test`, cannot be interrupted, and gives up where timing matters.
 func (x *explorer) shrink(ctx context.Context, best trial, found *Finding) *Finding {
 	tries := 1
 	if best.concurrent {
 		tries = triesOfAHistory
 	}
-	adopt := func(steps []step) bool {
+	keepIfFails := func(steps []step) bool {
 		for try := 0; try < tries && ctx.Err() == nil; try++ {
-			// A trial that could not be run is no shorter example.
-			if finding, _ := x.try(ctx, trial{best.concurrent, steps}); finding != nil && finding.Requests <= found.Requests {
+			// A trial that could not be run does not count as failing.
+			finding, _ := x.try(ctx, trial{best.concurrent, steps})
+			if finding != nil && finding.Requests <= found.Requests {
 				best.steps, found = steps, finding
 				return true
 			}
@@ -136,13 +137,13 @@ func (x *explorer) shrink(ctx context.Context, best trial, found *Finding) *Find
 	simplify := func(i int, change func(*step)) bool {
 		steps := slices.Clone(best.steps)
 		change(&steps[i])
-		return steps[i] != best.steps[i] && adopt(steps)
+		return steps[i] != best.steps[i] && keepIfFails(steps)
 	}
 	for progress := true; progress && ctx.Err() == nil; {
 		progress = false
 		for size := max(len(best.steps)/2, 1); size > 0; size = min(size-1, max(size/2, 2)) {
 			for end := len(best.steps); end >= size; {
-				if adopt(slices.Concat(best.steps[:end-size], best.steps[end:])) {
+				if keepIfFails(slices.Concat(best.steps[:end-size], best.steps[end:])) {
 					progress, end = true, end-size
 				} else {
 					end -= max(size/2, 1)

@@ -29,9 +29,10 @@ const (
 
 // Client speaks to one hub. It follows no redirect, and repeats a request only as Patiently says.
 type Client struct {
-	http *http.Client
 	// Hub is as New was given it.
 	Hub check.HubEnv
+	// HTTP has the TLS and proxy settings, for a caller that also makes its own connections.
+	HTTP *http.Transport
 }
 
 // New fails where the certificates are unusable.
@@ -50,21 +51,18 @@ func New(hub check.HubEnv) (*Client, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	return &Client{Hub: hub, http: &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			Proxy:                 http.ProxyFromEnvironment,
-			TLSClientConfig:       config,
-			MaxIdleConnsPerHost:   32,
-			ExpectContinueTimeout: time.Second,
-			// Shorter than a server's, so that we never write to a connection as the server closes it.
-			IdleConnTimeout: time.Second,
-		},
+	return &Client{Hub: hub, HTTP: &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		TLSClientConfig:       config,
+		MaxIdleConnsPerHost:   32,
+		ExpectContinueTimeout: time.Second,
+		// Shorter than a server's, so that we never write to a connection as the server closes it.
+		IdleConnTimeout: time.Second,
 	}}, nil
 }
 
 // Close drops the idle connections.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
+func (c *Client) Close() { c.HTTP.CloseIdleConnections() }
 
 // Request is one request to the hub.
 type Request struct {
@@ -86,7 +84,8 @@ type Request struct {
 
 // Send makes one attempt. An exchange with status 0 comes with the error that explains it.
 func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*check.Exchange, error) {
-	e := &check.Exchange{Method: r.Method, URL: c.Hub.URL + r.Target, RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
+	e := &check.Exchange{Method: r.Method, URL: c.Hub.URL + r.Target,
+		RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
 	e.Path, _, _ = strings.Cut(r.Target, "?")
 	if len(r.Body) > maxKeptRequestBytes {
 		e.RequestBody, e.RequestCut = r.Body[:maxKeptRequestBytes], true
@@ -127,7 +126,8 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 	var left atomic.Bool
 	defer func() { e.Left = left.Load() }()
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
-		if left.Store(true); r.Written != nil {
+		left.Store(true)
+		if r.Written != nil {
 			r.Written()
 		}
 	}})
@@ -140,9 +140,11 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 		request.ContentLength = -1
 	}
 	if r.SplitAt > 0 {
-		request.Body = io.NopCloser(io.MultiReader(bytes.NewReader(r.Body[:r.SplitAt]), pause{}, bytes.NewReader(r.Body[r.SplitAt:])))
+		head, tail := bytes.NewReader(r.Body[:r.SplitAt]), bytes.NewReader(r.Body[r.SplitAt:])
+		request.Body = io.NopCloser(io.MultiReader(head, pause{}, tail))
 	}
-	response, err := c.http.Do(request)
+	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	response, err := (&http.Client{Transport: c.HTTP, CheckRedirect: noRedirect}).Do(request)
 	if err != nil {
 		return errors.Unwrap(err) // without the URL, which the exchange has
 	}
@@ -171,8 +173,9 @@ func (e *ThrottledError) Error() string {
 	return fmt.Sprintf("the hub kept answering %d, or asked for a longer pause than --slack allows", e.Status)
 }
 
-// Patiently calls send until its answer is neither 429 nor 503, and pauses as Retry-After asks, for up to budget in all.
-func Patiently(ctx context.Context, budget time.Duration, send func() (*check.Exchange, error)) (*check.Exchange, error) {
+// Patiently calls send until it gets neither 429 nor 503. It pauses as Retry-After asks, for up to budget in all.
+func Patiently(ctx context.Context, budget time.Duration,
+	send func() (*check.Exchange, error)) (*check.Exchange, error) {
 	for {
 		e, err := send()
 		if e.Status != http.StatusTooManyRequests && e.Status != http.StatusServiceUnavailable {
@@ -191,7 +194,7 @@ func Patiently(ctx context.Context, budget time.Duration, send func() (*check.Ex
 }
 
 func retryAfter(value string) time.Duration {
-	const least = 50 * time.Millisecond // "0" is no licence to spin
+	const least = 50 * time.Millisecond // so that "0" causes no busy loop
 	if seconds, err := strconv.ParseUint(strings.TrimSpace(value), 10, 31); err == nil {
 		return max(time.Duration(seconds)*time.Second, least)
 	}
