@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/delay"
+	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
 const (
@@ -126,7 +128,7 @@ func (a *Agent) read(ctx context.Context, sub client.Subscription) ([]Task, erro
 func (a *Agent) page(ctx context.Context, sub client.Subscription, after client.Cursor, limit int) (client.Page, error) {
 	page, err := a.Hub.Pending(ctx, a.Subscription, client.Query{After: after, Limit: limit})
 	// agent-wake 0.1 has the subscription but not this route.
-	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusNotFound && refusal.Code == "" {
+	if answer := refusal.In(err); answer.Status == http.StatusNotFound && answer.Code == "" {
 		return a.Hub.Events(ctx, client.Query{After: after, Limit: limit, Types: sub.Filter.Types})
 	}
 	return page, err
@@ -137,19 +139,11 @@ func patiently[T any](ctx context.Context, attempts int, request func() (T, erro
 	for attempt := 1; ; attempt++ {
 		result, err := request()
 		pause := time.Duration(attempt) * 500 * time.Millisecond
-		if refusal, ok := errors.AsType[*client.Error](err); ok {
-			if refusal.Status != http.StatusTooManyRequests && refusal.Status < http.StatusInternalServerError {
-				return result, err
-			}
-			pause = max(pause, refusal.RetryAfter)
-		}
-		if err == nil || attempt == attempts || errors.Is(err, client.ErrUnreadable) {
+		answer := refusal.In(err)
+		passing := answer.Status == 0 || answer.Status == http.StatusTooManyRequests || answer.Status >= 500
+		retry := err != nil && passing && attempt < attempts && !errors.Is(err, client.ErrUnreadable)
+		if !retry || !delay.Sleep(ctx, max(pause, answer.RetryAfter)) {
 			return result, err
-		}
-		select {
-		case <-ctx.Done():
-			return result, err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"slices"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
 const (
@@ -124,7 +126,7 @@ func (r *reconciler) catchUp(ctx context.Context, attempts []attempt) error {
 			continue
 		}
 		err = fmt.Errorf("emit delivery %s: %w", a.GUID, err)
-		if status := hubStatus(err); status != http.StatusForbidden && status != http.StatusBadRequest {
+		if status := refusal.In(err).Status; status != http.StatusForbidden && status != http.StatusBadRequest {
 			return errors.Join(append(errs, err)...)
 		}
 		// A key may allow only some of the hook's events, and the others must not hold those up.

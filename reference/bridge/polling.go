@@ -18,6 +18,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/internal/version"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 const (
@@ -49,14 +50,7 @@ func (p Polling) backoff(previous time.Duration, err error) time.Duration {
 	return max(p.Interval, min(2*max(previous, p.Interval), longest))
 }
 
-// sleep reports whether the whole time went by.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
+var sleep = delay.Sleep
 
 // A stateFile holds one bridge's place in one source, and is locked while the bridge runs.
 type stateFile[T any] struct {

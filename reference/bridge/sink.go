@@ -5,7 +5,6 @@
 package bridge
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -22,6 +21,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
+	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
 // Sink is where a bridge sends its events.
@@ -65,7 +66,7 @@ func (s Sink) emit(ctx context.Context, event client.Event, patience time.Durati
 func (s Sink) emitOnce(ctx context.Context, event client.Event, patience time.Duration) error {
 	receipt, err := s.emit(ctx, event, patience)
 	switch {
-	case hubStatus(err) == http.StatusConflict:
+	case refusal.In(err).Status == http.StatusConflict:
 		s.log().Warn("the hub has this id with another type or subject", "type", event.Type, "id", event.ID)
 	case err != nil:
 		return err
@@ -79,17 +80,9 @@ func (s Sink) logEmitted(event client.Event, receipt client.Receipt) {
 	s.log().Info("emitted", "type", event.Type, "id", event.ID, "seq", receipt.Seq, "repeat", receipt.Repeat)
 }
 
-// hubStatus is the status of a refusal by the hub, or 0 for any other error.
-func hubStatus(err error) int {
-	if refusal, ok := errors.AsType[*client.Error](err); ok {
-		return refusal.Status
-	}
-	return 0
-}
-
 // isOutage reports whether the same emit may succeed later with nothing changed on our side.
 func isOutage(err error) bool {
-	if status := hubStatus(err); status != 0 {
+	if status := refusal.In(err).Status; status != 0 {
 		return status >= 500 && status != http.StatusNotImplemented || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -97,12 +90,7 @@ func isOutage(err error) bool {
 }
 
 // askedPause is the Retry-After of a refusal by the hub.
-func askedPause(err error) time.Duration {
-	if refusal, ok := errors.AsType[*client.Error](err); ok {
-		return min(refusal.RetryAfter, longestAskedPause)
-	}
-	return 0
-}
+func askedPause(err error) time.Duration { return min(refusal.In(err).RetryAfter, longestAskedPause) }
 
 func checkType(eventType string) error {
 	if n := utf8.RuneCountInString(eventType); n < 1 || n > 255 || strings.ContainsAny(eventType, ",*") || strings.ContainsFunc(eventType, unicode.IsControl) {
@@ -145,9 +133,6 @@ func wholeURL(link string) string {
 
 // toJSON encodes strings and structs of them, which cannot fail, and leaves <, > and & readable.
 func toJSON(value any) json.RawMessage {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes())
+	text, _ := jsontext.Marshal(value)
+	return text
 }

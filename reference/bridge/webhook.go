@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
 // answerWithin leaves room for the network in the 10 s that GitHub, like many senders, waits.
@@ -62,7 +64,7 @@ func rejectionFor(err error) *rejection {
 	if own, ok := errors.AsType[*rejection](err); ok {
 		return own
 	}
-	switch status := hubStatus(err); {
+	switch status := refusal.In(err).Status; {
 	case status == http.StatusBadRequest || status == http.StatusConflict || status == http.StatusRequestEntityTooLarge:
 		return &rejection{status, "the hub refused the event: " + http.StatusText(status)}
 	case isOutage(err):

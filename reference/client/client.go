@@ -20,6 +20,7 @@ import (
 	"github.com/wakespec/wakespec/internal/httpfield"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/version"
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
 const (
@@ -107,7 +108,7 @@ func (c *Client) send(ctx context.Context, limit time.Duration, method, target s
 	defer cancel()
 	var content io.Reader
 	if body != nil {
-		encoded, err := marshal(body)
+		encoded, err := jsontext.Marshal(body)
 		if err != nil {
 			return answer{}, err
 		}
@@ -219,13 +220,4 @@ func (c *Client) nextPage(current string, header http.Header) (string, error) {
 		return "", fmt.Errorf("%w: the link to its next page leads away from %s", ErrUnreadable, c.URL())
 	}
 	return next.String(), nil
-}
-
-// marshal is json.Marshal without HTML escapes, which would make an event larger than its producer wrote it.
-func marshal(v any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n")), err
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *Client {
@@ -88,9 +90,9 @@ func FuzzEventRoundTrip(f *testing.F) {
 			return
 		}
 		g := NewWithT(t)
-		encoded, err := marshal(first)
+		encoded, err := jsontext.Marshal(first)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(json.Unmarshal(encoded, &second)).To(Succeed())
-		g.Expect(marshal(second)).To(Equal(encoded))
+		g.Expect(jsontext.Marshal(second)).To(Equal(encoded))
 	})
 }

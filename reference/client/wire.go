@@ -3,8 +3,11 @@ package client
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
 // Cursor is an opaque position in a hub's log. Equality is the only comparison allowed.
@@ -64,18 +67,15 @@ type plainEvent Event
 
 // MarshalJSON writes the extensions beside the other attributes.
 func (e Event) MarshalJSON() ([]byte, error) {
-	known, err := marshal(plainEvent(e))
+	known, err := jsontext.Marshal(plainEvent(e))
 	if err != nil || len(e.Extensions) == 0 {
 		return known, err
 	}
-	all := map[string]json.RawMessage{}
-	for name, value := range e.Extensions {
-		all[name] = value
-	}
+	all := maps.Clone(e.Extensions)
 	if err := json.Unmarshal(known, &all); err != nil {
 		return nil, err
 	}
-	return marshal(all)
+	return jsontext.Marshal(all)
 }
 
 // UnmarshalJSON keeps the attributes that have no field in Extensions.

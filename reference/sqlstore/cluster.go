@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 const (
@@ -53,7 +54,7 @@ func (s *Store) listen() {
 		if s.closing.Err() == nil && (connected || !failing) {
 			s.options.Logger.Warn("not hearing from PostgreSQL; polling until it is back", "error", err)
 		}
-		if !pause(s.closing) {
+		if !delay.Sleep(s.closing, pollEvery) {
 			return
 		}
 	}
@@ -86,7 +87,7 @@ func (s *Store) relay(ctx context.Context) (connected bool, err error) {
 
 // poll follows the database's clock and head, sends the heartbeat, and stands in for notifications that do not come.
 func (s *Store) poll() {
-	for pause(s.closing) {
+	for delay.Sleep(s.closing, pollEvery) {
 		var head int64
 		err := s.readRow(s.closing, `SELECT head FROM wake_log, pg_notify($1, $2)`, []any{s.cluster.channel, s.cluster.announce(nil)}, &head)
 		// While the database is away, held waits are left in peace.
@@ -121,14 +122,14 @@ func (s *Store) Lead(ctx context.Context, lead func(context.Context)) error {
 		} else if held {
 			break
 		}
-		pause(ctx)
+		delay.Sleep(ctx, pollEvery)
 	}
 	leading, resign := context.WithCancel(ctx)
 	lost := make(chan error, 1)
 	go func() {
 		defer resign()
 		var err error
-		for err == nil && pause(leading) {
+		for err == nil && delay.Sleep(leading, pollEvery) {
 			_, err = holdsLock(context.WithoutCancel(leading), `SELECT true`)
 		}
 		lost <- err
@@ -156,14 +157,4 @@ func hangUp(conn *pgx.Conn) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	conn.Close(ctx)
-}
-
-// pause reports whether it ran to its end.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(pollEvery):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

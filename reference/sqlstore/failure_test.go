@@ -17,6 +17,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/pgtest"
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 func eachDatabase(t *testing.T, test func(t *testing.T, g *WithT, location string)) {
@@ -162,7 +163,7 @@ func TestReplicasRecoverFromALostDatabase(t *testing.T) {
 	defer stop()
 	for _, s := range []*Store{a, b} {
 		go func() {
-			for ok := true; ok; ok = pause(running) {
+			for ok := true; ok; ok = delay.Sleep(running, pollEvery) {
 				_ = s.Lead(running, func(term context.Context) { leaders.Add(1); terms.Add(1); <-term.Done(); leaders.Add(-1) })
 			}
 		}()

@@ -10,15 +10,14 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
-// encode keeps a filter's JSON as long as it was, which escaping for HTML would not.
+// encode keeps a filter's JSON as long as it was, which escaping for HTML would not. The line feed is part of
+// the stored form: an update writes nothing only if it gives the same bytes.
 func encode(v any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(v)
-	return out.Bytes(), err
+	text, err := jsontext.Marshal(v)
+	return append(text, '\n'), err
 }
 
 // decodeInto is a row function that appends the JSON of the row's one column to a list.
