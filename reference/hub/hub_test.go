@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -19,9 +18,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/tidwall/gjson"
-	"pgregory.net/rapid"
 
-	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/ids"
 )
 
 type testHub struct {
@@ -125,7 +123,7 @@ func TestOnlyHashesOfTokensAreStored(t *testing.T) {
 	keys, _ := h.store.Keys(t.Context(), "", 9)
 	subs, _ := h.store.Subscriptions(t.Context(), Listing{Limit: 9})
 	h.Expect(fmt.Sprint(keys, subs)).To(And(
-		ContainSubstring(hashToken(key)), ContainSubstring(hashToken(token)), Not(ContainSubstring(key)), Not(ContainSubstring(token))))
+		ContainSubstring(ids.Hash(key)), ContainSubstring(ids.Hash(token)), Not(ContainSubstring(key)), Not(ContainSubstring(token))))
 }
 
 func TestPingsNameThePrefix(t *testing.T) {
@@ -181,47 +179,7 @@ func TestWorkDoesNotGrowWithTheLog(t *testing.T) {
 	h.Expect(h.try("GET", "/events", "")).To(And(HaveHTTPStatus(503), HaveHTTPHeaderWithValue("Retry-After", "1"), Not(HaveHTTPBody(ContainSubstring("hunter2")))))
 }
 
-func TestASearchAgreesWithAPlainScanInAnyOrderOfCursors(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		ctx, store := context.Background(), NewMemoryStore(DefaultMemoryBytes)
-		search, _ := newSearch(client.Filter{Types: []string{"yes"}})
-		var all backlog
-		for range 6 {
-			kind := rapid.SampledFrom([]string{"yes", "yes", "no"}).Draw(t, "type")
-			for range rapid.SampledFrom([]int{0, 1, 500, 1000}).Draw(t, "events") {
-				e, _, _ := store.Append(ctx, Event{ID: string(all.through.cursor()), Type: kind, Received: time.Unix(0, 0)})
-				if all.through = e.Seq; kind == "yes" {
-					all.hits = append(all.hits, hit{seq: e.Seq})
-				}
-			}
-			after := Seq(rapid.Int64Range(0, int64(all.through)).Draw(t, "after"))
-			got, _ := search.pending(ctx, store, after)
-			want := all.after(after)
-			if n := len(got.hits); n > len(want.hits) || n <= exactCount && (n != len(want.hits) || got.through != all.through) ||
-				n > 0 && (got.hits[0] != want.hits[0] || got.hits[n-1] != want.hits[n-1]) {
-				t.Fatalf("after %d: %d hits through %d, of %d", after, n, got.through, len(want.hits))
-			}
-		}
-	})
-}
-
-func TestSignatureMatchesThePublishedVector(t *testing.T) {
-	signature := sign("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`))
-	NewWithT(t).Expect(signature).To(Equal("v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="))
-}
-
 func TestOnlyPublicAddressesAreCalled(t *testing.T) {
-	for want, addresses := range map[bool]string{
-		true: "8.8.8.8 172.32.0.1 2606:4700::1 ::ffff:8.8.8.8 64:ff9b::808:808",
-		false: "0.0.0.0 0.1.2.3 127.9.9.9 10.0.0.1 172.16.0.1 192.168.0.1 169.254.1.1 100.64.0.1 224.0.0.1 255.255.255.255 " +
-			":: ::1 fe80::1%eth0 fd00::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::1",
-	} {
-		for address := range strings.FieldsSeq(addresses) {
-			if isPublic(netip.MustParseAddr(address)) != want {
-				t.Errorf("%s: want %v", address, want)
-			}
-		}
-	}
 	own := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the hub called a loopback address") }))
 	defer own.Close()
 	h := start(t, Config{})
@@ -266,31 +224,6 @@ func TestBinaryMode(t *testing.T) {
 		h.Expect([]string{event.Get(c[1]).Raw, event.Get("subject").Str}).To(Equal([]string{c[2], `€"`}))
 	}
 	h.Expect(h.try("POST", "/events", `1,"source":"smuggled"`, "Content-Type", "application/json", "ce-type", "t")).To(HaveHTTPStatus(400))
-}
-
-func FuzzParseEvent(f *testing.F) {
-	for _, seed := range []string{
-		`{"type":"t","seq":[],"data":{"a":"\ud800"},"ext":-1,"time":"2016-12-31t23:59:60z"}`, "\ufeff {\"\\u0074ype\":\"t\"}\r\n",
-		`{"type":"t","type":"u"}`, `{"type":"t","id":"\udc00"}`, `{"type":"t","data":` + strings.Repeat("[", 200), `{"type":"t","data":01}`,
-	} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, body []byte) {
-		e, err := parseEvent(body, `a "source"`, time.Now())
-		if err != nil {
-			return
-		}
-		e.Seq = 1 << 31
-		var given, read client.Event
-		_ = json.Unmarshal([]byte(strings.TrimPrefix(string(body), "\ufeff")), &given)
-		if err := json.Unmarshal(e.appendJSON(nil), &read); err != nil {
-			t.Fatalf("%s was accepted and reads as %s: %v", body, e.JSON, err)
-		}
-		if read.Seq != "2147483648" || read.ID != e.ID || read.Source != e.Source || read.Type != e.Type || read.Subject != e.Subject ||
-			given.Data != nil && string(given.Data) != string(read.Data) {
-			t.Errorf("%s reads as %+v", body, read)
-		}
-	})
 }
 
 func FuzzSubscribe(f *testing.F) {

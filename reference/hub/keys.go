@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/http"
@@ -10,45 +11,44 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/ids"
 	"github.com/wakespec/wakespec/reference/hub/internal/match"
 )
 
 const maxKeySourceBytes = 4096
 
-func (k Key) view() client.Key {
+func viewOfKey(k Key) client.Key {
 	return client.Key{ID: k.ID, Role: k.Role, Source: k.Source, Types: k.Types, Sources: k.Sources}
 }
 
-func (h *Hub) createKey(c *call) error {
-	body, err := c.object()
-	if err != nil {
-		return err
-	}
-	key := Key{ID: newID("key_", h.now())}
-	body.text("role", &key.Role)
-	body.texts("types", &key.Types)
+func (h *Hub) createKey(c *call, body *object) error {
+	key := Key{ID: ids.New("key_", h.now())}
+	body.Text("role", &key.Role)
+	body.Texts("types", &key.Types)
 	switch key.Role {
 	case "emitter":
-		if body.text("source", &key.Source); key.Source == "" || len(key.Source) > maxKeySourceBytes {
-			body.reject("source", "is required for an emitter, with up to %d bytes", maxKeySourceBytes)
+		body.Text("source", &key.Source)
+		if key.Source == "" || len(key.Source) > maxKeySourceBytes {
+			body.Reject("source", "is required for an emitter, with up to %d bytes", maxKeySourceBytes)
 		}
 	case "subscriber":
-		body.texts("sources", &key.Sources)
+		body.Texts("sources", &key.Sources)
 	default:
-		body.reject("role", `must be "emitter" or "subscriber"`)
+		body.Reject("role", `must be "emitter" or "subscriber"`)
 	}
-	if err := body.finish(); err != nil {
+	if err := body.Finish(); err != nil {
 		return err
 	}
-	if err := errors.Join(match.CheckPatterns("types", key.Types), match.CheckPatterns("sources", key.Sources)); err != nil {
-		return invalid("%v", err)
+	err := errors.Join(match.CheckPatterns("types", key.Types), match.CheckPatterns("sources", key.Sources))
+	if err != nil {
+		return invalidRequest.Errorf("%v", err)
 	}
-	view := key.view()
-	view.Token, key.TokenHash = newToken()
+	view := viewOfKey(key)
+	view.Token, key.TokenHash = ids.NewToken()
 	if err := h.store.CreateKey(c.ctx, key); err != nil {
 		return err
 	}
-	return c.answer(http.StatusCreated, view)
+	return c.Answer(http.StatusCreated, view)
 }
 
 func (h *Hub) listKeys(c *call) error {
@@ -62,36 +62,33 @@ func (h *Hub) listKeys(c *call) error {
 	}
 	if len(keys) > listPage {
 		keys = keys[:listPage]
-		c.linkNext(keys[listPage-1].ID)
+		c.LinkNext(keys[listPage-1].ID)
 	}
 	views := make([]client.Key, len(keys))
 	for i, key := range keys {
-		views[i] = key.view()
+		views[i] = viewOfKey(key)
 	}
-	return c.answer(http.StatusOK, views)
+	return c.Answer(http.StatusOK, views)
 }
 
 func (h *Hub) deleteKey(c *call) error {
-	id, now := chi.URLParam(c.r, "key"), h.now()
-	if !isID(id) {
+	id, now := chi.URLParam(c.Request, "key"), h.now()
+	if !ids.Plausible(id) {
 		return ErrNotFound
 	}
 	if err := h.store.DeleteKey(c.ctx, id, func(s *Subscription) { s.revoke(now) }); err != nil {
 		return err
 	}
 	h.limiters.Delete(id)
-	return c.answerEmpty(http.StatusNoContent)
+	return c.NoContent()
 }
 
 func (h *Hub) rotateToken(c *call) error {
-	if err := c.noBody(); err != nil {
-		return err
-	}
-	token, hash := newToken()
+	token, hash := ids.NewToken()
 	if _, err := h.update(c, func(s *Subscription) error { s.TokenHash = hash; return nil }); err != nil {
 		return err
 	}
-	return c.answer(http.StatusOK, struct {
+	return c.Answer(http.StatusOK, struct {
 		Token string `json:"token"`
 	}{token})
 }
@@ -99,10 +96,10 @@ func (h *Hub) rotateToken(c *call) error {
 // admitEvent holds an emitter to its key's source, types and rate.
 func (h *Hub) admitEvent(key Key, e Event) error {
 	if e.Source != key.Source && !strings.HasPrefix(e.Source, key.Source+"/") {
-		return forbidden("this key may emit only as %q or a source under it", key.Source)
+		return forbidden.Errorf("this key may emit only as %q or a source under it", key.Source)
 	}
 	if !match.Any(key.Types, e.Type) {
-		return forbidden("this key may emit only the types %q", key.Types)
+		return forbidden.Errorf("this key may emit only the types %q", key.Types)
 	}
 	perSecond := h.config.EmitRate
 	if perSecond == 0 {
@@ -112,9 +109,14 @@ func (h *Hub) admitEvent(key Key, e Event) error {
 	if limiter.(*rate.Limiter).AllowN(e.Received, 1) {
 		return nil
 	}
-	limited := refuse(http.StatusTooManyRequests, "rate_limited", "this key may emit %g events a second", perSecond)
-	limited.retryAfter = int(min(math.Ceil(1/perSecond), math.MaxInt32))
+	limited := rateLimited.Errorf("this key may emit %g events a second", perSecond)
+	limited.RetryAfterS = int(min(math.Ceil(1/perSecond), math.MaxInt32))
 	return limited
+}
+
+// narrowFilter holds a subscriber to its key's types and sources.
+func narrowFilter(f *client.Filter, key Key) error {
+	return cmp.Or(narrow("types", &f.Types, key.Types), narrow("sources", &f.Sources, key.Sources))
 }
 
 // narrow gives a filter's list the key's patterns if it has none, and refuses any that reach further.
@@ -124,7 +126,7 @@ func narrow(member string, patterns *[]string, ofKey []string) error {
 	}
 	for _, pattern := range *patterns {
 		if !match.Any(ofKey, pattern) {
-			return forbidden("%q is wider than the %s of this key, %q", pattern, member, ofKey)
+			return forbidden.Errorf("%q is wider than the %s of this key, %q", pattern, member, ofKey)
 		}
 	}
 	return nil

@@ -2,95 +2,63 @@ package hub
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/http"
-	"sync"
+	"strings"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/hub/internal/ids"
+	"github.com/wakespec/wakespec/reference/hub/internal/pushers"
+	"github.com/wakespec/wakespec/reference/internal/delay"
+	"github.com/wakespec/wakespec/reference/internal/signature"
 )
 
-// storePause is the pause of background work after the store failed.
-const storePause = 500 * time.Millisecond
+const (
+	pushLeaseS  = 300
+	maxBackoffS = 3600
+	maxURLBytes = 4096
+)
 
 var errNotPushing = errors.New("the subscription has no webhook")
 
-// pushers is the list of subscriptions that may need a pusher. Each gets a goroutine, so a slow receiver delays no other.
-type pushers struct {
-	mu     sync.Mutex
-	wanted map[string]bool
-	// leading is false while another replica pushes; relist says that wanted may be incomplete.
-	leading, relist bool
-	kick            chan struct{}
-}
-
-func (p *pushers) changed(change Change) {
-	if !change.Pushing && !change.Unknown {
+func (given *settings) readDelivery(o *object) {
+	var mode string
+	o.Text("mode", &mode)
+	if mode == "poll" {
+		given.webhook = &Webhook{}
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if change.Pushing && p.leading {
-		p.wanted[change.Subscription] = true
+	if mode != "webhook" {
+		o.Reject("mode", `must be "poll" or "webhook"`)
 	}
-	p.relist = p.relist || change.Unknown
-	nudge(p.kick)
+	w := &Webhook{RetryS: 5, MaxAttempts: 12}
+	o.Text("url", &w.URL)
+	if w.URL == "" || len(w.URL) > maxURLBytes {
+		o.Reject("url", "is required, with up to %d bytes", maxURLBytes)
+	}
+	o.Positive("retry_s", &w.RetryS, maxBackoffS)
+	o.Integer("max_attempts", &w.MaxAttempts, 1, 1000)
+	if !o.Text("secret", &w.Secret) {
+		w.Secret = signature.SecretPrefix + base64.StdEncoding.EncodeToString(ids.Random(32))
+		given.madeSecret = w.Secret
+	} else if signature.Key(w.Secret) == nil || strings.ContainsAny(w.Secret, "\r\n") {
+		o.Reject("secret", "must be %s and the base64 of 24 to 64 bytes", signature.SecretPrefix)
+	}
+	given.webhook = w
 }
 
-func (p *pushers) setLeading(leading bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.leading, p.relist = leading, true
-}
-
-func (p *pushers) take() (wanted map[string]bool, relist bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	wanted, relist = p.wanted, p.relist
-	p.wanted, p.relist = map[string]bool{}, false
-	return wanted, relist
-}
-
+// runPushers pushes whenever this replica is the one that leads.
 func (h *Hub) runPushers(ctx context.Context) {
-	for ok := true; ok; ok = sleep(ctx, storePause) {
-		if err := h.store.Lead(ctx, h.superviseLeading); err != nil && ctx.Err() == nil {
+	for ok := true; ok; ok = delay.Sleep(ctx, pushers.StorePause) {
+		if err := h.store.Lead(ctx, h.pushers.Run); err != nil && ctx.Err() == nil {
 			h.config.Logger.Error("cannot push", "error", err)
 		}
 	}
 }
 
-// superviseLeading keeps one pusher running for each subscription that has a webhook.
-func (h *Hub) superviseLeading(ctx context.Context) {
-	h.pushers.setLeading(true)
-	defer h.pushers.setLeading(false)
-	// running says of each pusher whether it was wanted again since it started; it may have been about to end.
-	running, ended := map[string]bool{}, make(chan string)
-	start := func(id string) {
-		_, again := running[id]
-		if running[id] = again; !again {
-			go func() { h.push(ctx, id); ended <- id }()
-		}
-	}
-	for ctx.Err() == nil {
-		wanted, relist := h.pushers.take()
-		for id := range wanted {
-			start(id)
-		}
-		if relist && h.eachSubscription(ctx, Listing{Pushing: true}, func(s Subscription) error { start(s.ID); return nil }) != nil {
-			sleep(ctx, storePause)
-			h.pushers.changed(Change{Unknown: true})
-		}
-		select {
-		case <-ctx.Done():
-		case <-h.pushers.kick:
-		case id := <-ended:
-			again := running[id]
-			if delete(running, id); again {
-				start(id)
-			}
-		}
-	}
-	for range running {
-		<-ended
-	}
+func (h *Hub) listPushing(ctx context.Context, found func(id string)) error {
+	return h.eachSubscription(ctx, Listing{Pushing: true}, func(s Subscription) error { found(s.ID); return nil })
 }
 
 // push sends the subscription's wakes, one attempt at a time, for as long as it has a webhook.
@@ -107,14 +75,14 @@ func (h *Hub) push(ctx context.Context, id string) {
 		var d *decision
 		s, err := h.store.Subscription(ctx, id)
 		if err == nil {
-			d, err = h.awaitWake(ctx, &s, time.Now().Add(time.Hour), (*Subscription).decidePush, update)
+			d, err = h.awaitWake(ctx, &s, time.Hour, (*Subscription).decidePush, update)
 		}
 		switch {
 		case errors.Is(err, ErrNotFound) || errors.Is(err, errNotPushing):
 			return
 		case err != nil && ctx.Err() == nil:
 			h.config.Logger.Error("cannot decide on a push", "subscription", id, "error", err)
-			sleep(ctx, storePause)
+			delay.Sleep(ctx, pushers.StorePause)
 		case err == nil && d.wake != "":
 			h.attempt(ctx, d)
 		}
@@ -125,7 +93,8 @@ func (h *Hub) push(ctx context.Context, id string) {
 func (h *Hub) attempt(ctx context.Context, d *decision) {
 	sent := &d.sub
 	status, retryAfter, err := h.post(ctx, sent.Webhook, d.ping(sent.Webhook.Topic))
-	succeeded, interrupted := status/100 == 2, err != nil && ctx.Err() != nil
+	succeeded := status/100 == 2
+	interrupted := err != nil && ctx.Err() != nil
 	if !succeeded && !interrupted {
 		h.config.Logger.Warn("a push failed", "subscription", sent.ID, "wake", d.wake, "status", status, "error", err)
 	}
@@ -149,7 +118,7 @@ func (h *Hub) attempt(ctx context.Context, d *decision) {
 		recording, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		_, err := h.store.Update(recording, sent.ID, record)
 		cancel()
-		if err == nil || errors.Is(err, ErrNotFound) || !sleep(ctx, storePause) {
+		if err == nil || errors.Is(err, ErrNotFound) || !delay.Sleep(ctx, pushers.StorePause) {
 			return
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/pending"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // Subscription is all that the hub knows about one subscription. Its JSON form is for stores, not for clients.
@@ -89,10 +91,10 @@ func (s *Subscription) wakeDue(oldest time.Time) time.Time {
 	due := s.Lease.Until
 	// A limit of zero holds nothing back, even where the clock has stepped backwards.
 	if s.BatchWindowS > 0 {
-		due = later(due, oldest.Add(seconds(s.BatchWindowS)))
+		due = later(due, oldest.Add(delay.Seconds(s.BatchWindowS)))
 	}
 	if s.MinIntervalS > 0 {
-		due = later(due, s.LastWake.Add(seconds(s.MinIntervalS)))
+		due = later(due, s.LastWake.Add(delay.Seconds(s.MinIntervalS)))
 	}
 	if s.Budget.Wakes > 0 && s.Window.Spent >= s.Budget.Wakes {
 		due = later(due, s.windowCloses())
@@ -100,18 +102,20 @@ func (s *Subscription) wakeDue(oldest time.Time) time.Time {
 	return due
 }
 
-// A verdict is the wake to hand over, or else the time to ask again. With neither, only a change can make a wake due.
+// A verdict is the wake to hand over, or else the time to ask again.
+// With neither, only a change can make a wake due.
 type verdict struct {
 	wake  string
 	askAt time.Time
 }
 
-// decide records a wake with the given id if one is due. The mailbox and the pusher both call it inside Store.Update.
-func (s *Subscription) decide(pending backlog, now time.Time, id string) verdict {
-	if s.parked() || pending.empty() {
+// decide records a wake with the given id if one is due.
+// The mailbox and the pusher both call it inside Store.Update.
+func (s *Subscription) decide(backlog pending.Backlog, now time.Time, id string) verdict {
+	if s.parked() || backlog.Empty() {
 		return verdict{}
 	}
-	if due := s.wakeDue(pending.oldest().received()); now.Before(due) {
+	if due := s.wakeDue(backlog.Oldest().Received()); now.Before(due) {
 		return verdict{askAt: due}
 	}
 	if s.Unanswered >= s.ParkAfter {
@@ -131,9 +135,9 @@ func (s *Subscription) decide(pending backlog, now time.Time, id string) verdict
 }
 
 // decidePush is decide for the pusher, which first retries a wake that has not got through. A retry is no new wake.
-func (s *Subscription) decidePush(pending backlog, now time.Time, id string) verdict {
-	if s.Retry.Wake == "" || s.parked() || pending.empty() {
-		v := s.decide(pending, now, id)
+func (s *Subscription) decidePush(backlog pending.Backlog, now time.Time, id string) verdict {
+	if s.Retry.Wake == "" || s.parked() || backlog.Empty() {
+		v := s.decide(backlog, now, id)
 		s.Retry.Wake = v.wake
 		return v
 	}
@@ -147,7 +151,7 @@ func (s *Subscription) decidePush(pending backlog, now time.Time, id string) ver
 // pushFailed records a failed attempt to the current webhook.
 func (s *Subscription) pushFailed(gone bool, retryAfter time.Duration, now time.Time) {
 	backoff := min(math.Ldexp(s.Webhook.RetryS, s.Retry.Failures), maxBackoffS)
-	s.Retry.NotBefore = now.Add(max(seconds(backoff), retryAfter))
+	s.Retry.NotBefore = now.Add(max(delay.Seconds(backoff), retryAfter))
 	s.Retry.Failures++
 	switch {
 	case gone:
@@ -172,13 +176,15 @@ func (s *Subscription) advance(to Seq, drained bool, now time.Time) {
 func (s *Subscription) startLease(wake string, now time.Time) {
 	s.Lease = Lease{}
 	if s.LeaseS > 0 {
-		s.Lease = Lease{Wake: wake, Until: now.Add(seconds(s.LeaseS))}
+		s.Lease = Lease{Wake: wake, Until: now.Add(delay.Seconds(s.LeaseS))}
 	}
 }
 
 func (s *Subscription) leased(now time.Time) bool { return now.Before(s.Lease.Until) }
 
-func (s *Subscription) windowCloses() time.Time { return s.Window.Opened.Add(seconds(s.Budget.PerS)) }
+func (s *Subscription) windowCloses() time.Time {
+	return s.Window.Opened.Add(delay.Seconds(s.Budget.PerS))
+}
 
 func (s *Subscription) parked() bool { return s.Parked.Reason != "" }
 
@@ -195,9 +201,6 @@ func (s *Subscription) revoke(now time.Time) {
 	s.Owner, s.TokenHash, s.Webhook, s.Retry = "", "", Webhook{}, Retry{}
 	s.park("revoked", now)
 }
-
-// seconds rounds up, because a hub is never early.
-func seconds(s float64) time.Duration { return time.Duration(math.Ceil(s * float64(time.Second))) }
 
 func later(a, b time.Time) time.Time {
 	if b.After(a) {

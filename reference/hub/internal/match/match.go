@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/cloudevent"
+	"github.com/wakespec/wakespec/reference/hub/internal/record"
 )
 
 const (
@@ -22,6 +24,15 @@ const (
 type Event struct {
 	Type, Source, Subject string
 	JSON                  []byte
+}
+
+// EventOf is the view of a stored event that a filter needs.
+func EventOf(e record.Event, withJSON bool) Event {
+	view := Event{Type: e.Type, Source: e.Source, Subject: e.Subject}
+	if withJSON {
+		view.JSON = cloudevent.Append(make([]byte, 0, len(e.JSON)+32), e)
+	}
+	return view
 }
 
 // Filter is a compiled filter. It is safe for concurrent use.

@@ -1,7 +1,7 @@
 package hub
 
 import (
-	"encoding/base64"
+	"net/http"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -10,12 +10,29 @@ import (
 const (
 	day              = 86400
 	defaultParkAfter = 10
-	pushLeaseS       = 300
-	maxBackoffS      = 3600
-	maxURLBytes      = 4096
 )
 
 var defaultBudget = client.Budget{Wakes: 120, PerS: 3600}
+
+func (h *Hub) patch(c *call, body *object) error {
+	given := readSettings(body)
+	if err := body.Finish(); err != nil {
+		return err
+	}
+	if err := h.verify(c, &given, c.sub); err != nil {
+		return err
+	}
+	s, err := h.update(c, func(s *Subscription) error { return given.apply(s, h.now()) })
+	if err != nil {
+		return err
+	}
+	view, err := h.view(c.ctx, &s)
+	if err != nil {
+		return err
+	}
+	view.Delivery.Secret = given.madeSecret
+	return c.Answer(http.StatusOK, view)
+}
 
 // settings are the limits and the delivery that a request names; nil means not named.
 type settings struct {
@@ -29,50 +46,28 @@ type settings struct {
 
 func readSettings(o *object) (given settings) {
 	duration := func(name string) *float64 {
-		if s := new(float64); o.number(name, s, 0, day) {
+		if s := new(float64); o.Number(name, s, 0, day) {
 			return s
 		}
 		return nil
 	}
-	given.batchWindowS, given.minIntervalS, given.leaseS = duration("batch_window_s"), duration("min_interval_s"), duration("lease_s")
-	if n := new(int); o.integer("park_after", n, 1, 1e6) {
+	given.batchWindowS = duration("batch_window_s")
+	given.minIntervalS = duration("min_interval_s")
+	given.leaseS = duration("lease_s")
+	if n := new(int); o.Integer("park_after", n, 1, 1e6) {
 		given.parkAfter = n
 	}
-	if o.takeNull("budget") {
+	if o.TakeNull("budget") {
 		given.budget = &client.Budget{}
 	}
-	o.child("budget", func(o *object) {
+	o.Child("budget", func(o *object) {
 		given.budget = &client.Budget{}
-		o.require("wakes", "per_s")
-		o.integer("wakes", &given.budget.Wakes, 1, 1e6)
-		o.positive("per_s", &given.budget.PerS, 31*day)
+		o.Require("wakes", "per_s")
+		o.Integer("wakes", &given.budget.Wakes, 1, 1e6)
+		o.Positive("per_s", &given.budget.PerS, 31*day)
 	})
-	o.child("delivery", given.readDelivery)
+	o.Child("delivery", given.readDelivery)
 	return given
-}
-
-func (given *settings) readDelivery(o *object) {
-	var mode string
-	if o.text("mode", &mode); mode == "poll" {
-		given.webhook = &Webhook{}
-		return
-	}
-	if mode != "webhook" {
-		o.reject("mode", `must be "poll" or "webhook"`)
-	}
-	w := &Webhook{RetryS: 5, MaxAttempts: 12}
-	if o.text("url", &w.URL); w.URL == "" || len(w.URL) > maxURLBytes {
-		o.reject("url", "is required, with up to %d bytes", maxURLBytes)
-	}
-	o.positive("retry_s", &w.RetryS, maxBackoffS)
-	o.integer("max_attempts", &w.MaxAttempts, 1, 1000)
-	if !o.text("secret", &w.Secret) {
-		w.Secret = secretPrefix + base64.StdEncoding.EncodeToString(randomBytes(32))
-		given.madeSecret = w.Secret
-	} else if n := len(signingKey(w.Secret)); n < 24 || n > 64 {
-		o.reject("secret", "must be %s and the base64 of 24 to 64 bytes", secretPrefix)
-	}
-	given.webhook = w
 }
 
 // apply changes the settings, and nothing that was spent.
@@ -87,13 +82,14 @@ func (given settings) apply(s *Subscription, now time.Time) error {
 	set(&s.ParkAfter, given.parkAfter)
 	if given.webhook != nil {
 		s.Webhook = *given.webhook
-		if s.Retry = (Retry{Wake: s.Retry.Wake}); !s.Pushing() {
+		s.Retry = Retry{Wake: s.Retry.Wake}
+		if !s.Pushing() {
 			s.Retry = Retry{}
 		}
 	}
 	if s.Pushing() && s.LeaseS == 0 {
 		if given.leaseS != nil {
-			return invalid(`"lease_s" must be above 0 for push`)
+			return invalidRequest.Errorf(`"lease_s" must be above 0 for push`)
 		}
 		s.LeaseS = pushLeaseS
 	}

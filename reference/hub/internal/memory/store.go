@@ -1,0 +1,300 @@
+// Package memory is the hub's store in memory. Its methods are those of hub.Store, which documents them.
+package memory
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/record"
+)
+
+// What each thing costs beyond its text: its struct, its index entries and, for a subscription, its remembered search.
+const (
+	eventOverhead        = 256
+	valueOverhead        = 128
+	recordOverhead       = 512
+	subscriptionOverhead = 16 << 10
+)
+
+// Summary is all that the store needs to know of a subscription.
+type Summary struct {
+	ID, Owner, TokenHash string
+	Filter               client.Filter
+	Pushing              bool
+	Settled              record.Seq
+	// Skipped points to the dead letters that a change hands over.
+	Skipped *[]record.DeadLetter
+}
+
+// Store keeps subscriptions of the type S, which is a parameter because the package that declares it imports this one.
+type Store[S any] struct {
+	eventLog
+	summarize func(*S) Summary
+
+	mu      sync.RWMutex
+	subs    map[string]*subscription[S]
+	subIDs  []string // sorted
+	keys    map[string]record.Key
+	bearers map[string]record.Bearer
+}
+
+type subscription[S any] struct {
+	// updating is held through a whole update. The other fields belong to Store.mu.
+	updating sync.Mutex
+	state    S
+	Summary
+	letters []record.DeadLetter
+	bytes   int64
+}
+
+// New returns a store that holds up to about maxBytes.
+func New[S any](maxBytes int64, summarize func(*S) Summary) *Store[S] {
+	m := &Store[S]{
+		summarize: summarize,
+		subs:      map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
+	}
+	m.room.Store(maxBytes)
+	m.reset(0)
+	m.Watch(func(record.Change) {})
+	return m
+}
+
+// allowance is the room that is left.
+type allowance struct{ atomic.Int64 }
+
+func (a *allowance) take(bytes int64) error {
+	if a.Add(-bytes) < 0 && bytes > 0 {
+		a.Add(bytes)
+		return record.ErrFull
+	}
+	return nil
+}
+
+func textBytes(lists ...[]string) (total int64) {
+	for _, text := range slices.Concat(lists...) {
+		total += int64(len(text)) + 16
+	}
+	return total
+}
+
+func keyBytes(k record.Key) int64 {
+	return recordOverhead + int64(len(k.Source)) + textBytes(k.Types, k.Sources)
+}
+
+func subscriptionBytes(f client.Filter) int64 {
+	filter := textBytes(f.Types, f.Sources, f.Subjects) + 8*int64(len(f.Schema))
+	for _, p := range f.Where {
+		filter += 2 * int64(len(p.Path)+len(p.Value))
+	}
+	return subscriptionOverhead + 4*filter // as given, compiled and indexed
+}
+
+func (m *Store[S]) Lead(ctx context.Context, lead func(context.Context)) error {
+	lead(ctx)
+	return nil
+}
+
+func (m *Store[S]) CreateSubscription(_ context.Context, s S) error {
+	summary := m.summarize(&s)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, known := m.keys[summary.Owner]; summary.Owner != "" && !known {
+		return record.ErrNotFound
+	}
+	entry := &subscription[S]{bytes: subscriptionBytes(summary.Filter)}
+	if err := m.room.take(entry.bytes); err != nil {
+		return err
+	}
+	at, _ := slices.BinarySearch(m.subIDs, summary.ID)
+	m.subIDs = slices.Insert(m.subIDs, at, summary.ID)
+	m.subs[summary.ID] = entry
+	m.replace(entry, s)
+	return nil
+}
+
+func (m *Store[S]) replace(entry *subscription[S], s S) {
+	delete(m.bearers, entry.TokenHash)
+	entry.state = s
+	entry.Summary = m.summarize(&entry.state)
+	if entry.TokenHash != "" {
+		m.bearers[entry.TokenHash] = record.Bearer{Subscription: entry.ID}
+	}
+	m.notify(record.Change{Subscription: entry.ID, Pushing: entry.Pushing})
+}
+
+func (m *Store[S]) Subscription(_ context.Context, id string) (none S, _ error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if entry := m.subs[id]; entry != nil {
+		return entry.state, nil
+	}
+	return none, record.ErrNotFound
+}
+
+func (m *Store[S]) Subscriptions(_ context.Context, l record.Listing) (page []S, _ error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	first := sort.Search(len(m.subIDs), func(i int) bool { return m.subIDs[i] > l.After })
+	for _, id := range m.subIDs[first:] {
+		if s := m.subs[id]; (l.Owner == "" || s.Owner == l.Owner) && (!l.Pushing || s.Pushing) {
+			page = append(page, s.state)
+			if len(page) == l.Limit {
+				break
+			}
+		}
+	}
+	return page, nil
+}
+
+func (m *Store[S]) Update(ctx context.Context, id string, change func(*S) error) (none S, _ error) {
+	m.mu.RLock()
+	entry := m.subs[id]
+	m.mu.RUnlock()
+	if entry == nil {
+		return none, record.ErrNotFound
+	}
+	entry.updating.Lock()
+	defer entry.updating.Unlock()
+	before, err := m.Subscription(ctx, id)
+	if err != nil {
+		return none, err
+	}
+	s := before
+	if err := change(&s); err != nil {
+		return none, err
+	}
+	if reflect.DeepEqual(&s, &before) {
+		return s, nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.subs[id] != entry {
+		return none, record.ErrNotFound
+	}
+	skipped := m.summarize(&s).Skipped
+	var letterBytes int64
+	for _, letter := range *skipped {
+		letterBytes += recordOverhead + int64(len(letter.Reason)+len(letter.Event.JSON))
+	}
+	if err := m.room.take(letterBytes); err != nil {
+		return none, err
+	}
+	entry.letters = append(entry.letters, *skipped...)
+	entry.bytes += letterBytes
+	*skipped = nil
+	m.replace(entry, s)
+	return s, nil
+}
+
+func (m *Store[S]) DeleteSubscription(_ context.Context, id string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	entry := m.subs[id]
+	if entry == nil {
+		return record.ErrNotFound
+	}
+	at, _ := slices.BinarySearch(m.subIDs, id)
+	m.subIDs = slices.Delete(m.subIDs, at, at+1)
+	delete(m.subs, id)
+	delete(m.bearers, entry.TokenHash)
+	m.room.Add(entry.bytes)
+	m.notify(record.Change{Subscription: id, Deleted: true})
+	return nil
+}
+
+func (m *Store[S]) DeadLetters(_ context.Context, id string, after record.Seq, limit int) ([]record.DeadLetter, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	entry := m.subs[id]
+	if entry == nil {
+		return nil, nil
+	}
+	first := sort.Search(len(entry.letters), func(i int) bool { return entry.letters[i].Event.Seq > after })
+	rest := entry.letters[first:]
+	n := 0
+	for bytes := 0; n < min(limit, len(rest)) && bytes < record.BatchBytes; n++ {
+		bytes += len(rest[n].Event.JSON)
+	}
+	return slices.Clone(rest[:n]), nil
+}
+
+func (m *Store[S]) CreateKey(_ context.Context, k record.Key) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.room.take(keyBytes(k)); err != nil {
+		return err
+	}
+	m.keys[k.ID], m.bearers[k.TokenHash] = k, record.Bearer{Key: k}
+	return nil
+}
+
+func (m *Store[S]) Keys(_ context.Context, after string, limit int) (page []record.Key, _ error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	for _, id := range slices.Sorted(maps.Keys(m.keys)) {
+		if id > after && len(page) < limit {
+			page = append(page, m.keys[id])
+		}
+	}
+	return page, nil
+}
+
+func (m *Store[S]) DeleteKey(ctx context.Context, id string, revoke func(*S)) error {
+	m.mu.Lock()
+	k, known := m.keys[id]
+	delete(m.keys, id)
+	delete(m.bearers, k.TokenHash)
+	m.mu.Unlock()
+	if !known {
+		return record.ErrNotFound
+	}
+	m.room.Add(keyBytes(k))
+	owned, err := m.Subscriptions(ctx, record.Listing{Owner: id})
+	for _, s := range owned {
+		// This fails only for a subscription that was deleted meanwhile.
+		_, _ = m.Update(ctx, m.summarize(&s).ID, func(s *S) error { revoke(s); return nil })
+	}
+	return err
+}
+
+func (m *Store[S]) Bearer(_ context.Context, tokenHash string) (record.Bearer, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if bearer, known := m.bearers[tokenHash]; known {
+		return bearer, nil
+	}
+	return record.Bearer{}, record.ErrNotFound
+}
+
+// Trim builds the log anew from what remains.
+func (m *Store[S]) Trim(_ context.Context, before time.Time) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	m.logMu.Lock()
+	defer m.logMu.Unlock()
+	limit := m.head()
+	for _, entry := range m.subs {
+		limit = min(limit, entry.Settled)
+	}
+	through := m.dropped
+	for through < limit && m.at(through+1).Received.Before(before) {
+		through++
+	}
+	if through == m.dropped {
+		return nil
+	}
+	kept, bytesBefore := m.events[through-m.dropped:], m.bytes
+	m.reset(through)
+	for _, e := range kept {
+		m.add(e, m.cost(e))
+	}
+	m.room.Add(bytesBefore - m.bytes)
+	return nil
+}
