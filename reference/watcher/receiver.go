@@ -3,8 +3,6 @@ package watcher
 import (
 	"context"
 	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,12 +11,13 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/signature"
 )
 
 const (
@@ -35,19 +34,20 @@ type Receiver struct {
 	// complaints keeps strangers from filling the log.
 	complaints rate.Sometimes
 
-	mu     sync.Mutex
-	newest *client.Ping // pings say only that work is waiting, so the newest stands for all
+	newest atomic.Pointer[client.Ping] // pings say only that work is waiting, so the newest stands for all
 	queued chan struct{}
 }
 
 // Receiver returns a receiver for pushes that are signed with secret, which starts with "whsec_".
 func (w *Watcher) Receiver(secret string) (*Receiver, error) {
-	encoded, ok := strings.CutPrefix(strings.TrimSpace(secret), "whsec_")
-	key, err := base64.StdEncoding.DecodeString(encoded)
-	if !ok || err != nil || len(key) < 24 || len(key) > 64 {
+	key := signature.Key(strings.TrimSpace(secret))
+	if key == nil {
 		return nil, errors.New("the secret must be whsec_ and the base64 of 24 to 64 bytes")
 	}
-	return &Receiver{watcher: w, key: key, queued: make(chan struct{}, 1), complaints: rate.Sometimes{First: 5, Interval: time.Minute}}, nil
+	return &Receiver{
+		watcher: w, key: key, queued: make(chan struct{}, 1),
+		complaints: rate.Sometimes{First: 5, Interval: time.Minute},
+	}, nil
 }
 
 // Serve serves /wake on listener with handler, which is r or wraps it, and runs the agent for each push.
@@ -65,7 +65,7 @@ func (r *Receiver) Serve(ctx context.Context, listener net.Listener, handler htt
 		err = context.Cause(serving)
 	}
 	server.Close()
-	_ = r.watcher.release(ctx, r.take())
+	_ = r.watcher.release(ctx, r.newest.Swap(nil))
 	return err
 }
 
@@ -76,38 +76,20 @@ func (r *Receiver) dispatch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-r.queued:
-			if ping := r.take(); ping != nil {
+			if ping := r.newest.Swap(nil); ping != nil {
 				w.wake(ctx, *ping)
 			}
 			if w.stuckRuns > 0 {
 				untilLook = time.Second
 			}
 		case <-time.After(untilLook):
-			_, err := w.look(ctx)
-			if refused(err) {
-				return w.refusal(err)
+			now := w.look(ctx)
+			if refused(now.err) {
+				return w.refusal(now.err)
 			}
-			untilLook = max(idleLookInterval, retryAfter(err))
+			untilLook = max(idleLookInterval, now.retryAfter)
 		}
 	}
-}
-
-func (r *Receiver) put(ping *client.Ping) {
-	r.mu.Lock()
-	r.newest = ping
-	r.mu.Unlock()
-	select {
-	case r.queued <- struct{}{}:
-	default:
-	}
-}
-
-func (r *Receiver) take() *client.Ping {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	ping := r.newest
-	r.newest = nil
-	return ping
 }
 
 // ServeHTTP answers a challenge, or queues a run for a push and answers at once.
@@ -159,7 +141,11 @@ func (r *Receiver) acceptPush(w http.ResponseWriter, req *http.Request) {
 		refuse(http.StatusBadRequest, errors.New("the body is no ping"))
 		return
 	}
-	r.put(&ping)
+	r.newest.Store(&ping)
+	select {
+	case r.queued <- struct{}{}:
+	default:
+	}
 	w.WriteHeader(http.StatusAccepted)
 }
 
@@ -173,11 +159,9 @@ func verify(key []byte, header http.Header, body []byte, now time.Time) error {
 	if now.Sub(time.Unix(seconds, 0)).Abs() > timestampTolerance {
 		return errors.New("webhook-timestamp is more than 5 minutes from this machine's clock")
 	}
-	mac := hmac.New(sha256.New, key)
-	fmt.Fprintf(mac, "%s.%s.%s", id, timestamp, body)
-	want := "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
-	for signature := range strings.FieldsSeq(strings.Join(header.Values("Webhook-Signature"), " ")) {
-		if hmac.Equal([]byte(signature), []byte(want)) {
+	want := signature.Of(key, header, body)
+	for given := range strings.FieldsSeq(strings.Join(header.Values("Webhook-Signature"), " ")) {
+		if hmac.Equal([]byte(given), []byte(want)) {
 			return nil
 		}
 	}

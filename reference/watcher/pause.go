@@ -1,0 +1,86 @@
+package watcher
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/internal/delay"
+	"github.com/wakespec/wakespec/reference/internal/refusal"
+)
+
+const (
+	firstPause = 500 * time.Millisecond
+	maxPause   = 5 * time.Minute
+	// shortestCap is the lowest max_wait_s that a hub may have, so no 204 after this long is early.
+	shortestCap = 5 * time.Second
+	// lookInterval is how often a long pause checks whether somebody has moved the cursor.
+	lookInterval = 15 * time.Second
+)
+
+// Backoff is the pause after so many failures in a row: half a second, doubling up to five minutes.
+// A little jitter keeps the watchers of one hub from coming back all at once.
+func Backoff(failures int) time.Duration {
+	pause := firstPause << min(max(failures-1, 0), 10)
+	return min(pause+rand.N(pause/10), maxPause)
+}
+
+func (w *Watcher) pauseAfterError(ctx context.Context, err error, failures int) {
+	pause := max(Backoff(failures), refusal.In(err).RetryAfter)
+	w.say("%v; trying again in %s", err, pause.Round(100*time.Millisecond))
+	w.sleep(ctx, pause)
+}
+
+// pauseAfterNoPing keeps a hub that ends its waits early from making the watcher spin.
+func (w *Watcher) pauseAfterNoPing(ctx context.Context, parked bool, timeout time.Duration, began time.Time) {
+	var now status
+	if parked {
+		now = w.look(ctx)
+	}
+	early := time.Since(began) < max(min(timeout, shortestCap)*9/10, firstPause)
+	if early || now.err != nil {
+		w.sleep(ctx, max(time.Second, now.retryAfter))
+	}
+}
+
+// pauseAfterRun backs off unless the run is known to have moved the cursor.
+func (w *Watcher) pauseAfterRun(ctx context.Context, before, after status) {
+	asked := max(before.retryAfter, after.retryAfter)
+	err := cmp.Or(after.err, before.err)
+	if err == nil && after.Cursor != before.Cursor {
+		w.stuckRuns = 0
+		w.say("asleep: %d pending", after.Pending)
+		if asked > 0 {
+			w.sleep(ctx, asked)
+		}
+		return
+	}
+	w.stuckRuns++
+	pause := max(Backoff(w.stuckRuns), asked)
+	if err != nil {
+		w.say("cannot tell whether the run acked anything (%v); pausing for %s", err, pause.Round(100*time.Millisecond))
+		w.sleep(ctx, pause)
+		return
+	}
+	w.say("the run acked nothing; pausing for %s", pause.Round(100*time.Millisecond))
+	// Somebody who skips the event should not have to sit out the rest of a pause of minutes.
+	for ; asked == 0 && pause > lookInterval && ctx.Err() == nil; pause -= lookInterval {
+		w.sleep(ctx, lookInterval)
+		now := w.look(ctx)
+		if now.err == nil && now.Cursor != after.Cursor {
+			w.stuckRuns = 0
+			return
+		}
+		asked = now.retryAfter
+	}
+	w.sleep(ctx, max(pause, asked))
+}
+
+func (w *Watcher) sleep(ctx context.Context, d time.Duration) {
+	if w.Sleep != nil {
+		w.Sleep(ctx, d)
+	} else {
+		delay.Sleep(ctx, d)
+	}
+}
