@@ -10,14 +10,8 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
-
-func coreFaults() []variant {
-	return slices.Concat(
-		answerFaults(), badInputFaults(), cursorFaults(), infoFaults(), emitFaults(), repeatFaults(), contentFaults(), logFaults(), pageFaults(),
-		subscriptionFaults(), patternFaults(), pendingFaults(), waitFaults(), pingFaults(), ackFaults(), absenceFaults(),
-	)
-}
 
 // A notebook is what a variant remembers by name. The zero value is ready, and safe for concurrent use.
 type notebook[V any] struct {
@@ -46,24 +40,17 @@ func (n *notebook[V]) change(name string, to func(V) V) V {
 func (n *notebook[V]) swap(name string, value V) V { return n.change(name, func(V) V { return value }) }
 
 // whenRefused answers in the hub's stead where it refused a request with that code.
-func (r *rig) whenRefused(on route, code string, instead func(x *exchange, refused *answer) *answer) {
-	r.on(on, func(x *exchange) *answer {
-		a := x.forward()
-		if a.code() != code {
-			return a
-		}
-		return instead(x, a)
-	})
+func whenRefused(on route, code string, instead func(x *exchange, refused *answer) *answer) func(*rig) {
+	hasCode := func(a *answer) bool { return a.code() == code }
+	return afterIf(on, hasCode, func(x *exchange, a *answer) { *a = *instead(x, a) })
 }
 
 // repairs makes the hub take a body that it should refuse as invalid, by mending it first.
 func repairs(on route, mend func(body object)) func(*rig) {
-	return func(r *rig) {
-		r.whenRefused(on, "invalid_request", func(x *exchange, _ *answer) *answer {
-			x.edit(mend)
-			return x.forward()
-		})
-	}
+	return whenRefused(on, "invalid_request", func(x *exchange, _ *answer) *answer {
+		x.edit(mend)
+		return x.forward()
+	})
 }
 
 // refuses makes the hub turn some requests away as invalid.
@@ -72,19 +59,17 @@ func refuses(on route, unwanted func(x *exchange) bool) func(*rig) {
 }
 
 func refusesWith(status int, code string, on route, unwanted func(x *exchange) bool) func(*rig) {
-	return func(r *rig) {
-		r.on(on, func(x *exchange) *answer {
-			if unwanted(x) && !r.isStranger(x) {
-				return refusal(status, code)
-			}
-			return x.forward()
-		})
-	}
+	return intercept(on, func(x *exchange) *answer {
+		if unwanted(x) && !x.isStranger() {
+			return refusal(status, code)
+		}
+		return x.forward()
+	})
 }
 
 // isStranger reports whether the hub would refuse the caller, whatever the request held.
-func (r *rig) isStranger(x *exchange) bool {
-	if r.config.Open || x.token() == r.config.OperatorToken {
+func (x *exchange) isStranger() bool {
+	if x.rig.config.Open || x.token() == x.rig.config.OperatorToken {
 		return false
 	}
 	empty := x.another(x.Method, x.URL.Path+"?limit=0&timeout=none", nil)
@@ -93,47 +78,36 @@ func (r *rig) isStranger(x *exchange) bool {
 }
 
 func changesStatus(on route, from, to int) func(*rig) {
-	return func(r *rig) {
-		r.after(on, func(_ *exchange, a *answer) {
-			if a.status == from {
-				a.status = to
-			}
-		})
-	}
+	return afterIf(on, hasStatus(from), func(_ *exchange, a *answer) { a.status = to })
 }
 
 // respells changes a parameter of the query, where it is given. An empty result removes it.
 func respells(on route, name string, to func(value string) string) func(*rig) {
-	return func(r *rig) {
-		r.before(on, func(x *exchange) {
-			if value := x.param(name); !x.hasParam(name) || to(value) == value {
-				return
-			} else if to(value) == "" {
-				x.setParam(name)
-			} else {
-				x.setParam(name, to(value))
-			}
-		})
-	}
+	return before(on, func(x *exchange) {
+		if value := x.param(name); !x.hasParam(name) || to(value) == value {
+			return
+		} else if to(value) == "" {
+			x.setParam(name)
+		} else {
+			x.setParam(name, to(value))
+		}
+	})
 }
 
-// eventsAfter reads the log as the hub's store has it.
-func (r *rig) eventsAfter(ctx context.Context, after hub.Seq, limit int) []hub.Event {
-	batch, _ := r.config.Store.Scan(ctx, hub.Query{After: after, Limit: limit}) // a store that fails shows none
-	return batch.Events
-}
-
-func (r *rig) endOfLog(ctx context.Context) hub.Seq {
-	_, head, _ := r.config.Store.Bounds(ctx)
+func (x *exchange) endOfLog() hub.Seq {
+	_, head, _ := x.rig.config.Store.Bounds(x.Context())
 	return head
 }
 
 // setCursor moves a subscription's cursor, in either direction and without any of the hub's checks.
 func (r *rig) setCursor(ctx context.Context, id string, to hub.Seq) {
-	_, _ = r.config.Store.Update(ctx, id, func(s *hub.Subscription) error { // one that is gone has no cursor
-		s.Cursor, s.Clear = to, 0
-		return nil
-	})
+	r.amendSub(ctx, id, func(s *hub.Subscription) { s.Cursor, s.Clear = to, 0 })
+}
+
+func (x *exchange) setCursor(to hub.Seq) { x.rig.setCursor(x.Context(), x.id(), to) }
+
+func (x *exchange) amendSub(amend func(*hub.Subscription)) {
+	x.rig.amendSub(x.Context(), x.id(), amend)
 }
 
 // leaveOut keeps some events from the searches that a route causes.
@@ -174,7 +148,7 @@ func (x *exchange) timeout() time.Duration {
 	if err != nil || strings.Trim(text, "0123456789.") != "" {
 		return 0
 	}
-	return time.Duration(min(s, 120) * float64(time.Second))
+	return delay.Seconds(min(s, 120))
 }
 
 // pollNow is the same wait with a timeout of 0.
@@ -190,32 +164,21 @@ func seqOf(cursor string) (hub.Seq, bool) {
 
 func cursorOf(seq hub.Seq) string { return strconv.FormatInt(int64(seq), 10) }
 
-// keepEvents removes the other events from a page.
-func keepEvents(page object, keep func(i int, event object) bool) {
-	kept := []any{}
-	for i, event := range page.children("events") {
-		if keep(i, event) {
-			kept = append(kept, event)
+// swapping replaces one text with another, and leaves the rest.
+func swapping(text, with string) func(string) string {
+	return func(given string) string {
+		if given == text {
+			return with
 		}
+		return given
 	}
-	page["events"] = kept
 }
 
-// nesting is how many levels of arrays and objects a JSON text opens.
-func nesting(text []byte) (deepest int) {
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case !quoted && (c == '[' || c == '{'):
-			depth++
-			deepest = max(deepest, depth)
-		case !quoted && (c == ']' || c == '}'):
-			depth--
+// defaults gives a member to the request bodies that lack it.
+func defaults(on route, name string, value any) func(*rig) {
+	return editRequest(on, func(body object) {
+		if !body.has(name) {
+			body[name] = value
 		}
-	}
-	return deepest
+	})
 }

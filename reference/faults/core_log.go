@@ -13,155 +13,135 @@ import (
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-func logFaults() []variant {
-	return []variant{
-		{"lagging-replica", "read-after-write", "reads the log from a replica that is 5 s behind", func(r *rig) {
-			layer := r.store()
-			layer.scan = func(ctx context.Context, q hub.Query) (hub.Batch, error) {
-				batch, err := layer.Store.Scan(ctx, q)
-				i := slices.IndexFunc(batch.Events, func(e hub.Event) bool { return r.now().Sub(e.Received) < 5*time.Second })
-				if i >= 0 && during(ctx, readLog) {
-					end := batch.Events[i].Seq - 1
-					batch = hub.Batch{Events: batch.Events[:i], Through: end, Head: end}
-				}
-				return batch, err
+var logFaults = []variant{
+	{"lagging-replica", "read-after-write", "reads the log from a replica that is 5 s behind", func(r *rig) {
+		layer := r.store()
+		layer.scan = func(ctx context.Context, q hub.Query) (hub.Batch, error) {
+			batch, err := layer.Store.Scan(ctx, q)
+			i := slices.IndexFunc(batch.Events, func(e hub.Event) bool { return r.now().Sub(e.Received) < 5*time.Second })
+			if i >= 0 && during(ctx, readLog) {
+				end := batch.Events[i].Seq - 1
+				batch = hub.Batch{Events: batch.Events[:i], Through: end, Head: end}
 			}
-		}},
-		{"time-stamped-on-read", "events-immutable", "fills in an event's time each time that it is read", func(r *rig) {
-			var given notebook[bool]
-			r.after(emit, func(x *exchange, a *answer) {
-				if x.json().has("time") || x.Header.Get("Ce-Time") != "" {
-					given.swap(a.json().text("seq"), true)
-				}
-			})
-			r.editEvents(func(event object) {
-				if !given.get(event.text("seq")) {
-					event["time"] = r.now().Format(time.RFC3339Nano)
-				}
-			})
-		}},
-		{"repeat-overwrites", "events-immutable", "lets a repeat replace the data of the first event", func(r *rig) {
-			var newer notebook[any]
-			r.after(emit, func(x *exchange, a *answer) {
-				if a.status == http.StatusOK {
-					newer.swap(a.json().text("seq"), x.json()["data"])
-				}
-			})
-			r.editEvents(func(event object) {
-				if data := newer.get(event.text("seq")); data != nil {
-					event["data"] = data
-				}
-			})
-		}},
-		{"commits-out-of-order", "log-append-only", "numbers events before it commits them, so that a reader passes one that comes late", func(r *rig) {
-			var uncommitted notebook[chan struct{}]
-			var appends atomic.Int64
-			layer := r.store()
-			layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
-				if appends.Add(1)%8 != 0 {
-					return layer.Store.Append(ctx, e)
-				}
-				passed := make(chan struct{}, 1)
-				uncommitted.swap(e.ID, passed)
-				defer uncommitted.swap(e.ID, nil)
-				stored, added, err := layer.Store.Append(ctx, e)
-				select {
-				case <-passed:
-				case <-time.After(raceWindow / 4):
-				}
-				return stored, added, err
+			return batch, err
+		}
+	}},
+	{"time-stamped-on-read", "events-immutable", "fills in an event's time each time that it is read", func(r *rig) {
+		var given notebook[bool]
+		r.use(after(emit, func(x *exchange, a *answer) {
+			if x.json().has("time") || x.Header.Get("Ce-Time") != "" {
+				given.swap(a.json().text("seq"), true)
 			}
-			r.leaveOut(readLog, func(e hub.Event) bool {
-				passed := uncommitted.get(e.ID)
-				select {
-				case passed <- struct{}{}:
-				default:
-				}
-				return passed != nil
-			})
-		}},
-	}
+		}))
+		r.use(editEvents(func(event object) {
+			if !given.get(event.text("seq")) {
+				event["time"] = r.now().Format(time.RFC3339Nano)
+			}
+		}))
+	}},
+	{"repeat-overwrites", "events-immutable", "lets a repeat replace the data of the first event", func(r *rig) {
+		var newer notebook[any]
+		r.use(afterIf(emit, hasStatus(http.StatusOK), func(x *exchange, a *answer) {
+			newer.swap(a.json().text("seq"), x.json()["data"])
+		}))
+		r.use(editEvents(func(event object) {
+			if data := newer.get(event.text("seq")); data != nil {
+				event["data"] = data
+			}
+		}))
+	}},
+	{"commits-out-of-order", "log-append-only", "numbers events before it commits them, so that a reader passes one that comes late", func(r *rig) {
+		var uncommitted notebook[chan struct{}]
+		var appends atomic.Int64
+		layer := r.store()
+		layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
+			if appends.Add(1)%8 != 0 {
+				return layer.Store.Append(ctx, e)
+			}
+			passed := make(chan struct{}, 1)
+			uncommitted.swap(e.ID, passed)
+			defer uncommitted.swap(e.ID, nil)
+			stored, added, err := layer.Store.Append(ctx, e)
+			select {
+			case <-passed:
+			case <-time.After(raceWindow / 4):
+			}
+			return stored, added, err
+		}
+		r.leaveOut(readLog, func(e hub.Event) bool {
+			passed := uncommitted.get(e.ID)
+			select {
+			case passed <- struct{}{}:
+			default:
+			}
+			return passed != nil
+		})
+	}},
 }
 
-func pageFaults() []variant {
-	editsPages := func(on route, change func(page object)) func(*rig) { return func(r *rig) { r.editAnswer(on, change) } }
-	editsEmptyPages := func(change func(page object)) func(*rig) {
-		return editsPages(anyRead, func(page object) {
-			if len(page.list("events")) == 0 {
-				change(page)
-			}
-		})
-	}
-	sortsBy := func(name string) func(*rig) {
-		return editsPages(anyRead, func(page object) {
-			slices.SortStableFunc(page.list("events"), func(a, b any) int { return cmp.Compare(asObject(a).text(name), asObject(b).text(name)) })
-		})
-	}
-	return []variant{
-		{"empty-page-is-null", "page-format", "gives null for no events", editsEmptyPages(func(page object) { page["events"] = nil })},
-		{"empty-page-without-cursor", "page-format", "gives an empty page no cursor", editsEmptyPages(func(page object) { delete(page, "cursor") })},
+var pageFaults = []variant{
+	{"empty-page-is-null", "page-format", "gives null for no events", editsEmptyPages(func(page object) { page["events"] = nil })},
+	{"empty-page-without-cursor", "page-format", "gives an empty page no cursor", editsEmptyPages(func(page object) { delete(page, "cursor") })},
 
-		{"newest-first", "page-order", "fills a page from the newest event to the oldest", editsPages(anyRead, func(page object) { slices.Reverse(page.list("events")) })},
-		{"ordered-by-time", "page-order", "orders a page by the producers' times", sortsBy("time")},
-		{"ordered-by-type", "page-order", "reads type after type, and does not merge them", sortsBy("type")},
-		{"ordered-as-text", "page-order", "orders a page by seq as text, so that 10 comes before 9", sortsBy("seq")},
+	{"newest-first", "page-order", "fills a page from the newest event to the oldest", editAnswer(anyRead, func(page object) { slices.Reverse(page.list("events")) })},
+	{"ordered-by-time", "page-order", "orders a page by the producers' times", sortsBy("time")},
+	{"ordered-by-type", "page-order", "reads type after type, and does not merge them", sortsBy("type")},
+	{"ordered-as-text", "page-order", "orders a page by seq as text, so that 10 comes before 9", sortsBy("seq")},
 
-		{"after-inclusive", "page-after", "begins a log read with the event that after names", respells(readLog, "after", func(after string) string {
-			if seq, ok := seqOf(after); ok && seq > 0 {
-				return cursorOf(seq - 1)
-			}
-			return after
-		})},
-		{"pending-ignores-after", "page-after", "reads a subscription from its cursor, whatever after says", func(r *rig) {
-			r.on(readPending, func(x *exchange) *answer {
-				if a := x.forward(); !a.ok() {
-					return a
-				}
-				x.setParam("after")
-				return x.forward()
-			})
-		}},
-
-		{"limit-ignored", "page-limit", "fills a page of the log whatever the limit", changesLimit(readLog, func(int) int { return 1000 })},
-		{"pending-limit-ignored", "page-limit", "fills a page of a subscription whatever the limit", changesLimit(readPending, func(int) int { return 1000 })},
-		{"lookahead-returned", "page-limit", "also returns the event that it fetched to see whether there are more", changesLimit(anyRead, func(n int) int { return min(n+1, 1000) })},
-
-		{"large-limit-clamped", "limit-invalid", "takes a limit over 1000 for 1000", respells(anyRead, "limit", func(limit string) string {
-			if n, _ := strconv.Atoi(limit); n > 1000 {
-				return "1000"
-			}
-			return limit
-		})},
-		{"zero-limit-is-default", "limit-invalid", "takes a limit of 0 for none", respells(anyRead, "limit", func(limit string) string {
-			if limit == "0" {
-				return ""
-			}
-			return limit
-		})},
-		{"pending-limit-unchecked", "limit-invalid", "ignores a bad limit in a subscription's read", func(r *rig) { r.ignoreInvalid(readPending, "limit") }},
-
-		{"cursor-at-end-of-log", "page-complete", "gives the end of the log as the cursor of a page that was cut short", func(r *rig) {
-			r.after(readLog, func(x *exchange, a *answer) {
-				if a.ok() {
-					a.edit(func(page object) { page["cursor"] = cursorOf(r.endOfLog(x.Context())) })
-				}
-			})
-		}},
-		{"has-more-never", "page-complete", "never says that a subscription has more", editsPages(readPending, func(page object) { delete(page, "has_more") })},
-		{"empty-page-ends-read", "page-complete", "filters after it has applied the limit, and takes an empty page for the end", filtersAfterLimit(func(page object, _ string) {
-			page["has_more"] = false
-		})},
-		{"cursor-stuck-on-empty-page", "page-progress", "filters after it has applied the limit, and moves the cursor only to a match", filtersAfterLimit(func(page object, after string) {
-			page["cursor"] = after
+	{"after-inclusive", "page-after", "begins a log read with the event that after names", respells(readLog, "after", func(after string) string {
+		if seq, ok := seqOf(after); ok && seq > 0 {
+			return cursorOf(seq - 1)
+		}
+		return after
+	})},
+	{"pending-ignores-after", "page-after", "reads a subscription from its cursor, whatever after says",
+		afterIf(readPending, succeeded, func(x *exchange, a *answer) {
+			x.setParam("after")
+			*a = *x.forward()
 		})},
 
-		{"types-ignored", "log-types", "reads the whole log whatever types says", respells(readLog, "types", func(string) string { return "" })},
-		{"first-type-only", "log-types", "reads only the first of several types", respells(readLog, "types", func(types string) string { return strings.Split(types, ",")[0] })},
-		{"types-without-prefixes", "log-types", "takes the * in types literally", respells(readLog, "types", func(types string) string { return strings.ReplaceAll(types, "*", "%") })},
-		{"types-as-prefixes", "log-types", "takes each of types for a prefix", respells(readLog, "types", func(types string) string {
-			return strings.ReplaceAll(strings.ReplaceAll(types, ",", "*,")+"*", "**", "*")
-		})},
-	}
+	{"limit-ignored", "page-limit", "fills a page of the log whatever the limit", changesLimit(readLog, func(int) int { return 1000 })},
+	{"pending-limit-ignored", "page-limit", "fills a page of a subscription whatever the limit", changesLimit(readPending, func(int) int { return 1000 })},
+	{"lookahead-returned", "page-limit", "also returns the event that it fetched to see whether there are more", changesLimit(anyRead, func(n int) int { return min(n+1, 1000) })},
+
+	{"large-limit-clamped", "limit-invalid", "takes a limit over 1000 for 1000", respells(anyRead, "limit", func(limit string) string {
+		if n, _ := strconv.Atoi(limit); n > 1000 {
+			return "1000"
+		}
+		return limit
+	})},
+	{"zero-limit-is-default", "limit-invalid", "takes a limit of 0 for none",
+		respells(anyRead, "limit", swapping("0", ""))},
+	{"pending-limit-unchecked", "limit-invalid", "ignores a bad limit in a subscription's read", ignoreInvalid(readPending, "limit")},
+
+	{"cursor-at-end-of-log", "page-complete", "gives the end of the log as the cursor of a page that was cut short",
+		editAnswerTo(readLog, func(x *exchange, page object) { page["cursor"] = cursorOf(x.endOfLog()) })},
+	{"has-more-never", "page-complete", "never says that a subscription has more", editAnswer(readPending, func(page object) { delete(page, "has_more") })},
+	{"empty-page-ends-read", "page-complete", "filters after it has applied the limit, and takes an empty page for the end",
+		filtersAfterLimit(func(page object, _ string) { page["has_more"] = false })},
+	{"cursor-stuck-on-empty-page", "page-progress", "filters after it has applied the limit, and moves the cursor only to a match",
+		filtersAfterLimit(func(page object, after string) { page["cursor"] = after })},
+
+	{"types-ignored", "log-types", "reads the whole log whatever types says", respells(readLog, "types", func(string) string { return "" })},
+	{"first-type-only", "log-types", "reads only the first of several types", respells(readLog, "types", func(types string) string { return strings.Split(types, ",")[0] })},
+	{"types-without-prefixes", "log-types", "takes the * in types literally", respells(readLog, "types", func(types string) string { return strings.ReplaceAll(types, "*", "%") })},
+	{"types-as-prefixes", "log-types", "takes each of types for a prefix", respells(readLog, "types", func(types string) string {
+		return strings.ReplaceAll(strings.ReplaceAll(types, ",", "*,")+"*", "**", "*")
+	})},
+}
+
+func editsEmptyPages(change func(page object)) func(*rig) {
+	return editAnswer(anyRead, func(page object) {
+		if len(page.list("events")) == 0 {
+			change(page)
+		}
+	})
+}
+
+func sortsBy(name string) func(*rig) {
+	return editAnswer(anyRead, func(page object) {
+		slices.SortStableFunc(page.list("events"), func(a, b any) int { return cmp.Compare(asObject(a).text(name), asObject(b).text(name)) })
+	})
 }
 
 func changesLimit(on route, to func(int) int) func(*rig) {
@@ -174,8 +154,8 @@ func changesLimit(on route, to func(int) int) func(*rig) {
 }
 
 // ignoreInvalid drops a parameter of a request that was refused as invalid, or gives it another value.
-func (r *rig) ignoreInvalid(on route, name string, value ...string) {
-	r.whenRefused(on, "invalid_request", func(x *exchange, _ *answer) *answer {
+func ignoreInvalid(on route, name string, value ...string) func(*rig) {
+	return whenRefused(on, "invalid_request", func(x *exchange, _ *answer) *answer {
 		x.setParam(name, value...)
 		return x.forward()
 	})
@@ -183,20 +163,18 @@ func (r *rig) ignoreInvalid(on route, name string, value ...string) {
 
 // filtersAfterLimit looks at no more events than a log read's limit, which is legal, and then spoils a page that came out empty.
 func filtersAfterLimit(spoil func(page object, after string)) func(*rig) {
-	return func(r *rig) {
-		r.after(readLog, func(x *exchange, a *answer) {
-			limit, err := strconv.Atoi(x.param("limit"))
-			after, given := seqOf(x.param("after"))
-			if !a.ok() || err != nil || !given {
-				return
+	return after(readLog, func(x *exchange, a *answer) {
+		limit, err := strconv.Atoi(x.param("limit"))
+		after, given := seqOf(x.param("after"))
+		if !a.ok() || err != nil || !given {
+			return
+		}
+		a.edit(func(page object) {
+			if endPageAt(page, after+hub.Seq(limit)) && len(page.list("events")) == 0 {
+				spoil(page, cursorOf(after))
 			}
-			a.edit(func(page object) {
-				if endPageAt(page, after+hub.Seq(limit)) && len(page.list("events")) == 0 {
-					spoil(page, cursorOf(after))
-				}
-			})
 		})
-	}
+	})
 }
 
 // endPageAt reports whether the page went beyond that position.
@@ -204,7 +182,8 @@ func endPageAt(page object, end hub.Seq) bool {
 	if page.number("cursor") <= float64(end) {
 		return false
 	}
-	keepEvents(page, func(_ int, event object) bool { return event.number("seq") <= float64(end) })
+	beyond := func(event any) bool { return asObject(event).number("seq") > float64(end) }
+	page["events"] = slices.DeleteFunc(page.list("events"), beyond)
 	page["cursor"], page["has_more"] = cursorOf(end), true
 	return true
 }

@@ -12,59 +12,54 @@ import (
 )
 
 // These show only on a store that outlives the process. Most lose at the start what a real hub would never have written.
-func durabilityFaults() []variant {
-	return []variant{
-		{"stale-lock", "durable-restart", "refuses to start while the lock of a killed process is in its store", staleLock},
-		{"answers-before-writing", "durable-events", "acknowledges events while the newest are still in a buffer", answersBeforeWriting},
-		{"forgets-repeats", "durable-repeats", "keeps the index of event ids in memory only", func(r *rig) {
-			layer, oldHead := r.store(), r.headAtStart()
-			layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
-				stored, added, err := layer.Store.Append(ctx, e)
-				for id := e.ID; err == nil && !added && stored.Seq <= *oldHead; stored.ID = id {
-					e.ID += " " // another entry of the index; the event keeps its id
-					stored, added, err = layer.Store.Append(ctx, e)
-				}
-				return stored, added, err
+var durabilityFaults = []variant{
+	{"stale-lock", "durable-restart", "refuses to start while the lock of a killed process is in its store", staleLock},
+	{"answers-before-writing", "durable-events", "acknowledges events while the newest are still in a buffer", answersBeforeWriting},
+	{"forgets-repeats", "durable-repeats", "keeps the index of event ids in memory only", func(r *rig) {
+		layer, oldHead := r.store(), r.headAtStart()
+		layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
+			stored, added, err := layer.Store.Append(ctx, e)
+			for id := e.ID; err == nil && !added && stored.Seq <= *oldHead; stored.ID = id {
+				e.ID += " " // another entry of the index; the event keeps its id
+				stored, added, err = layer.Store.Append(ctx, e)
 			}
-		}},
-		{"reuses-seq", "durable-seq", "numbers its first event after a start from a counter that was saved too early", func(r *rig) {
-			const behind = 16
-			var appended atomic.Int64
-			layer, oldHead := r.store(), r.headAtStart()
-			layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
-				stored, added, err := layer.Store.Append(ctx, e)
-				if added && *oldHead > behind && appended.Add(1) == 1 {
-					stored.Seq -= behind
-				}
-				return stored, added, err
+			return stored, added, err
+		}
+	}},
+	{"reuses-seq", "durable-seq", "numbers its first event after a start from a counter that was saved too early", func(r *rig) {
+		const behind = 16
+		var appended atomic.Int64
+		layer, oldHead := r.store(), r.headAtStart()
+		layer.append = func(ctx context.Context, e hub.Event) (hub.Event, bool, error) {
+			stored, added, err := layer.Store.Append(ctx, e)
+			if added && *oldHead > behind && appended.Add(1) == 1 {
+				stored.Seq -= behind
 			}
-		}},
-		{"forgets-acks", "durable-subscriptions", "saves cursors now and then, so that a kill loses the last acks", func(r *rig) {
-			r.loseAtStart(func(s *hub.Subscription) {
-				const unsaved = 8
-				letters, _ := r.config.Store.DeadLetters(r.life, s.ID, 0, 1)
-				if s.Delivered > 0 && len(letters) == 0 {
-					s.Cursor, s.Clear = max(0, s.Cursor-unsaved), 0
-				}
-			})
-		}},
-		{"forgets-predicates", "durable-subscriptions", "saves a filter's types and sources, and no more of it", func(r *rig) {
-			r.loseAtStart(func(s *hub.Subscription) { s.Filter = client.Filter{Types: s.Filter.Types, Sources: s.Filter.Sources} })
-		}},
-		{"forgets-spent", "durable-spent", "keeps what was spent of a budget in memory only", func(r *rig) {
-			r.loseAtStart(func(s *hub.Subscription) { s.Window = hub.Window{} })
-		}},
-		{"forgets-parking", "durable-parking", "starts with every subscription active", func(r *rig) {
-			r.loseAtStart(func(s *hub.Subscription) { s.Parked = hub.Parking{} })
-		}},
-		{"forgets-dead-letters", "durable-dead-letters", "saves a skip's cursor, and keeps its dead letter in memory only", func(r *rig) {
-			r.config.Store = lettersSince{r.config.Store, r.now()}
-		}},
-		{"forgets-rotation", "durable-keys", "keeps a rotated token in memory only, so that the old one is back after a kill", forgetsRotation},
-		{"forgets-pushes", "durable-push", "pushes after a start only for subscriptions that have changed since", func(r *rig) {
-			r.config.Store = pushersUnlisted{r.config.Store}
-		}},
-	}
+			return stored, added, err
+		}
+	}},
+	{"forgets-acks", "durable-subscriptions", "saves cursors now and then, so that a kill loses the last acks", func(r *rig) {
+		r.use(loseAtStart(func(s *hub.Subscription) {
+			const unsaved = 8
+			letters, _ := r.config.Store.DeadLetters(r.life, s.ID, 0, 1)
+			if s.Delivered > 0 && len(letters) == 0 {
+				s.Cursor, s.Clear = max(0, s.Cursor-unsaved), 0
+			}
+		}))
+	}},
+	{"forgets-predicates", "durable-subscriptions", "saves a filter's types and sources, and no more of it",
+		loseAtStart(func(s *hub.Subscription) { s.Filter = client.Filter{Types: s.Filter.Types, Sources: s.Filter.Sources} })},
+	{"forgets-spent", "durable-spent", "keeps what was spent of a budget in memory only",
+		loseAtStart(func(s *hub.Subscription) { s.Window = hub.Window{} })},
+	{"forgets-parking", "durable-parking", "starts with every subscription active",
+		loseAtStart(func(s *hub.Subscription) { s.Parked = hub.Parking{} })},
+	{"forgets-dead-letters", "durable-dead-letters", "saves a skip's cursor, and keeps its dead letter in memory only", func(r *rig) {
+		r.config.Store = lettersSince{r.config.Store, r.now()}
+	}},
+	{"forgets-rotation", "durable-keys", "keeps a rotated token in memory only, so that the old one is back after a kill", forgetsRotation},
+	{"forgets-pushes", "durable-push", "pushes after a start only for subscriptions that have changed since", func(r *rig) {
+		r.config.Store = pushersUnlisted{r.config.Store}
+	}},
 }
 
 // headAtStart returns where the head of the log will be noted before the hub serves.
@@ -77,14 +72,16 @@ func (r *rig) headAtStart() *hub.Seq {
 	return head
 }
 
-func (r *rig) loseAtStart(lose func(*hub.Subscription)) {
-	r.atStart(func() error {
-		subs, err := r.storedSubs(r.life)
-		for _, s := range subs {
-			r.amendSub(r.life, s.ID, lose)
-		}
-		return err
-	})
+func loseAtStart(lose func(*hub.Subscription)) func(*rig) {
+	return func(r *rig) {
+		r.atStart(func() error {
+			subs, err := r.storedSubs(r.life)
+			for _, s := range subs {
+				r.amendSub(r.life, s.ID, lose)
+			}
+			return err
+		})
+	}
 }
 
 // staleLock keeps its lock as a key that no token opens.
@@ -203,7 +200,7 @@ func (s pushersUnlisted) Subscriptions(ctx context.Context, l hub.Listing) ([]hu
 
 func forgetsRotation(r *rig) {
 	var current, holders sync.Map // the hash of a rotated token by subscription, and the other way round
-	r.aroundUpdate(anyRoute, func(s *hub.Subscription, change subChange) error {
+	r.use(aroundUpdate(anyRoute, func(s *hub.Subscription, change subChange) error {
 		saved := s.TokenHash
 		if hash, rotated := current.Load(s.ID); rotated {
 			s.TokenHash = hash.(string)
@@ -216,9 +213,9 @@ func forgetsRotation(r *rig) {
 		}
 		s.TokenHash = saved
 		return err
-	})
-	r.afterRevocation(func(_ hub.Subscription, s *hub.Subscription) { current.Delete(s.ID) })
-	layer := r.authority()
+	}))
+	r.use(afterRevocation(func(_ hub.Subscription, s *hub.Subscription) { current.Delete(s.ID) }))
+	layer := r.store()
 	layer.bearer = func(ctx context.Context, hash string) (hub.Bearer, error) {
 		bearer, err := layer.Store.Bearer(ctx, hash)
 		if id, known := holders.Load(hash); known {

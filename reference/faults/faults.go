@@ -21,18 +21,27 @@ type Variant struct {
 	Summary string
 }
 
-// A variant is a Variant with the change that makes it. Whatever state the change needs, it makes anew on each call.
+// A variant is a Variant with the change that makes it. Whatever state the change needs, it makes anew when applied.
 type variant struct {
 	name, breaks, summary string
 	apply                 func(*rig)
 }
 
-func variants() []variant { return slices.Concat(coreFaults(), laterProfiles(), oddHubs()) }
+// variants has the faults by profile, and then the odd hubs, which use the freedoms that the standard gives.
+// Those that rewrite bodies as text come last, as they have to in a stack.
+var variants = slices.Concat(
+	answerFaults, badInputFaults, cursorFaults, infoFaults, emitFaults, repeatFaults, contentFaults, logFaults,
+	pageFaults, subscriptionFaults, patternFaults, pendingFaults, waitFaults, pingFaults, ackFaults, absenceFaults,
+	limitFaults, timingFaults, leaseFaults, parkingFaults, skipFaults,
+	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
+	pushSetupFaults, pushFaults, pushRetryFaults, durabilityFaults,
+	oddProfiles, oddSettings, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
+)
 
 // All lists every variant, the broken ones first.
 func All() []Variant {
 	var all []Variant
-	for _, v := range variants() {
+	for _, v := range variants {
 		all = append(all, Variant{Name: v.name, Breaks: v.breaks, Summary: v.summary})
 	}
 	return all
@@ -59,13 +68,12 @@ type Hub struct {
 // any setting: one that needs an open hub drops the token. The caller serves the hub, and closes it in the end.
 func New(config hub.Config, names ...string) (*Hub, error) {
 	r := &rig{config: withDefaults(config)}
-	all := variants()
 	for _, name := range names {
-		i := slices.IndexFunc(all, func(v variant) bool { return v.name == name })
+		i := slices.IndexFunc(variants, func(v variant) bool { return v.name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("no variant of the hub is named %q", name)
 		}
-		all[i].apply(r)
+		variants[i].apply(r)
 	}
 	var err error
 	if r.hub, err = hub.New(r.config); err != nil {
@@ -113,7 +121,7 @@ func (h *Hub) Close() {
 type rig struct {
 	config   hub.Config
 	path     string
-	layers   []func(next http.Handler) http.Handler
+	layers   []func(w http.ResponseWriter, req *http.Request, next http.Handler)
 	starters []func() error
 
 	// These are set once every variant has been applied. life ends when the hub is closed.
@@ -121,6 +129,9 @@ type rig struct {
 	life    context.Context
 	workers sync.WaitGroup
 }
+
+// use applies a change. Most helpers of this package return one, so that a variant with one step is one call.
+func (r *rig) use(change func(*rig)) { change(r) }
 
 // atStart runs f once the hub exists, before it serves.
 func (r *rig) atStart(f func() error) { r.starters = append(r.starters, f) }

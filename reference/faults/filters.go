@@ -11,113 +11,101 @@ import (
 	"time"
 )
 
-func filterProfileFaults() []variant {
-	return []variant{
-		{"star-matches-no-subject", "filter-subjects", "takes an absent subject for an empty one, which * matches", func(r *rig) {
-			r.misreadFilter(func(filter object) {
-				if slices.Contains(filter.list("subjects"), any("*")) {
-					delete(filter, "subjects")
+var filterProfileFaults = []variant{
+	{"star-matches-no-subject", "filter-subjects", "takes an absent subject for an empty one, which * matches",
+		misreadFilter(func(filter object) {
+			if slices.Contains(filter.list("subjects"), any("*")) {
+				delete(filter, "subjects")
+			}
+		})},
+	{"eq-as-float", "where-equality", "compares numbers as 64-bit floats", misreadPredicates(func(p object) {
+		if _, isNumber := p["value"].(json.Number); isNumber && p.text("op") == "eq" {
+			p["op"], p["value"] = "in", []any{p["value"], p.number("value")}
+		}
+	})},
+	{"ne-null-unknown", "where-equality", "finds null neither equal nor unequal to a value, as SQL does",
+		alsoNotNull(func(p object) bool { return p.text("op") == "ne" })},
+	{"lt-inclusive", "where-order", "takes lt for le", misreadOp("lt", "le")},
+	{"prefix-unanchored", "where-strings", "finds a prefix anywhere in a string", misreadOp("prefix", "contains")},
+	{"null-does-not-exist", "where-exists", "takes null for an absent value",
+		alsoNotNull(func(p object) bool { return p.text("op") == "exists" && p["value"] == true })},
+	{"pointer-not-unescaped", "where-pointer", "takes ~0 and ~1 in a path literally",
+		misreadPredicates(func(p object) { p["path"] = strings.ReplaceAll(p.text("path"), "~", "~0") })},
+	{"pointer-splits-at-dots", "where-pointer", "turns a path into a dotted one without escaping its dots",
+		misreadPredicates(func(p object) { p["path"] = strings.ReplaceAll(p.text("path"), ".", "/") })},
+	{"missing-is-unequal", "where-no-match", "lets ne hold where the path names nothing", misreadFilter(neHoldsOnMissing)},
+	{"schema-draft-7", "filter-schema", "validates by draft 7, which knows no prefixItems",
+		misreadFilter(func(filter object) { delete(filter.child("schema"), "prefixItems") })},
+	{"schema-size-capped", "filter-schema", "refuses a schema of over 2 KiB", editRequest(subscribe, func(body object) {
+		if filter := body.child("filter"); len(encode(filter["schema"])) > 2<<10 {
+			filter["schema"] = "too large" // which the hub refuses
+		}
+	})},
+	{"ten-predicates", "filter-all-hold", "accepts any number of predicates and applies the first ten",
+		misreadFilter(func(filter object) {
+			if where := filter.list("where"); len(where) > 10 {
+				filter["where"] = where[:10]
+			}
+		})},
+	{"unknown-op-is-eq", "filter-invalid", "takes an op that it does not know for eq", func(r *rig) {
+		known := strings.Fields("eq ne in lt le gt ge prefix contains exists")
+		r.use(editRequest(subscribe, func(body object) {
+			for _, p := range body.child("filter").children("where") {
+				if p.has("op") && !slices.Contains(known, p.text("op")) {
+					p["op"] = "eq"
 				}
-			})
-		}},
-		{"eq-as-float", "where-equality", "compares numbers as 64-bit floats", func(r *rig) {
-			r.misreadPredicates(func(p object) {
-				if _, isNumber := p["value"].(json.Number); isNumber && p.text("op") == "eq" {
-					p["op"], p["value"] = "in", []any{p["value"], p.number("value")}
+			}
+		}))
+	}},
+	{"schema-ref-fetched", "schema-self-contained", "fetches the URL in a schema's $ref before it refuses the schema",
+		after(subscribe, func(x *exchange, a *answer) {
+			ref := x.json().child("filter").child("schema").text("$ref")
+			ctx, cancel := context.WithTimeout(x.Context(), 10*time.Second)
+			defer cancel()
+			// The transport of pushes keeps even this fault from addresses that the operator has not allowed.
+			if req, err := http.NewRequestWithContext(ctx, http.MethodGet, ref, nil); err == nil && req.Host != "" && a.status == http.StatusBadRequest {
+				if resp, err := x.rig.config.Transport.RoundTrip(req); err == nil {
+					resp.Body.Close()
 				}
-			})
-		}},
-		{"ne-null-unknown", "where-equality", "finds null neither equal nor unequal to a value, as SQL does", func(r *rig) {
-			r.alsoNotNull(func(p object) bool { return p.text("op") == "ne" })
-		}},
-		{"lt-inclusive", "where-order", "takes lt for le", func(r *rig) { r.misreadOp("lt", "le") }},
-		{"prefix-unanchored", "where-strings", "finds a prefix anywhere in a string", func(r *rig) { r.misreadOp("prefix", "contains") }},
-		{"null-does-not-exist", "where-exists", "takes null for an absent value", func(r *rig) {
-			r.alsoNotNull(func(p object) bool { return p.text("op") == "exists" && p["value"] == true })
-		}},
-		{"pointer-not-unescaped", "where-pointer", "takes ~0 and ~1 in a path literally", func(r *rig) {
-			r.misreadPredicates(func(p object) { p["path"] = strings.ReplaceAll(p.text("path"), "~", "~0") })
-		}},
-		{"pointer-splits-at-dots", "where-pointer", "turns a path into a dotted one without escaping its dots", func(r *rig) {
-			r.misreadPredicates(func(p object) { p["path"] = strings.ReplaceAll(p.text("path"), ".", "/") })
-		}},
-		{"missing-is-unequal", "where-no-match", "lets ne hold where the path names nothing", func(r *rig) { r.misreadFilter(neHoldsOnMissing) }},
-		{"schema-draft-7", "filter-schema", "validates by draft 7, which knows no prefixItems", func(r *rig) {
-			r.misreadFilter(func(filter object) { delete(filter.child("schema"), "prefixItems") })
-		}},
-		{"schema-size-capped", "filter-schema", "refuses a schema of over 2 KiB", func(r *rig) {
-			r.editRequest(subscribe, func(body object) {
-				if filter := body.child("filter"); len(encode(filter["schema"])) > 2<<10 {
-					filter["schema"] = "too large" // which the hub refuses
-				}
-			})
-		}},
-		{"ten-predicates", "filter-all-hold", "accepts any number of predicates and applies the first ten", func(r *rig) {
-			r.misreadFilter(func(filter object) {
-				if where := filter.list("where"); len(where) > 10 {
-					filter["where"] = where[:10]
-				}
-			})
-		}},
-		{"unknown-op-is-eq", "filter-invalid", "takes an op that it does not know for eq", func(r *rig) {
-			known := strings.Fields("eq ne in lt le gt ge prefix contains exists")
-			r.editRequest(subscribe, func(body object) {
-				for _, p := range body.child("filter").children("where") {
-					if p.has("op") && !slices.Contains(known, p.text("op")) {
-						p["op"] = "eq"
-					}
-				}
-			})
-		}},
-		{"schema-ref-fetched", "schema-self-contained", "fetches the URL in a schema's $ref before it refuses the schema", func(r *rig) {
-			r.after(subscribe, func(x *exchange, a *answer) {
-				ref := x.json().child("filter").child("schema").text("$ref")
-				ctx, cancel := context.WithTimeout(x.Context(), 10*time.Second)
-				defer cancel()
-				// The transport of pushes keeps even this fault from addresses that the operator has not allowed.
-				if req, err := http.NewRequestWithContext(ctx, http.MethodGet, ref, nil); err == nil && req.Host != "" && a.status == http.StatusBadRequest {
-					if resp, err := r.config.Transport.RoundTrip(req); err == nil {
-						resp.Body.Close()
-					}
-				}
-			})
-		}},
-	}
+			}
+		})},
 }
 
 // misreadFilter has the hub validate and show a filter as it was given, and apply it as amended.
-func (r *rig) misreadFilter(amend func(filter object)) {
-	var given sync.Map
-	r.on(subscribe, func(x *exchange) *answer {
-		valid, original := x.forward(), x.body
-		if !valid.ok() || x.json().child("filter") == nil {
-			return valid
-		}
-		if x.edit(func(body object) { amend(body.child("filter")) }); bytes.Equal(x.body, original) {
-			return valid
-		}
-		x.another(http.MethodDelete, "/subscriptions/"+valid.json().text("id"), nil).forward()
-		a := x.forward()
-		given.Store(a.json().text("id"), valid.json()["filter"])
-		return a
-	})
-	r.editSubs(func(sub object) {
-		if filter, amended := given.Load(sub.text("id")); amended {
-			sub["filter"] = filter
-		}
-	})
+func misreadFilter(amend func(filter object)) func(*rig) {
+	return func(r *rig) {
+		var given sync.Map
+		r.use(intercept(subscribe, func(x *exchange) *answer {
+			valid, original := x.forward(), x.body
+			if !valid.ok() || x.json().child("filter") == nil {
+				return valid
+			}
+			if x.edit(func(body object) { amend(body.child("filter")) }); bytes.Equal(x.body, original) {
+				return valid
+			}
+			x.another(http.MethodDelete, "/subscriptions/"+valid.json().text("id"), nil).forward()
+			a := x.forward()
+			given.Store(a.json().text("id"), valid.json()["filter"])
+			return a
+		}))
+		r.use(editSubs(func(sub object) {
+			if filter, amended := given.Load(sub.text("id")); amended {
+				sub["filter"] = filter
+			}
+		}))
+	}
 }
 
-func (r *rig) misreadPredicates(amend func(predicate object)) {
-	r.misreadFilter(func(filter object) {
+func misreadPredicates(amend func(predicate object)) func(*rig) {
+	return misreadFilter(func(filter object) {
 		for _, p := range filter.children("where") {
 			amend(p)
 		}
 	})
 }
 
-func (r *rig) misreadOp(op, as string) {
-	r.misreadPredicates(func(p object) {
+func misreadOp(op, as string) func(*rig) {
+	return misreadPredicates(func(p object) {
 		if p.text("op") == op {
 			p["op"] = as
 		}
@@ -125,8 +113,8 @@ func (r *rig) misreadOp(op, as string) {
 }
 
 // alsoNotNull keeps the chosen predicates from holding on null.
-func (r *rig) alsoNotNull(chosen func(predicate object) bool) {
-	r.misreadFilter(func(filter object) {
+func alsoNotNull(chosen func(predicate object) bool) func(*rig) {
+	return misreadFilter(func(filter object) {
 		for _, p := range filter.children("where") {
 			if chosen(p) {
 				filter["where"] = append(filter.list("where"), object{"path": p["path"], "op": "ne", "value": nil})

@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
 // An object is free-form JSON. Its values are objects, []any, strings, json.Numbers, bools and nil. A member named
@@ -50,13 +52,11 @@ func valueOf(v gjson.Result, depth int) any {
 }
 
 func encode(value any) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	text, err := jsontext.Marshal(value)
+	if err != nil {
 		panic(err) // a variant has put something into an object that is no JSON
 	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
+	return text
 }
 
 // edited returns the text of a value after a change, or the original, to the byte, if that changed nothing.

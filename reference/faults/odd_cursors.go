@@ -8,17 +8,17 @@ import (
 	"strings"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/signature"
 )
 
-func oddCursors() []variant {
-	recodes := func(code cursorCode) func(*rig) { return func(r *rig) { r.recodeCursors(code) } }
-	return []variant{
-		{"opaque-cursors", "", "has cursors that do not sort, and that need escaping in a URL and in JSON", recodes(opaqueCursors(0))},
-		{"longest-cursors", "", "has opaque cursors of 256 characters", recodes(opaqueCursors(256))},
-		{"cursors-with-gaps", "", "gives cursors as integers, 7 apart", recodes(integerCursors(93, 7))},
-		{"falling-cursors", "", "gives cursors as integers that count down from 2^31-1", recodes(integerCursors(1<<31-1, -1))},
-	}
+var oddCursors = []variant{
+	{"opaque-cursors", "", "has cursors that do not sort, and that need escaping in a URL and in JSON", recodes(opaqueCursors(0))},
+	{"longest-cursors", "", "has opaque cursors of 256 characters", recodes(opaqueCursors(256))},
+	{"cursors-with-gaps", "", "gives cursors as integers, 7 apart", recodes(integerCursors(93, 7))},
+	{"falling-cursors", "", "gives cursors as integers that count down from 2^31-1", recodes(integerCursors(1<<31-1, -1))},
 }
+
+func recodes(code cursorCode) func(*rig) { return func(r *rig) { r.recodeCursors(code) } }
 
 // A cursorCode is another way to spell the positions of the log.
 type cursorCode struct {
@@ -67,16 +67,16 @@ func opaqueCursors(length int) cursorCode {
 
 // readCursors changes every cursor that a client sends.
 func (r *rig) readCursors(to func(cursor string) string) {
-	r.before(anyRead, func(x *exchange) {
+	r.use(before(anyRead, func(x *exchange) {
 		if x.hasParam("after") {
 			x.setParam("after", to(x.param("after")))
 		}
-	})
-	r.editRequest(ack+"|"+skip, func(body object) {
+	}))
+	r.use(editRequest(ack+"|"+skip, func(body object) {
 		if cursor := body.text("cursor"); cursor != "" {
 			body["cursor"] = to(cursor)
 		}
-	})
+	}))
 }
 
 // recodeCursors spells cursors by the code, in both directions.
@@ -96,18 +96,18 @@ func (r *rig) recodeCursors(code cursorCode) {
 		respell(ping, "cursor")
 		ping["cursor"] = fmt.Sprint(ping["cursor"])
 	}
-	r.editAnswer(wait, respellPing)
+	r.use(editAnswer(wait, respellPing))
 	r.editPushedPings(func(body []byte) []byte {
 		ping := asObject(decode(body))
 		respellPing(ping)
 		return encode(ping)
 	})
-	r.editAnswer(emit, func(receipt object) { respell(receipt, "seq") })
-	r.editSubs(func(sub object) {
+	r.use(editAnswer(emit, func(receipt object) { respell(receipt, "seq") }))
+	r.use(editSubs(func(sub object) {
 		respell(sub, "cursor")
 		respell(sub.child("parked").child("blocking"), "seq")
-	})
-	r.after(anyRead+"|"+deadLetters, func(_ *exchange, a *answer) {
+	}))
+	r.use(after(anyRead+"|"+deadLetters, func(_ *exchange, a *answer) {
 		a.edit(func(page object) {
 			respell(page, "cursor")
 			respell(page, "oldest")
@@ -115,7 +115,7 @@ func (r *rig) recodeCursors(code cursorCode) {
 				respell(event, "seq")
 			}
 		})
-	})
+	}))
 }
 
 // eventsIn returns the events of a page, or of a page of dead letters.
@@ -130,14 +130,13 @@ func eventsIn(page object) []object {
 // editPushedPings changes the body of each push, and signs it anew.
 func (r *rig) editPushedPings(change func(body []byte) []byte) {
 	var secrets notebook[string] // by wake, since a patch may replace the secret while an attempt is on its way
-	r.afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
+	r.use(afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
 		if s.Retry.Wake != "" && s.Webhook == was.Webhook {
 			secrets.swap(s.Retry.Wake, s.Webhook.Secret)
 		}
-	})
-	r.beforeOutcall(attemptCall, func(c *outcall) {
-		key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(secrets.get(c.Header.Get("Webhook-Id")), "whsec_"))
+	}))
+	r.use(beforeOutcall(attemptCall, func(c *outcall) {
 		c.body = change(c.body)
-		c.signWith(key)
-	})
+		c.signWith(signature.Key(secrets.get(c.Header.Get("Webhook-Id"))))
+	}))
 }

@@ -3,15 +3,12 @@ package faults
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/signature"
 )
 
 // An outcall is a challenge or an attempt on its way to a receiver. Change it, then send it, any number of times.
@@ -19,6 +16,7 @@ type outcall struct {
 	*http.Request
 	body []byte
 	next http.RoundTripper
+	rig  *rig
 }
 
 type outcallLayer func(*http.Request) (*http.Response, error)
@@ -32,33 +30,35 @@ const (
 )
 
 // onOutcall makes the hub's calls of one kind in its stead.
-func (r *rig) onOutcall(kind string, call func(c *outcall) (*http.Response, error)) {
-	next := r.config.Transport
-	r.config.Transport = outcallLayer(func(req *http.Request) (resp *http.Response, err error) {
-		if req.Method != kind {
-			return next.RoundTrip(req)
-		}
-		c := &outcall{Request: req.Clone(req.Context()), next: next}
-		if req.Body != nil {
-			if c.body, err = io.ReadAll(req.Body); err != nil {
-				return nil, err
+func onOutcall(kind string, call func(c *outcall) (*http.Response, error)) func(*rig) {
+	return func(r *rig) {
+		next := r.config.Transport
+		r.config.Transport = outcallLayer(func(req *http.Request) (resp *http.Response, err error) {
+			if req.Method != kind {
+				return next.RoundTrip(req)
 			}
-		}
-		return call(c)
-	})
+			c := &outcall{Request: req.Clone(req.Context()), next: next, rig: r}
+			if req.Body != nil {
+				if c.body, err = io.ReadAll(req.Body); err != nil {
+					return nil, err
+				}
+			}
+			return call(c)
+		})
+	}
 }
 
 // beforeOutcall changes the hub's calls of one kind.
-func (r *rig) beforeOutcall(kind string, change func(c *outcall)) {
-	r.onOutcall(kind, func(c *outcall) (*http.Response, error) {
+func beforeOutcall(kind string, change func(c *outcall)) func(*rig) {
+	return onOutcall(kind, func(c *outcall) (*http.Response, error) {
 		change(c)
 		return c.send(c.Context())
 	})
 }
 
 // afterOutcall changes the answers that the hub gets to its calls of one kind.
-func (r *rig) afterOutcall(kind string, change func(c *outcall, resp *http.Response)) {
-	r.onOutcall(kind, func(c *outcall) (*http.Response, error) {
+func afterOutcall(kind string, change func(c *outcall, resp *http.Response)) func(*rig) {
+	return onOutcall(kind, func(c *outcall) (*http.Response, error) {
 		resp, err := c.send(c.Context())
 		if err == nil {
 			change(c, resp)
@@ -85,22 +85,17 @@ func (c *outcall) sendUnheeded(ctx context.Context) {
 
 func (c *outcall) challenge() string { return c.URL.Query().Get("hub.challenge") }
 
-// pushedFor returns the subscription of an attempt as it is stored, or the zero one.
-func (r *rig) pushedFor(c *outcall) hub.Subscription {
-	s, _ := r.config.Store.Subscription(r.life, asObject(decode(c.body)).text("subscription"))
+// storedSub returns the subscription of an attempt as it is stored, or the zero one.
+func (c *outcall) storedSub() hub.Subscription {
+	s, _ := c.rig.config.Store.Subscription(c.rig.life, asObject(decode(c.body)).text("subscription"))
 	return s
 }
 
 // signAnew gives an attempt that was changed a good signature.
-func (r *rig) signAnew(c *outcall) {
-	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(r.pushedFor(c).Webhook.Secret, "whsec_"))
-	c.signWith(key)
-}
+func (c *outcall) signAnew() { c.signWith(signature.Key(c.storedSub().Webhook.Secret)) }
 
 func (c *outcall) signWith(key []byte) {
-	mac := hmac.New(sha256.New, key)
-	fmt.Fprintf(mac, "%s.%s.%s", c.Header.Get("Webhook-Id"), c.Header.Get("Webhook-Timestamp"), c.body)
-	c.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	c.Header.Set("Webhook-Signature", signature.Of(key, c.Header, c.body))
 }
 
 // imagined is an answer that no receiver gave.
@@ -123,20 +118,20 @@ const (
 )
 
 // aroundPush stands in for the hub's change of a subscription in one step of pushing.
-func (r *rig) aroundPush(step pushStep, instead standIn) {
-	layer := r.store()
-	layer.update = func(ctx context.Context, id string, change subChange) (hub.Subscription, error) {
+func aroundPush(step pushStep, instead standIn) func(*rig) {
+	return aroundUpdateIf(func(ctx context.Context) bool {
 		// Of the updates that no request causes, only the recording of an attempt has a deadline.
-		if _, bounded := ctx.Deadline(); during(ctx, anyRoute) || pushStep(bounded) != step {
-			return layer.Store.Update(ctx, id, change)
-		}
-		return layer.Store.Update(ctx, id, func(s *hub.Subscription) error { return instead(s, change) })
-	}
+		_, bounded := ctx.Deadline()
+		return !during(ctx, anyRoute) && pushStep(bounded) == step
+	}, instead)
 }
 
+// The two outcomes of an attempt.
+const failure, success = true, false
+
 // afterAttempt amends what the hub records of an attempt that failed, or of one that succeeded.
-func (r *rig) afterAttempt(failed bool, amend func(was hub.Subscription, s *hub.Subscription)) {
-	r.aroundPush(recording, func(s *hub.Subscription, change subChange) error {
+func afterAttempt(failed bool, amend func(was hub.Subscription, s *hub.Subscription)) func(*rig) {
+	return aroundPush(recording, func(s *hub.Subscription, change subChange) error {
 		was := *s
 		err := change(s)
 		if err == nil && failed == (s.Retry.Failures > was.Retry.Failures) {
@@ -144,12 +139,4 @@ func (r *rig) afterAttempt(failed bool, amend func(was hub.Subscription, s *hub.
 		}
 		return err
 	})
-}
-
-func (r *rig) afterFailure(amend func(was hub.Subscription, s *hub.Subscription)) {
-	r.afterAttempt(true, amend)
-}
-
-func (r *rig) afterSuccess(amend func(was hub.Subscription, s *hub.Subscription)) {
-	r.afterAttempt(false, amend)
 }

@@ -62,6 +62,7 @@ type exchange struct {
 	*http.Request
 	body []byte
 	next http.Handler
+	rig  *rig
 }
 
 // An answer is on its way back.
@@ -72,12 +73,14 @@ type answer struct {
 }
 
 // around puts a handler around everything so far.
-func (r *rig) around(layer func(next http.Handler) http.Handler) { r.layers = append(r.layers, layer) }
+func around(serve func(w http.ResponseWriter, req *http.Request, next http.Handler)) func(*rig) {
+	return func(r *rig) { r.layers = append(r.layers, serve) }
+}
 
-// on answers a route in the hub's stead.
-func (r *rig) on(on route, handle func(x *exchange) *answer) {
-	r.around(func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+// intercept answers a route in the hub's stead.
+func intercept(on route, handle func(x *exchange) *answer) func(*rig) {
+	return func(r *rig) {
+		r.use(around(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
 			if !on.matches(req) {
 				next.ServeHTTP(w, req)
 				return
@@ -89,25 +92,25 @@ func (r *rig) on(on route, handle func(x *exchange) *answer) {
 				next.ServeHTTP(w, req)
 				return
 			}
-			a := handle(&exchange{req, body, next})
+			a := handle(&exchange{req, body, next, r})
 			maps.Copy(w.Header(), a.header)
 			w.WriteHeader(a.status)
 			_, _ = w.Write(a.body) // nobody is left to tell of a failure
-		})
-	})
+		}))
+	}
 }
 
 // before changes the requests of a route.
-func (r *rig) before(on route, change func(x *exchange)) {
-	r.on(on, func(x *exchange) *answer {
+func before(on route, change func(x *exchange)) func(*rig) {
+	return intercept(on, func(x *exchange) *answer {
 		change(x)
 		return x.forward()
 	})
 }
 
 // after changes the answers of a route.
-func (r *rig) after(on route, change func(x *exchange, a *answer)) {
-	r.on(on, func(x *exchange) *answer {
+func after(on route, change func(x *exchange, a *answer)) func(*rig) {
+	return intercept(on, func(x *exchange) *answer {
 		a := x.forward()
 		change(x, a)
 		return a
@@ -115,25 +118,43 @@ func (r *rig) after(on route, change func(x *exchange, a *answer)) {
 }
 
 // editRequest changes the request bodies of a route that are JSON objects.
-func (r *rig) editRequest(on route, change func(body object)) {
-	r.before(on, func(x *exchange) { x.edit(change) })
+func editRequest(on route, change func(body object)) func(*rig) {
+	return before(on, func(x *exchange) { x.edit(change) })
 }
 
-// editAnswer changes the successful answers of a route that are JSON objects, or each object where one is an array.
-func (r *rig) editAnswer(on route, change func(body object)) {
-	r.after(on, func(_ *exchange, a *answer) {
-		if a.ok() {
-			a.edit(change)
+// afterIf changes the answers of a route that it selects, such as with [succeeded] or [hasStatus].
+func afterIf(on route, selects func(*answer) bool, change func(x *exchange, a *answer)) func(*rig) {
+	return after(on, func(x *exchange, a *answer) {
+		if selects(a) {
+			change(x, a)
 		}
 	})
 }
 
+var succeeded = (*answer).ok
+
+func hasStatus(status int) func(*answer) bool {
+	return func(a *answer) bool { return a.status == status }
+}
+
+func isRefusal(a *answer) bool { return a.code() != "" }
+
+// editAnswerTo changes the successful answers of a route that are JSON objects, or each object where one is an array.
+func editAnswerTo(on route, change func(x *exchange, body object)) func(*rig) {
+	return afterIf(on, succeeded, func(x *exchange, a *answer) { a.edit(func(body object) { change(x, body) }) })
+}
+
+// editAnswer is editAnswerTo for a change that needs no request.
+func editAnswer(on route, change func(body object)) func(*rig) {
+	return editAnswerTo(on, func(_ *exchange, body object) { change(body) })
+}
+
 // editSubs changes every subscription that the hub shows.
-func (r *rig) editSubs(change func(sub object)) { r.editAnswer(givesSub+"|"+listSubs, change) }
+func editSubs(change func(sub object)) func(*rig) { return editAnswer(givesSub+"|"+listSubs, change) }
 
 // editEvents changes every event of every page.
-func (r *rig) editEvents(change func(event object)) {
-	r.editAnswer(anyRead, func(page object) {
+func editEvents(change func(event object)) func(*rig) {
+	return editAnswer(anyRead, func(page object) {
 		for _, event := range page.children("events") {
 			change(event)
 		}
@@ -148,7 +169,8 @@ func (r *rig) handler() http.Handler {
 		r.hub.ServeHTTP(w, req.WithContext(context.WithValue(req.Context(), requestKey{}, req)))
 	})
 	for _, layer := range r.layers {
-		handler = layer(handler)
+		next := handler
+		handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) { layer(w, req, next) })
 	}
 	return handler
 }
@@ -170,7 +192,7 @@ func (x *exchange) forward() *answer {
 
 // another is a request to a path, which may have a query, from the same caller. The body may be nil.
 func (x *exchange) another(method, target string, body object) *exchange {
-	other := &exchange{Request: x.Clone(x.Context()), next: x.next}
+	other := &exchange{Request: x.Clone(x.Context()), next: x.next, rig: x.rig}
 	other.Method, other.URL.RawPath = method, ""
 	other.URL.Path, other.URL.RawQuery, _ = strings.Cut(target, "?")
 	if body != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/wakespec/wakespec/reference/agent"
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // agentRig is the reference echo agent with its seams laid open.
@@ -113,7 +114,7 @@ func agentVariants() []variant {
 	add("one-per-run", "", "is slow, takes one event in each run, and exits with a failure all the same", func(r *agentRig) {
 		r.Batch = 1
 		r.run = func(ctx context.Context) error {
-			sleep(ctx, 300*time.Millisecond)
+			delay.Sleep(ctx, 300*time.Millisecond)
 			return errors.Join(r.Run(ctx), errors.New("one event is enough"))
 		}
 	})

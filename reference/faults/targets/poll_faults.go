@@ -10,91 +10,90 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/watcher"
 )
 
 // pollFaults are faults that only a watcher can have.
-func pollFaults() []change {
-	return []change{
-		{"overlaps-on-repeat", "one-at-a-time", "asks a hub without leases again during a run, and starts an agent for the same ping", func(r *rig) {
-			r.onRun(func(ctx context.Context, ping client.Ping, next watcher.Agent) error {
-				running, ended := context.WithCancel(ctx)
-				defer ended()
-				go func() {
-					if ping.Wake == "" && sleep(running, time.Second) {
-						if again, _ := r.Hub.Wait(running, r.Subscription, 0); again.Ping != nil {
-							_ = next(running, ping)
-						}
+var pollFaults = []change{
+	{"overlaps-on-repeat", "one-at-a-time", "asks a hub without leases again during a run, and starts an agent for the same ping", func(r *rig) {
+		r.onRun(func(ctx context.Context, ping client.Ping, next watcher.Agent) error {
+			running, ended := context.WithCancel(ctx)
+			defer ended()
+			go func() {
+				if ping.Wake == "" && delay.Sleep(running, time.Second) {
+					if again, _ := r.Hub.Wait(running, r.Subscription, 0); again.Ping != nil {
+						_ = next(running, ping)
 					}
-				}()
-				return next(ctx, ping)
-			})
-		}},
-		{"drops-wake-during-run", "runs-again", "takes a ping during a run and forgets it", func(r *rig) {
-			r.duringRuns(func(ctx context.Context, _ client.Ping, _ watcher.Agent) { _, _ = r.Hub.Wait(ctx, r.Subscription, 0) })
-		}},
-		{"runs-on-204", "idle", "starts the agent after every wait", func(r *rig) {
-			onAnswer(r.Hub, "/wait", func(resp *http.Response) {
-				if resp.StatusCode == http.StatusNoContent {
-					makeUpPing(resp)
 				}
-			})
-		}},
-		{"hot-on-error", "pause-error", "asks again at once after a hub error", skipPause(afterError)},
-		{"hot-on-unreadable-ping", "pause-error", "asks again at once after an unreadable ping", skipPause(afterPing)},
-		{"runs-on-unreadable-ping", "pause-error", "starts the agent for any 200", func(r *rig) {
-			onAnswer(r.Hub, "/wait", func(resp *http.Response) {
-				if resp.StatusCode == http.StatusOK && !json.Valid(peek(&resp.Body)) && resp.Request.Context().Err() == nil {
-					makeUpPing(resp)
-				}
-			})
-		}},
-		{"constant-pause", "backoff", "always pauses for the same time", func(r *rig) {
-			r.onPause(func(why cause, asked time.Duration) time.Duration {
-				if why == afterRetryAfter {
-					return asked
-				}
-				return 600 * time.Millisecond
-			})
-		}},
-		{"ignores-retry-after", "retry-after", "ignores Retry-After", func(r *rig) {
-			onAnswer(r.Hub, "", func(resp *http.Response) { resp.Header.Del("Retry-After") })
-		}},
-		{"ignores-retry-date", "retry-after", "understands Retry-After only in seconds", func(r *rig) {
-			onAnswer(r.Hub, "", func(resp *http.Response) {
-				if _, err := strconv.Atoi(resp.Header.Get("Retry-After")); err != nil {
-					resp.Header.Del("Retry-After")
-				}
-			})
-		}},
-		{"hot-on-204", "pause-early", "asks again at once after any 204", skipPause(after204)},
-		{"exits-with-hub", "outlives-hub", "exits when it cannot connect", func(r *rig) {
-			onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) {
-				resp, err := next(req)
-				if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-					r.exit(err)
-				}
-				return resp, err
-			})
-		}},
-		{"waits-for-ever", "silence", "has no deadline for a wait", func(r *rig) {
-			onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) { return next(req.WithContext(r.ctx)) })
-		}},
-		{"no-deadline-for-body", "silence", "has a deadline for a wait's headers and none for its body", func(r *rig) {
-			onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) {
-				ctx, giveUp := context.WithCancel(r.ctx)
-				defer context.AfterFunc(req.Context(), giveUp)()
-				return next(req.WithContext(ctx))
-			})
-		}},
-		{"retries-refusal", "stops-refused", "takes 401, 403 and 404 for passing errors", func(r *rig) {
-			onAnswer(r.Hub, "/wait", func(resp *http.Response) {
-				if resp.StatusCode/100 == 4 {
-					resp.StatusCode = http.StatusInternalServerError
-				}
-			})
-		}},
-	}
+			}()
+			return next(ctx, ping)
+		})
+	}},
+	{"drops-wake-during-run", "runs-again", "takes a ping during a run and forgets it", func(r *rig) {
+		r.duringRuns(func(ctx context.Context, _ client.Ping, _ watcher.Agent) { _, _ = r.Hub.Wait(ctx, r.Subscription, 0) })
+	}},
+	{"runs-on-204", "idle", "starts the agent after every wait", func(r *rig) {
+		onAnswer(r.Hub, "/wait", func(resp *http.Response) {
+			if resp.StatusCode == http.StatusNoContent {
+				makeUpPing(resp)
+			}
+		})
+	}},
+	{"hot-on-error", "pause-error", "asks again at once after a hub error", skipPause(afterError)},
+	{"hot-on-unreadable-ping", "pause-error", "asks again at once after an unreadable ping", skipPause(afterPing)},
+	{"runs-on-unreadable-ping", "pause-error", "starts the agent for any 200", func(r *rig) {
+		onAnswer(r.Hub, "/wait", func(resp *http.Response) {
+			if resp.StatusCode == http.StatusOK && !json.Valid(peek(&resp.Body)) && resp.Request.Context().Err() == nil {
+				makeUpPing(resp)
+			}
+		})
+	}},
+	{"constant-pause", "backoff", "always pauses for the same time", func(r *rig) {
+		r.onPause(func(why cause, asked time.Duration) time.Duration {
+			if why == afterRetryAfter {
+				return asked
+			}
+			return 600 * time.Millisecond
+		})
+	}},
+	{"ignores-retry-after", "retry-after", "ignores Retry-After", func(r *rig) {
+		onAnswer(r.Hub, "", func(resp *http.Response) { resp.Header.Del("Retry-After") })
+	}},
+	{"ignores-retry-date", "retry-after", "understands Retry-After only in seconds", func(r *rig) {
+		onAnswer(r.Hub, "", func(resp *http.Response) {
+			if _, err := strconv.Atoi(resp.Header.Get("Retry-After")); err != nil {
+				resp.Header.Del("Retry-After")
+			}
+		})
+	}},
+	{"hot-on-204", "pause-early", "asks again at once after any 204", skipPause(after204)},
+	{"exits-with-hub", "outlives-hub", "exits when it cannot connect", func(r *rig) {
+		onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) {
+			resp, err := next(req)
+			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+				r.exit(err)
+			}
+			return resp, err
+		})
+	}},
+	{"waits-for-ever", "silence", "has no deadline for a wait", func(r *rig) {
+		onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) { return next(req.WithContext(r.ctx)) })
+	}},
+	{"no-deadline-for-body", "silence", "has a deadline for a wait's headers and none for its body", func(r *rig) {
+		onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) {
+			ctx, giveUp := context.WithCancel(r.ctx)
+			defer context.AfterFunc(req.Context(), giveUp)()
+			return next(req.WithContext(ctx))
+		})
+	}},
+	{"retries-refusal", "stops-refused", "takes 401, 403 and 404 for passing errors", func(r *rig) {
+		onAnswer(r.Hub, "/wait", func(resp *http.Response) {
+			if resp.StatusCode/100 == 4 {
+				resp.StatusCode = http.StatusInternalServerError
+			}
+		})
+	}},
 }
 
 func makeUpPing(resp *http.Response) {

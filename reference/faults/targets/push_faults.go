@@ -3,9 +3,6 @@ package targets
 import (
 	"bytes"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -17,6 +14,8 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/delay"
+	"github.com/wakespec/wakespec/reference/internal/signature"
 	"github.com/wakespec/wakespec/reference/watcher"
 )
 
@@ -26,73 +25,71 @@ const (
 )
 
 // pushFaults are faults that only a receiver can have.
-func pushFaults() []change {
-	return []change{
-		{"confirms-any-hub", "challenge", "echoes every challenge", confirmTopics(func(string, string) bool { return true })},
-		{"confirms-by-prefix", "challenge", "echoes the challenge of any hub whose URL starts like its own", confirmTopics(strings.HasPrefix)},
-		{"challenge-with-newline", "challenge", "ends the challenge with a line feed", func(r *rig) {
-			r.onMethod(http.MethodGet, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-				next.ServeHTTP(w, req)
-				fmt.Fprintln(w)
-			})
-		}},
-		{"no-verification", "signature", "checks no signature", forgive(func(*rig, *http.Request) bool { return true })},
-		{"optional-signature", "signature", "checks the signature only where there is one", forgive(func(_ *rig, req *http.Request) bool {
-			return req.Header.Get(signatureHeader) == ""
-		})},
-		{"signature-prefix", "signature", "compares only as much of the signature as was sent", forgive(func(r *rig, req *http.Request) bool {
-			sent := req.Header.Get(signatureHeader)
-			return len(sent) > len("v1,") && strings.HasPrefix(r.sign(req), sent)
-		})},
-		{"reencodes-body", "raw-body", "checks the signature over JSON that it has encoded again", editPush(func(_ *rig, req *http.Request) {
-			var compact bytes.Buffer
-			if json.Compact(&compact, peek(&req.Body)) == nil {
-				req.Body = bodyOf(compact.Bytes())
+var pushFaults = []change{
+	{"confirms-any-hub", "challenge", "echoes every challenge", confirmTopics(func(string, string) bool { return true })},
+	{"confirms-by-prefix", "challenge", "echoes the challenge of any hub whose URL starts like its own", confirmTopics(strings.HasPrefix)},
+	{"challenge-with-newline", "challenge", "ends the challenge with a line feed", func(r *rig) {
+		r.onMethod(http.MethodGet, func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			next.ServeHTTP(w, req)
+			fmt.Fprintln(w)
+		})
+	}},
+	{"no-verification", "signature", "checks no signature", forgive(func(*rig, *http.Request) bool { return true })},
+	{"optional-signature", "signature", "checks the signature only where there is one", forgive(func(_ *rig, req *http.Request) bool {
+		return req.Header.Get(signatureHeader) == ""
+	})},
+	{"signature-prefix", "signature", "compares only as much of the signature as was sent", forgive(func(r *rig, req *http.Request) bool {
+		sent := req.Header.Get(signatureHeader)
+		return len(sent) > len("v1,") && strings.HasPrefix(r.sign(req), sent)
+	})},
+	{"reencodes-body", "raw-body", "checks the signature over JSON that it has encoded again", editPush(func(_ *rig, req *http.Request) {
+		var compact bytes.Buffer
+		if json.Compact(&compact, peek(&req.Body)) == nil {
+			req.Body = bodyOf(compact.Bytes())
+		}
+	})},
+	{"first-signature-only", "raw-body", "looks at the first of several signatures alone", editPush(func(_ *rig, req *http.Request) {
+		first, _, _ := strings.Cut(req.Header.Get(signatureHeader), " ")
+		req.Header.Set(signatureHeader, first)
+	})},
+	{"accepts-old", "timestamp", "accepts a push however old", redate(func(age time.Duration) (time.Duration, bool) { return 0, age > time.Minute })},
+	{"accepts-future", "timestamp", "accepts a push from any time in the future", redate(func(age time.Duration) (time.Duration, bool) { return 0, age < -time.Minute })},
+	{"one-minute-tolerance", "timestamp", "refuses a push that is more than a minute off", redate(func(age time.Duration) (time.Duration, bool) { return time.Hour, age.Abs() > time.Minute })},
+	{"answers-after-run", "answers-first", "answers a push when the agent has exited", func(r *rig) {
+		runs := r.countRuns()
+		r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			ended := runs.ended.Load()
+			verdict := httptest.NewRecorder()
+			next.ServeHTTP(verdict, req)
+			for verdict.Code == http.StatusAccepted && runs.ended.Load() == ended && delay.Sleep(req.Context(), 50*time.Millisecond) {
 			}
-		})},
-		{"first-signature-only", "raw-body", "looks at the first of several signatures alone", editPush(func(_ *rig, req *http.Request) {
-			first, _, _ := strings.Cut(req.Header.Get(signatureHeader), " ")
-			req.Header.Set(signatureHeader, first)
-		})},
-		{"accepts-old", "timestamp", "accepts a push however old", redate(func(age time.Duration) (time.Duration, bool) { return 0, age > time.Minute })},
-		{"accepts-future", "timestamp", "accepts a push from any time in the future", redate(func(age time.Duration) (time.Duration, bool) { return 0, age < -time.Minute })},
-		{"one-minute-tolerance", "timestamp", "refuses a push that is more than a minute off", redate(func(age time.Duration) (time.Duration, bool) { return time.Hour, age.Abs() > time.Minute })},
-		{"answers-after-run", "answers-first", "answers a push when the agent has exited", func(r *rig) {
-			runs := r.countRuns()
-			r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-				ended := runs.ended.Load()
-				verdict := httptest.NewRecorder()
-				next.ServeHTTP(verdict, req)
-				for verdict.Code == http.StatusAccepted && runs.ended.Load() == ended && sleep(req.Context(), 50*time.Millisecond) {
-				}
-				w.WriteHeader(verdict.Code)
-			})
-		}},
-		{"overlaps-on-repeat", "one-at-a-time", "starts another agent for a push that is repeated during its run", func(r *rig) {
-			agent, raw, runs := r.Agent, r.rawPings(), r.countRuns()
-			r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-				earlier := raw()
-				next.ServeHTTP(w, req)
-				if ping := raw(); ping == earlier && runs.going() {
-					go func() { _ = agent(r.ctx, ping) }()
-				}
-			})
-		}},
-		{"drops-wake-during-run", "runs-again", "accepts a push during a run and forgets it", func(r *rig) {
-			runs := r.countRuns()
-			r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
-				// The sleep makes sure that the run is not just ending.
-				if runs.going() && sleep(r.ctx, 700*time.Millisecond) && runs.going() {
-					w.WriteHeader(http.StatusAccepted)
-					return
-				}
-				next.ServeHTTP(w, req)
-			})
-		}},
-		{"leaks-secret", "token", "leaves WAKE_SECRET in the agent's environment", func(r *rig) {
-			r.startWith(func(cmd *exec.Cmd, _ *[]byte) { cmd.Env = append(cmd.Env, "WAKE_SECRET="+r.secret) })
-		}},
-	}
+			w.WriteHeader(verdict.Code)
+		})
+	}},
+	{"overlaps-on-repeat", "one-at-a-time", "starts another agent for a push that is repeated during its run", func(r *rig) {
+		agent, raw, runs := r.Agent, r.rawPings(), r.countRuns()
+		r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			earlier := raw()
+			next.ServeHTTP(w, req)
+			if ping := raw(); ping == earlier && runs.going() {
+				go func() { _ = agent(r.ctx, ping) }()
+			}
+		})
+	}},
+	{"drops-wake-during-run", "runs-again", "accepts a push during a run and forgets it", func(r *rig) {
+		runs := r.countRuns()
+		r.onPush(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			// The sleep makes sure that the run is not just ending.
+			if runs.going() && delay.Sleep(r.ctx, 700*time.Millisecond) && runs.going() {
+				w.WriteHeader(http.StatusAccepted)
+				return
+			}
+			next.ServeHTTP(w, req)
+		})
+	}},
+	{"leaks-secret", "token", "leaves WAKE_SECRET in the agent's environment", func(r *rig) {
+		r.startWith(func(cmd *exec.Cmd, _ *[]byte) { cmd.Env = append(cmd.Env, "WAKE_SECRET="+r.secret) })
+	}},
 }
 
 type runCounts struct{ started, ended atomic.Int64 }
@@ -123,10 +120,7 @@ func confirmTopics(matches func(topic, own string) bool) func(*rig) {
 
 // sign returns the good signature of a push as it stands.
 func (r *rig) sign(req *http.Request) string {
-	key, _ := base64.StdEncoding.DecodeString(strings.TrimPrefix(r.secret, "whsec_"))
-	mac := hmac.New(sha256.New, key)
-	fmt.Fprintf(mac, "%s.%s.%s", req.Header.Get("Webhook-Id"), req.Header.Get(timestampHeader), peek(&req.Body))
-	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+	return signature.Of(signature.Key(r.secret), req.Header, peek(&req.Body))
 }
 
 func editPush(edit func(*rig, *http.Request)) func(*rig) {

@@ -20,6 +20,8 @@ import (
 	"github.com/wakespec/wakespec/internal/procgroup"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/child"
+	"github.com/wakespec/wakespec/reference/internal/delay"
+	"github.com/wakespec/wakespec/reference/internal/jsontext"
 	"github.com/wakespec/wakespec/reference/watcher"
 )
 
@@ -44,7 +46,7 @@ func runRig(parent context.Context, role string, apply func(*rig)) error {
 	seconds, _ := strconv.ParseFloat(os.Getenv("WAIT_TIMEOUT_S"), 64)
 	r.Watcher = &watcher.Watcher{
 		Hub: hub, Subscription: os.Getenv("SUB_ID"), Agent: watcher.Command(r.line, r.token, r.secret),
-		WaitTimeout: time.Duration(max(seconds, 0) * float64(time.Second)), Log: log.New(os.Stderr, "", 0),
+		WaitTimeout: delay.Seconds(max(seconds, 0)), Log: log.New(os.Stderr, "", 0),
 	}
 	if r.Subscription == "" || r.line == "" {
 		return errors.New("SUB_ID and WAKE_CMD have to be set")
@@ -210,7 +212,7 @@ func (r *rig) onPause(length func(why cause, asked time.Duration) time.Duration)
 		}
 		return err
 	})
-	r.Sleep = func(ctx context.Context, asked time.Duration) { sleep(ctx, length(why, asked)) }
+	r.Sleep = func(ctx context.Context, asked time.Duration) { delay.Sleep(ctx, length(why, asked)) }
 }
 
 // skipPause leaves out the pauses that have one cause.
@@ -225,16 +227,6 @@ func skipPause(skipped cause) func(*rig) {
 	}
 }
 
-// sleep reports whether it slept to the end.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // startWith replaces the way the agent is started. edit may change the command, and the ping's text on its input.
 func (r *rig) startWith(edit func(cmd *exec.Cmd, ping *[]byte)) {
 	r.Agent = func(ctx context.Context, ping client.Ping) error {
@@ -245,13 +237,11 @@ func (r *rig) startWith(edit func(cmd *exec.Cmd, ping *[]byte)) {
 }
 
 func (r *rig) command(ping client.Ping) (*exec.Cmd, []byte) {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(ping) // a Ping always encodes
+	text, _ := jsontext.Marshal(ping) // a Ping always encodes
+	text = append(text, '\n')
 	cmd := procgroup.Shell(r.line)
-	cmd.Env = append(child.Environment(r.secret), "WAKE_PING="+text.String(), "WAKE_TOKEN="+r.token)
-	return cmd, text.Bytes()
+	cmd.Env = append(child.Environment(r.secret), "WAKE_PING="+string(text), "WAKE_TOKEN="+r.token)
+	return cmd, text
 }
 
 // script is the line that a command of [procgroup.Shell] runs.
@@ -264,10 +254,10 @@ func (r *rig) duringRuns(act func(ctx context.Context, ping client.Ping, agent w
 		defer ended()
 		before, _ := r.Hub.Subscription(ctx, r.Subscription)
 		go func() {
-			for sleep(running, 200*time.Millisecond) {
+			for delay.Sleep(running, 200*time.Millisecond) {
 				now, err := r.Hub.Subscription(running, r.Subscription)
 				// The second sleep makes sure that the run is not just ending.
-				if err == nil && now.Cursor != before.Cursor && now.Pending > 0 && sleep(running, 400*time.Millisecond) {
+				if err == nil && now.Cursor != before.Cursor && now.Pending > 0 && delay.Sleep(running, 400*time.Millisecond) {
 					act(running, ping, next)
 					return
 				}

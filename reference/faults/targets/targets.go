@@ -33,12 +33,12 @@ type variant struct {
 
 func variants() []variant {
 	return slices.Concat(
-		forRoles(runFaults(), roleWatcher, roleReceiver),
-		forRoles(pollFaults(), roleWatcher),
-		forRoles(pushFaults(), roleReceiver),
-		forRoles(oddRunners(), roleWatcher, roleReceiver),
-		forRoles(oddWatchers(), roleWatcher),
-		forRoles(oddReceivers(), roleReceiver),
+		forRoles(runFaults, roleWatcher, roleReceiver),
+		forRoles(pollFaults, roleWatcher),
+		forRoles(pushFaults, roleReceiver),
+		forRoles(oddRunners, roleWatcher, roleReceiver),
+		forRoles(oddWatchers, roleWatcher),
+		forRoles(oddReceivers, roleReceiver),
 		agentVariants(),
 	)
 }
