@@ -119,7 +119,8 @@ func (f Feed) poll(ctx context.Context, file *stateFile[feedState]) error {
 }
 
 func (s *feedState) requestHeader() http.Header {
-	header := http.Header{"Accept": {"application/atom+xml, application/rss+xml, application/feed+json, application/xml;q=0.9, */*;q=0.8"}}
+	header := http.Header{"Accept": {"application/atom+xml, application/rss+xml, application/feed+json, " +
+		"application/xml;q=0.9, */*;q=0.8"}}
 	if s.ETag != "" {
 		header.Set("If-None-Match", s.ETag)
 	}
@@ -141,7 +142,8 @@ func (s *feedState) remember(entries []entry) (fresh []entry) {
 	}
 	var marks []string
 	for _, e := range entries {
-		edited := sharingURL[e.URL] == 1 && slices.ContainsFunc(e.aliases, func(mark string) bool { return known[mark] })
+		knownAlias := slices.ContainsFunc(e.aliases, func(mark string) bool { return known[mark] })
+		edited := knownAlias && sharingURL[e.URL] == 1
 		if !known[e.identity] && !current[e.identity] && !edited {
 			fresh = append(fresh, e)
 		}
@@ -163,7 +165,8 @@ func (f Feed) drain(ctx context.Context, file *stateFile[feedState], patience ti
 	var err error
 	for len(*queue) > 0 && err == nil {
 		next := (*queue)[0]
-		event := client.Event{ID: next.ID, Type: f.Type, Subject: cmp.Or(next.Entry.URL, next.Entry.ID), Data: toJSON(next.Entry)}
+		event := client.Event{ID: next.ID, Type: f.Type, Subject: cmp.Or(next.Entry.URL, next.Entry.ID),
+			Data: toJSON(next.Entry)}
 		if err = f.emitOnce(ctx, event, patience); err == nil {
 			*queue = (*queue)[1:]
 		}

@@ -17,8 +17,9 @@ import (
 	jsonfeed "github.com/mmcdole/gofeed/json"
 	"github.com/tidwall/gjson"
 	"golang.org/x/net/html/charset"
-
-	"github.com/wakespec/wakespec/internal/userfile"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxFeedDepth = 1000
@@ -30,17 +31,18 @@ var (
 
 // decodeFeed mends what real feeds get wrong or gofeed misreads, and then lets gofeed parse.
 func decodeFeed(body []byte, contentType string) (*gofeed.Feed, error) {
-	text, err := feedText(body, contentType)
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(declaredIn(body, contentType).NewDecoder()), body)
 	if err != nil {
 		return nil, err
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	text := strings.TrimSpace(string(decoded))
+	if text == "" {
 		return nil, errors.New("the answer is empty")
 	} else if text[0] == '{' {
 		return decodeJSONFeed(text)
 	}
 	// The declaration is blanked, not cut, so that an error names the right line.
-	text = xmlDeclaration.ReplaceAllStringFunc(text, func(s string) string { return strings.Repeat("\n", strings.Count(s, "\n")) })
+	text = xmlDeclaration.ReplaceAllStringFunc(text, lineBreaksOf)
 	text = escapeCDATA(strings.Map(dropControl, text))
 	if err := checkXML(text); err != nil {
 		return nil, err
@@ -52,31 +54,25 @@ func decodeFeed(body []byte, contentType string) (*gofeed.Feed, error) {
 	return feed, err
 }
 
-// feedText converts to UTF-8. Labels are often wrong, so a byte order mark and well-formed UTF-8 overrule them.
-func feedText(body []byte, contentType string) (string, error) {
-	body, err := userfile.Decode(body)
-	if err != nil {
-		return "", err
-	}
-	text := string(body)
-	multibyte := strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf && r != utf8.RuneError })
-	if utf8.Valid(body) && (multibyte || !strings.Contains(text, "\x1b$")) { // which starts ISO-2022-JP, a 7-bit encoding
-		return text, nil
-	}
+// declaredIn returns the encoding that Content-Type or else the XML declaration names.
+// Servers and templates say UTF-8 by default, so that label counts only where it is true.
+func declaredIn(body []byte, contentType string) encoding.Encoding {
 	_, parameters, _ := mime.ParseMediaType(contentType)
 	labels := []string{parameters["charset"]}
-	if declared := declaredEncoding.FindStringSubmatch(text); declared != nil {
-		labels = append(labels, declared[1])
+	if declared := declaredEncoding.FindSubmatch(body); declared != nil {
+		labels = append(labels, string(declared[1]))
 	}
-	if !multibyte {
-		labels = append(labels, "windows-1252")
-	}
+	var named encoding.Encoding
 	for _, label := range labels {
-		if encoding, name := charset.Lookup(label); encoding != nil && !strings.HasPrefix(name, "utf-") {
-			return encoding.NewDecoder().String(text)
+		found, name := charset.Lookup(label)
+		if name == "utf-8" && utf8.Valid(body) {
+			return found
+		}
+		if named == nil && !strings.HasPrefix(name, "utf-") { // UTF-16 is declared by its mark
+			named = found
 		}
 	}
-	return strings.ToValidUTF8(text, "\ufffd"), nil
+	return cmp.Or(named, unicode.UTF8)
 }
 
 // dropControl removes the characters that XML forbids and that pasted text brings along.
@@ -87,15 +83,18 @@ func dropControl(r rune) rune {
 	return r
 }
 
+func lineBreaksOf(s string) string { return strings.Repeat("\n", strings.Count(s, "\n")) }
+
 var commentOrCDATA = regexp.MustCompile(`(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>`)
 
-// escapeCDATA rewrites CDATA as plain text and drops comments: gofeed loses text that stands next to the one and keeps the other.
+// escapeCDATA rewrites CDATA as plain text and drops comments:
+// gofeed loses text that stands next to the one and keeps the other.
 func escapeCDATA(text string) string {
 	return commentOrCDATA.ReplaceAllStringFunc(text, func(s string) string {
 		if content, ok := strings.CutPrefix(s, "<![CDATA["); ok {
 			return html.EscapeString(strings.TrimSuffix(content, "]]>"))
 		}
-		return strings.Repeat("\n", strings.Count(s, "\n"))
+		return lineBreaksOf(s)
 	})
 }
 

@@ -52,7 +52,8 @@ func parseFeed(body []byte, contentType string, base *url.URL) ([]entry, error) 
 }
 
 func newEntry(feed *gofeed.Feed, item *gofeed.Item, base *url.URL) entry {
-	guid, link, text := strings.TrimSpace(item.GUID), strings.TrimSpace(item.Link), cmp.Or(item.Description, item.Content)
+	guid, link := strings.TrimSpace(item.GUID), strings.TrimSpace(item.Link)
+	text := cmp.Or(item.Description, item.Content)
 	if link == "" && len(item.Enclosures) > 0 {
 		link = item.Enclosures[0].URL
 	}

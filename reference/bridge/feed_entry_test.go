@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
@@ -52,18 +53,17 @@ func TestFeedsReadAlikeHoweverTheyAreSaved(t *testing.T) {
 		}
 	}
 	for name, change := range map[string]func(string) string{
-		"clean":                   func(s string) string { return s },
-		"byte order mark":         in(unicode.UTF8BOM, "UTF-8"),
-		"UTF-16":                  in(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
-		"ISO-8859-15":             in(charmap.ISO8859_15, "ISO-8859-15"),
-		"Windows-1252 mislabeled": in(charmap.Windows1252, "UTF-8"),
-		"UTF-8 mislabeled":        in(unicode.UTF8, "ISO-8859-1"),
-		"CRLF and blank lines":    func(s string) string { return "\r\n " + strings.ReplaceAll(s, "\n", "\r\n") },
-		"text beside CDATA":       xmlOnly("brûlée &amp; more", "<![CDATA[brûlée &]]> more"),
-		"a comment in text":       xmlOnly("We are", "We <!-- <![CDATA[ -->are"),
-		"a control character":     xmlOnly("open", "op\x0ben"),
-		"an HTML entity":          xmlOnly("è", "&egrave;"),
-		"a trailer":               xmlOnly("</rss>", "</rss><br><b>Warning"),
+		"clean":                func(s string) string { return s },
+		"byte order mark":      in(unicode.UTF8BOM, "UTF-8"),
+		"UTF-16":               in(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), "UTF-16"),
+		"ISO-8859-15":          in(charmap.ISO8859_15, "ISO-8859-15"),
+		"UTF-16, big-endian":   in(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), "UTF-16"),
+		"CRLF and blank lines": func(s string) string { return "\r\n " + strings.ReplaceAll(s, "\n", "\r\n") },
+		"text beside CDATA":    xmlOnly("brûlée &amp; more", "<![CDATA[brûlée &]]> more"),
+		"a comment in text":    xmlOnly("We are", "We <!-- <![CDATA[ -->are"),
+		"a control character":  xmlOnly("open", "op\x0ben"),
+		"an HTML entity":       xmlOnly("è", "&egrave;"),
+		"a trailer":            xmlOnly("</rss>", "</rss><br><b>Warning"),
 	} {
 		for _, file := range feedSamples {
 			if name == "ISO-8859-15" && file == "news.json" {
@@ -78,6 +78,50 @@ func TestFeedsReadAlikeHoweverTheyAreSaved(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAFeedIsReadInTheEncodingThatItDeclares(t *testing.T) {
+	t.Parallel()
+	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
+	for _, c := range []struct {
+		saved                      encoding.Encoding
+		header, declaration, title string
+	}{
+		{unicode.UTF8, "", "", "Crème 日本"},
+		{charmap.Windows1252, "", "ISO-8859-1", "“Crème” for 5 €"},
+		{charmap.Windows1251, "", "windows-1251", "Новости"},
+		{japanese.ShiftJIS, "", "Shift_JIS", "日本語"},
+		{japanese.ISO2022JP, "", "ISO-2022-JP", "日本語"},
+		{charmap.KOI8R, "koi8-r", "", "Новости"},
+		{charmap.KOI8R, "koi8-r", "windows-1251", "Новости"},
+		{charmap.KOI8R, "koi8-r", "UTF-8", "Новости"},
+		{charmap.KOI8R, "utf-8", "koi8-r", "Новости"},
+		{charmap.KOI8R, "unheard-of", "koi8-r", "Новости"},
+		{unicode.UTF8, "iso-8859-1", "UTF-8", "Новости"},
+		{unicode.UTF8, "utf-8", "koi8-r", "Новости"},
+		{unicode.UTF8, "", "UTF-16", "Новости"},
+		{unicode.UTF8BOM, "iso-8859-1", "koi8-r", "Новости"},
+		{utf16, "iso-8859-1", "UTF-8", "Новости"},
+	} {
+		// The title comes late, where a reader that looks only at the start would miss it.
+		text, contentType := rss(strings.Repeat(" ", 2000)+"<title>"+c.title+"</title>"), "text/xml"
+		if c.declaration != "" {
+			text = `<?xml version="1.0" encoding="` + c.declaration + `"?>` + text
+		}
+		if c.header != "" {
+			contentType += "; charset=" + c.header
+		}
+		g := NewWithT(t)
+		body, err := c.saved.NewEncoder().Bytes([]byte(text))
+		g.Expect(err).To(Succeed())
+		g.Expect(parseFeed(body, contentType, feedBase)).To(HaveExactElements(HaveField("Title", c.title)), "%+v", c)
+	}
+}
+
+func TestBytesThatAreNotInTheDeclaredEncodingLoseNoEntry(t *testing.T) {
+	t.Parallel()
+	entries, err := parseFeed([]byte(rss("<title>Caf\xe9</title>")), "text/xml; charset=utf-8", feedBase)
+	NewWithT(t).Expect(entries, err).To(HaveExactElements(HaveField("Title", "Caf\ufffd")))
 }
 
 func TestBrokenFeedsAreRefusedWithTheCause(t *testing.T) {
