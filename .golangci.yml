@@ -16,13 +16,46 @@ linters:
           deny:
             - pkg: github.com/wakespec/wakespec/suite
               desc: the references know nothing of the suite
-        harness:
-          files: ["**/cmd/conformance/**", "!$test"]
+        leaves:
+          files: ["**/internal/**", "**/spec/*.go", "!**/internal/cli/**", "!**/suite/**", "!**/reference/**", "!$test"]
+          deny:
+            - pkg: github.com/wakespec/wakespec/suite
+              desc: what imports the suite belongs in internal/cli or with its owner
+            - pkg: github.com/wakespec/wakespec/reference
+              desc: what imports the references belongs in internal/cli or with its owner
+        below-the-commands:
+          files: ["$all", "!**/cmd/**", "!**/internal/cli/**", "!**/tools/**", "!$test"]
+          deny:
+            - pkg: github.com/wakespec/wakespec/internal/cli
+              desc: arrows point down
+        references-for-tests:
+          files: ["**/internal/cli/references/**"]
+          deny:
+            - pkg: github.com/wakespec/wakespec/suite
+              desc: the suite's own tests import this package
+        # Every worker of the conformance binary would pay for a database driver's start-up.
+        no-database:
+          files:
+            - $all
+            - "!**/cmd/wake/**"
+            - "!**/internal/cli/wake/**"
+            - "!**/internal/cli/hubserver/**"
+            - "!**/internal/pgtest/**"
+            - "!**/reference/sqlstore/**"
+            - "!$test"
           deny:
             - pkg: github.com/wakespec/wakespec/reference/sqlstore
-              desc: every worker would pay for a database driver's start-up
+              desc: only wake links a database driver
+            - pkg: github.com/wakespec/wakespec/internal/cli/hubserver
+              desc: only wake links a database driver
+            - pkg: github.com/wakespec/wakespec/internal/cli/wake
+              desc: only wake links a database driver
+            - pkg: github.com/jackc/pgx
+              desc: only wake links a database driver
+            - pkg: modernc.org/sqlite
+              desc: only wake links a database driver
     staticcheck:
-      dot-import-whitelist: [github.com/onsi/gomega]
+      dot-import-whitelist: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]
   exclusions:
     presets: [std-error-handling]
 formatters:

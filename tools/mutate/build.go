@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/wakespec/wakespec/internal/userfile"
 )
 
 const module = "github.com/wakespec/wakespec/"
@@ -36,7 +37,8 @@ func (l *lab) goTool(ctx context.Context, arguments ...string) ([]byte, error) {
 }
 
 func (l *lab) build(ctx context.Context, binary, pkg string, flags ...string) ([]byte, error) {
-	return l.goTool(ctx, append(append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary}, flags...), pkg)...)
+	arguments := append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", binary}, flags...)
+	return l.goTool(ctx, append(arguments, pkg)...)
 }
 
 func hostPackage(ofHub bool) string {
@@ -49,13 +51,15 @@ func hostPackage(ofHub bool) string {
 // buildMutant leaves the working copy as it is: the compiler reads the changed file from an overlay.
 func (l *lab) buildMutant(ctx context.Context, m mutant, folder string) (host, error) {
 	changed, overlay := filepath.Join(folder, "mutant.go"), filepath.Join(folder, "overlay.json")
-	replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{filepath.Join(l.root, m.File): changed}})
-	if err = errors.Join(err, os.WriteFile(changed, m.mutated(), 0o600), os.WriteFile(overlay, replacements, 0o600)); err != nil {
+	replacements := struct{ Replace map[string]string }{map[string]string{filepath.Join(l.root, m.File): changed}}
+	err := errors.Join(os.WriteFile(changed, m.mutated(), 0o600), userfile.WritePrivateJSON(overlay, replacements))
+	if err != nil {
 		return host{}, err
 	}
 	h := host{name: m.id(), binary: filepath.Join(folder, "host"), ofHub: m.ofHub()}
 	output, err := l.build(ctx, h.binary, hostPackage(h.ofHub), "-overlay", overlay)
-	if err != nil && ctx.Err() == nil && bytes.Contains(output, []byte("# "+module)) && bytes.Contains(output, []byte(".go:")) {
+	fromCompiler := bytes.Contains(output, []byte("# "+module)) && bytes.Contains(output, []byte(".go:"))
+	if err != nil && ctx.Err() == nil && fromCompiler {
 		return h, errNotCompiled
 	}
 	return h, err

@@ -16,7 +16,9 @@ type block struct{ from, to place }
 
 // reaches is true of a place that no block holds, such as a constant's, and of any in the watcher.
 func (c coverage) reaches(m mutant) bool {
-	return !slices.ContainsFunc(c[m.File], func(b block) bool { return b.from.compare(m.at) <= 0 && m.at.compare(b.to) < 0 })
+	return !slices.ContainsFunc(c[m.File], func(b block) bool {
+		return b.from.compare(m.at) <= 0 && m.at.compare(b.to) < 0
+	})
 }
 
 // measureCoverage runs the suite against the unchanged hub, which makes it a control too.
@@ -26,7 +28,8 @@ func (l *lab) measureCoverage(ctx context.Context, open bool) (profile []byte, e
 		return nil, err
 	}
 	h := host{name: "the hub", binary: counters + ".bin", ofHub: true, open: open, counters: counters}
-	if _, err := l.build(ctx, h.binary, hostPackage(true), "-cover", "-coverpkg=./"+hubFolder+"/...,"+hostPackage(true)); err != nil {
+	covered := "-coverpkg=./" + hubFolder + "/...," + hostPackage(true)
+	if _, err := l.build(ctx, h.binary, hostPackage(true), "-cover", covered); err != nil {
 		return nil, err
 	}
 	if err := l.control(ctx, h); err != nil {
@@ -48,7 +51,9 @@ func parseCoverage(profile string) (coverage, error) {
 		}
 		var b block
 		var statements, count int
-		if _, err := fmt.Sscanf(numbers, "%d.%d,%d.%d %d %d", &b.from.line, &b.from.column, &b.to.line, &b.to.column, &statements, &count); err != nil {
+		_, err := fmt.Sscanf(numbers, "%d.%d,%d.%d %d %d", &b.from.line, &b.from.column, &b.to.line,
+			&b.to.column, &statements, &count)
+		if err != nil {
 			return nil, fmt.Errorf("the coverage line %q: %w", line, err)
 		}
 		if count == 0 {

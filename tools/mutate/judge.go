@@ -73,14 +73,14 @@ func focusOn(checks []string) pass {
 
 // likeliest names the checks to try first for a file. It only saves time: a survivor has been through all of them.
 var likeliest = []struct{ files, checks string }{
-	{`/(auth|keys)\.go`, `^hub/(capability-ownership|browsers)/`},
-	{`/match/`, `^hub/(filters|subscriptions)/`},
-	{`/(push|webhook)\.go`, `^hub/push/`},
-	{`/(subscription|settings)\.go`, `^hub/(limits|coalescing|parking)/`},
-	{`/progress\.go`, `^hub/(dead-letters|cursor-idempotency)/`},
-	{`/(bell|mailbox)\.go`, `^hub/mailbox/`},
-	{`/(subscriptions|object|memory|backlog)\.go`, `^hub/subscriptions/`},
-	{`/clock\.go`, `^hub/resume-after-a-week/`},
+	{`/(capabilities|keys)\.go`, `^hub/(capability-ownership|browsers)/`},
+	{`/match/|/filters\.go`, `^hub/(filters|subscriptions)/`},
+	{`/(push|pushers|webhook)\.go`, `^hub/push/`},
+	{`/(subscription|leases|limits|parking)\.go`, `^hub/(limits|coalescing|parking)/`},
+	{`/acks\.go`, `^hub/(dead-letters|cursor-idempotency)/`},
+	{`/(waiters|mailbox)\.go`, `^hub/mailbox/`},
+	{`/(subscriptions|strictjson|store|pending)\.go`, `^hub/subscriptions/`},
+	{`/(clock|absence)\.go`, `^hub/resume-after-a-week/`},
 	{`/hub/`, `^hub/(events|log)/`},
 	{`/receiver\.go`, `/receiver-`},
 	{`/watcher/`, `/watcher-`},
@@ -107,7 +107,8 @@ func (l *lab) judge(ctx context.Context, h host, first pass) (verdict, error) {
 			continue
 		}
 		again, err := l.run(ctx, h, focusOn(v.Checks))
-		if err != nil || again.Outcome == caught || again.Outcome == inconclusive && v.Outcome == inconclusive && p.focus == "" {
+		twiceInconclusive := again.Outcome == inconclusive && v.Outcome == inconclusive
+		if err != nil || again.Outcome == caught || twiceInconclusive && p.focus == "" {
 			return again, err
 		}
 		if again.Outcome == survived {
@@ -121,18 +122,20 @@ func (l *lab) judge(ctx context.Context, h host, first pass) (verdict, error) {
 func (l *lab) control(ctx context.Context, h host) error {
 	v, err := l.judge(ctx, h, pass{})
 	if err == nil && v.Outcome != survived {
-		err = fmt.Errorf("the unchanged reference did not pass (%s: %s): %s", v.Outcome, strings.Join(v.Checks, " "), v.Detail)
+		err = fmt.Errorf("the unchanged reference did not pass (%s: %s): %s",
+			v.Outcome, strings.Join(v.Checks, " "), v.Detail)
 	}
 	return err
 }
 
 func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	const unset = "unset GOMAXPROCS GOGC; "
-	binary, obituary := textsafe.ShellWord(h.binary), filepath.Join(l.scratch, rand.Text())
-	arguments := []string{"target", "--watcher", unset + "exec " + binary + " watcher", "--receiver", unset + "exec " + binary + " receiver"}
+	binary, diedFile := textsafe.ShellWord(h.binary), filepath.Join(l.scratch, rand.Text())
+	arguments := []string{"target", "--watcher", unset + "exec " + binary + " watcher",
+		"--receiver", unset + "exec " + binary + " receiver"}
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
-		arguments = []string{"run", "--start", unset + binary + " || : >" + textsafe.ShellWord(obituary)}
+		arguments = []string{"run", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
 	}
 	arguments = append(arguments, "--fail-fast", "--parallel", "16", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {
@@ -144,7 +147,7 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	}
 	limited, cancel := context.WithTimeout(ctx, runLimit)
 	defer cancel()
-	died := func() bool { _, err := os.Stat(obituary); return err == nil }
+	died := func() bool { _, err := os.Stat(diedFile); return err == nil }
 	go func() { // the suite would restart a dead hub many times, to find the request that kills it
 		for limited.Err() == nil && !died() {
 			time.Sleep(200 * time.Millisecond)
@@ -153,7 +156,8 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	}()
 	cmd := exec.CommandContext(limited, l.conformance, arguments...)
 	// The many workers cost a quarter less with one thread and few collections each. The mutant runs as usual.
-	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", "GOGC=400", "HUB_URL=", "WAKE_TOKEN="+token, "GOCOVERDIR="+h.counters)
+	cmd.Env = append(os.Environ(), "GOMAXPROCS=1", "GOGC=400", "HUB_URL=", "WAKE_TOKEN="+token,
+		"GOCOVERDIR="+h.counters)
 	// An interrupt lets the suite stop what it started, and write its report.
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, time.Minute
 	var stdout, stderr bytes.Buffer
@@ -162,7 +166,8 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 		return verdict{}, fmt.Errorf("run the suite: %w", cmp.Or(ctx.Err(), err))
 	}
 	v := readVerdict(stdout.Bytes(), stderr.String())
-	if v.Open = h.open; died() {
+	v.Open = h.open
+	if died() {
 		v = verdict{Outcome: caught, Died: true, Open: h.open}
 	}
 	return v, nil
@@ -186,7 +191,8 @@ func readVerdict(stdout []byte, stderr string) verdict {
 			if c.Status != status || c.NotApplicable || len(v.Checks) >= enough {
 				continue
 			}
-			if v.Checks = append(v.Checks, c.ID); v.Detail == "" {
+			v.Checks = append(v.Checks, c.ID)
+			if v.Detail == "" {
 				v.Detail = textsafe.Cut(c.Message, detailLength)
 			}
 			if witness := seenIn.FindStringSubmatch(c.Message); witness != nil {

@@ -31,7 +31,8 @@ func main() {
 	flag.IntVar(&o.size, "n", 200, "judge `N` mutants that compile")
 	flag.IntVar(&o.jobs, "jobs", 3*runtime.NumCPU(), "judge `N` mutants at once; a run mostly waits")
 	flag.StringVar(&o.only, "only", "", "judge only the mutants with these comma-separated `IDS`")
-	flag.StringVar(&o.cache, "cache", "", "keep verdicts in `DIR`, so that a run can be resumed (default: in the user's cache)")
+	flag.StringVar(&o.cache, "cache", "",
+		"keep verdicts in `DIR`, so that a run can be resumed (default: in the user's cache)")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -84,7 +85,8 @@ func run(ctx context.Context, o options) (good bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	fmt.Printf("Drew %d of %d mutants with seed %d; %d did not compile.\n", len(results)+uncompiled, len(all), o.seed, uncompiled)
+	fmt.Printf("Drew %d of %d mutants with seed %d; %d did not compile.\n",
+		len(results)+uncompiled, len(all), o.seed, uncompiled)
 	return summarize(os.Stdout, results, survivors), nil
 }
 

@@ -78,7 +78,7 @@ func TestTheMutantsOfTheReferences(t *testing.T) {
 	}
 	g.Expect(len(ids)).To(Equal(len(all)), "ids are unique")
 	for name := range guardDeclarations {
-		source, _ := os.ReadFile(filepath.Join("../..", hubFolder, "webhook.go"))
+		source, _ := os.ReadFile(filepath.Join("../..", hubFolder, "internal/netguard/netguard.go"))
 		g.Expect(string(source)).To(MatchRegexp(`(?m)^(func|var) %s\b`, name), "a guard that is renamed would be mutated")
 	}
 	shuffle(all, 1)

@@ -27,13 +27,16 @@ var swaps = []struct {
 	tokens map[token.Token]token.Token
 }{
 	{negate, map[token.Token]token.Token{
-		token.EQL: token.NEQ, token.NEQ: token.EQL, token.LSS: token.GEQ, token.GEQ: token.LSS, token.GTR: token.LEQ, token.LEQ: token.GTR}},
-	{boundary, map[token.Token]token.Token{token.LSS: token.LEQ, token.LEQ: token.LSS, token.GTR: token.GEQ, token.GEQ: token.GTR}},
+		token.EQL: token.NEQ, token.NEQ: token.EQL, token.LSS: token.GEQ, token.GEQ: token.LSS,
+		token.GTR: token.LEQ, token.LEQ: token.GTR}},
+	{boundary, map[token.Token]token.Token{
+		token.LSS: token.LEQ, token.LEQ: token.LSS, token.GTR: token.GEQ, token.GEQ: token.GTR}},
 	{logical, map[token.Token]token.Token{token.LAND: token.LOR, token.LOR: token.LAND}},
 	{arithmetic, map[token.Token]token.Token{
 		token.ADD: token.SUB, token.SUB: token.ADD, token.MUL: token.QUO, token.QUO: token.MUL, token.REM: token.MUL,
 		token.SHL: token.SHR, token.SHR: token.SHL, token.AND: token.OR, token.OR: token.AND,
-		token.INC: token.DEC, token.DEC: token.INC, token.ADD_ASSIGN: token.SUB_ASSIGN, token.SUB_ASSIGN: token.ADD_ASSIGN}},
+		token.INC: token.DEC, token.DEC: token.INC,
+		token.ADD_ASSIGN: token.SUB_ASSIGN, token.SUB_ASSIGN: token.ADD_ASSIGN}},
 }
 
 // No mutant may change where the hub connects or what it loads: these declarations, and the statements that
@@ -79,7 +82,8 @@ func mutantsOf(file string, source []byte) ([]mutant, error) {
 }
 
 func (m *mutator) walk(name string, declaration ast.Node) {
-	if m.function, m.declaration = name, m.text(declaration); guardDeclarations[name] {
+	m.function, m.declaration = name, m.text(declaration)
+	if guardDeclarations[name] {
 		return
 	}
 	ast.PreorderStack(declaration, nil, func(node ast.Node, stack []ast.Node) bool {
@@ -153,7 +157,8 @@ func (m *mutator) mutateIf(n *ast.IfStmt) {
 	}
 	if len(n.Body.List) > 0 {
 		header := string(m.source[m.positions.Offset(n.Pos()):m.positions.Offset(n.Body.Lbrace)])
-		m.keep(removeBranch, header, "(its body removed)", m.replace(n.Body, "{ if false "+m.text(n.Body)+" }"), n.Body.List[0].Pos())
+		m.keep(removeBranch, header, "(its body removed)",
+			m.replace(n.Body, "{ if false "+m.text(n.Body)+" }"), n.Body.List[0].Pos())
 	}
 }
 
@@ -168,12 +173,14 @@ func (m *mutator) remove(statement, parent ast.Node) {
 	default:
 		return
 	}
-	m.keep(removeStatement, m.text(statement), "(removed)", m.replace(statement, "if false { "+m.text(statement)+" }"), statement.Pos())
+	m.keep(removeStatement, m.text(statement), "(removed)",
+		m.replace(statement, "if false { "+m.text(statement)+" }"), statement.Pos())
 }
 
 // add names a change by the text of a node around it.
 func (m *mutator) add(op operator, around ast.Node, e edit) {
-	before, after := m.source[m.positions.Offset(around.Pos()):e.start], m.source[e.end:m.positions.Offset(around.End())]
+	before := m.source[m.positions.Offset(around.Pos()):e.start]
+	after := m.source[e.end:m.positions.Offset(around.End())]
 	const context = 60
 	head, tail := lastLine(string(before)), firstLine(string(after))
 	head, tail = head[max(0, len(head)-context):], tail[:min(len(tail), context)]
@@ -188,7 +195,8 @@ func (m *mutator) keep(op operator, from, to string, e edit, at token.Pos) {
 	m.seen[id]++
 	id.Nth = m.seen[id] - 1
 	position := m.positions.Position(at)
-	m.mutants = append(m.mutants, mutant{identity: id, source: m.source, declaration: m.declaration, edit: e, at: place{position.Line, position.Column}})
+	m.mutants = append(m.mutants, mutant{identity: id, source: m.source, declaration: m.declaration, edit: e,
+		at: place{position.Line, position.Column}})
 }
 
 func (m *mutator) replace(node ast.Node, text string) edit {

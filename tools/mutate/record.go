@@ -65,7 +65,8 @@ func readRecord(path string) (map[identity]survivor, error) {
 	survivors := map[identity]survivor{}
 	for _, s := range r.Survivors {
 		if labels[s.Label] == "" || strings.TrimSpace(s.Reason) == "" {
-			return nil, fmt.Errorf("%s: %s needs a reason and one of the labels %v", path, s.identity, slices.Sorted(maps.Keys(labels)))
+			return nil, fmt.Errorf("%s: %s needs a reason and one of the labels %v",
+				path, s.identity, slices.Sorted(maps.Keys(labels)))
 		}
 		if _, twice := survivors[s.identity]; twice {
 			return nil, fmt.Errorf("%s: %s is listed twice", path, s.identity)
@@ -85,7 +86,8 @@ func summarize(out io.Writer, results []result, survivors map[identity]survivor)
 		switch {
 		case r.Outcome == caught && recorded && s.Label != observable:
 			good = false
-			fmt.Fprintf(out, "labelled %s, yet caught by %v, so the label or the check is wrong: %s\n", s.Label, r.Checks, r.identity)
+			fmt.Fprintf(out, "labelled %s, yet caught by %v, so the label or the check is wrong: %s\n",
+				s.Label, r.Checks, r.identity)
 		case r.Outcome == caught:
 		case recorded:
 			labelled[s.Label]++

@@ -53,13 +53,12 @@ func (s *survey) prepare(ctx context.Context) error {
 		{name: "the hub", binary: filepath.Join(s.scratch, "hub"), ofHub: true},
 		{name: "the watcher", binary: filepath.Join(s.scratch, "watcher")},
 	}
-	for binary, pkg := range map[string]string{s.conformance: "./cmd/conformance", s.controls[0].binary: hostPackage(true), s.controls[1].binary: hostPackage(false)} {
-		if _, err := s.lab.build(ctx, binary, pkg); err != nil {
+	packages := []string{"./cmd/conformance", hostPackage(true), hostPackage(false)}
+	var contents []string
+	for i, binary := range []string{s.conformance, s.controls[0].binary, s.controls[1].binary} {
+		if _, err := s.lab.build(ctx, binary, packages[i]); err != nil {
 			return err
 		}
-	}
-	var contents []string
-	for _, binary := range []string{s.conformance, s.controls[0].binary, s.controls[1].binary} {
 		content, err := os.ReadFile(binary)
 		if err != nil {
 			return err
@@ -89,11 +88,11 @@ func (s *survey) coverageOf(ctx context.Context, open bool) (coverage, error) {
 }
 
 // sample judges the first size mutants that compile, some at a time. It also returns how many before those did not.
-func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) (results []result, uncompiled int, err error) {
+func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) ([]result, int, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	var mu sync.Mutex
 	judged := make([]result, len(mutants))
-	next, fresh := 0, 0
+	var next, fresh, uncompiled int
 	for range jobs {
 		group.Go(func() error {
 			for {
@@ -131,7 +130,7 @@ func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) (
 			}
 		})
 	}
-	err = group.Wait()
+	err := group.Wait()
 	return slices.DeleteFunc(judged[:next], func(r result) bool { return r.Outcome == notCompiled }), uncompiled, err
 }
 
@@ -139,7 +138,8 @@ func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) (
 func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, err error) {
 	file := filepath.Join(s.cache, m.id()+".json")
 	var earlier cached
-	if text, err := userfile.Read(file, maxCacheBytes); err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
+	text, err := userfile.Read(file, maxCacheBytes)
+	if err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
 		earlier = cached{}
 	}
 	if earlier.Build == s.build {
@@ -148,8 +148,7 @@ func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, 
 	if v, err = s.try(ctx, m, earlier.verdict); err != nil {
 		return v, true, err
 	}
-	text, err := json.Marshal(cached{cacheFormat, s.build, result{m.identity, v}})
-	return v, true, errors.Join(err, userfile.Write(file, text, 0o600))
+	return v, true, userfile.WritePrivateJSON(file, cached{cacheFormat, s.build, result{m.identity, v}})
 }
 
 // try starts with the checks that the mutant did not pass before, if there are any.

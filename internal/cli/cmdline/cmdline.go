@@ -2,14 +2,56 @@
 package cmdline
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/wakespec/wakespec/internal/version"
+	"github.com/wakespec/wakespec/reference/client"
 )
 
-// TidyUsage drops the "[=true|false]" that pflag puts after every boolean flag, and keeps the columns.
-func TidyUsage(root *cobra.Command) {
+// Execute runs the command that os.Args names, until it ends or one of the signals asks it to.
+func Execute(root *cobra.Command, signals ...os.Signal) error {
+	root.Version = version.Release
+	root.SilenceErrors, root.SilenceUsage = true, true
+	tidyUsage(root)
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	defer stop()
+	return root.ExecuteContext(ctx)
+}
+
+// RefuseEmpty keeps an unset variable in a script from turning a flag off unnoticed.
+func RefuseEmpty(flags *pflag.FlagSet, names ...string) error {
+	for _, name := range names {
+		if flags.Changed(name) && strings.TrimSpace(flags.Lookup(name).Value.String()) == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	return nil
+}
+
+// tidyUsage drops the "[=true|false]" that pflag puts after every boolean flag, and keeps the columns.
+func tidyUsage(root *cobra.Command) {
 	const suffix = "[=true|false]"
 	cobra.AddTemplateFunc("plainBooleans", strings.NewReplacer(suffix, strings.Repeat(" ", len(suffix))).Replace)
 	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", ".FlagUsages | plainBooleans"))
+}
+
+// Explain adds the remedy to the errors that a first try runs into.
+func Explain(err error) string {
+	if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		return err.Error() + "\nGive a token that this hub knows with --token or WAKE_TOKEN."
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return err.Error() + "\nStart a hub with `wake hub`, or name one with --hub or HUB_URL."
+	}
+	return err.Error()
 }

@@ -44,7 +44,7 @@ type benchOptions struct {
 	json                string
 }
 
-func newBenchCommand() *cobra.Command {
+func benchCommand() *cobra.Command {
 	o := &benchOptions{config: bench.Config{Settings: bench.Defaults()}}
 	cmd := &cobra.Command{
 		Use:   "bench --hub URL [--vs URL]",
@@ -56,7 +56,8 @@ func newBenchCommand() *cobra.Command {
 	}
 	flags, c := cmd.Flags(), &o.config
 	connection := addConnectionFlags(flags)
-	flags.StringVar(&c.Vs.URL, "vs", "", "the base `URL` of a hub to compare with; it gets --ca-cert, but no credential of --hub")
+	flags.StringVar(&c.Vs.URL, "vs", "",
+		"the base `URL` of a hub to compare with; it gets --ca-cert, but no credential of --hub")
 	flags.StringVar(&c.Vs.Token, "vs-token", "", "that hub's operator `TOKEN` (or WAKE_VS_TOKEN)")
 	flags.StringSliceVar(&c.Measure, "measure", c.Measure, "take only these `MEASUREMENTS`")
 	flags.IntSliceVar(&c.Sizes, "sizes", c.Sizes, "the `NUMBERS` of events at which to measure the log, rising")
@@ -65,8 +66,10 @@ func newBenchCommand() *cobra.Command {
 	flags.IntVar(&c.Rounds, "rounds", c.Rounds, "give each hub `N` turns at each measurement")
 	flags.IntVar(&c.Emits, "emits", c.Emits, "end a round after `N` emits")
 	flags.DurationVar(&o.roundTime, "round-time", time.Duration(c.RoundS)*time.Second, "end a round after this `TIME`")
-	flags.DurationVar(&o.fillTime, "fill-time", time.Duration(c.FillS)*time.Second, "give up filling the log to a size after this `TIME`")
-	flags.StringVar(&o.json, "json", "", "write the figures to `FILE`, or with - to standard output in place of the table")
+	flags.DurationVar(&o.fillTime, "fill-time", time.Duration(c.FillS)*time.Second,
+		"give up filling the log to a size after this `TIME`")
+	flags.StringVar(&o.json, "json", "",
+		"write the figures to `FILE`, or with - to standard output in place of the table")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if c.Hub, err = connection.hub(); err != nil {
 			return err
@@ -88,9 +91,10 @@ func (o *benchOptions) run(cmd *cobra.Command) error {
 	case err != nil:
 		return err
 	}
-	fmt.Fprintln(config.Progress, "warning: this fills the log with events that cannot be removed; never run it on a hub that is in use")
+	fmt.Fprintln(config.Progress,
+		"warning: this fills the log with events that cannot be removed; never run it on a hub that is in use")
 	if slices.Contains(config.Measure, "emit") {
-		url, stop, err := startDoNothing(cmd.Context())
+		url, stop, err := startBaseline(cmd.Context())
 		if err != nil {
 			return fmt.Errorf("start the baseline: %w", err)
 		}
@@ -119,15 +123,15 @@ func (o *benchOptions) write(stdout io.Writer, result *bench.Result) error {
 	return err
 }
 
-const doNothingCommand = "bench-baseline"
+const baselineArgument = "bench-baseline"
 
-// startDoNothing serves the baseline from a process of its own, as a hub is served.
-func startDoNothing(ctx context.Context) (url string, stop func(), err error) {
+// startBaseline serves the baseline from a process of its own, as a hub is served.
+func startBaseline(ctx context.Context) (url string, stop func(), err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", nil, err
 	}
-	child := exec.CommandContext(ctx, self, doNothingCommand)
+	child := exec.CommandContext(ctx, self, baselineArgument)
 	stdin, stdinErr := child.StdinPipe()
 	stdout, stdoutErr := child.StdoutPipe()
 	if err := errors.Join(stdinErr, stdoutErr); err != nil {
@@ -145,9 +149,9 @@ func startDoNothing(ctx context.Context) (url string, stop func(), err error) {
 	return strings.TrimSpace(strings.TrimPrefix(line, "listening on ")), stop, nil
 }
 
-func newDoNothingCommand() *cobra.Command {
+func baselineCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:    doNothingCommand,
+		Use:    baselineArgument,
 		Short:  "Serve a handler that does nothing until standard input ends, which it does with the parent",
 		Hidden: true,
 		Args:   cobra.NoArgs,

@@ -24,8 +24,8 @@ func commandLine(cmd *cobra.Command) string {
 	if self, _ := os.Executable(); strings.Contains(self, "go-build") && !strings.HasSuffix(self, ".test") {
 		words[0] = "go run ./cmd/" + words[0]
 	}
-	if fromEnvironment := os.Getenv("HUB_URL"); fromEnvironment != "" && cmd.Flags().Lookup("hub") != nil && !cmd.Flags().Changed("hub") {
-		words = append(words, "--hub", hubWord(fromEnvironment))
+	if hub := cmd.Flags().Lookup("hub"); hub != nil && !hub.Changed && os.Getenv("HUB_URL") != "" {
+		words = append(words, "--hub", hubWord(os.Getenv("HUB_URL")))
 	}
 	token, _ := cmd.Flags().GetString("token") // not every command has one
 	token = strings.TrimSpace(cmp.Or(token, os.Getenv("WAKE_TOKEN")))
@@ -61,7 +61,8 @@ func flagWords(flag *pflag.Flag, token string) []string {
 	return []string{name, textsafe.ShellWord(flag.Value.String())}
 }
 
-// commandWord quotes a command with a variable in place of the token, which would otherwise be hidden and so break the rerun.
+// commandWord quotes a command with a variable in place of the token,
+// which would otherwise be hidden and so break the rerun.
 func commandWord(command, token string) string {
 	if len(token) < 4 { // too short to be hidden
 		return textsafe.ShellWord(command)

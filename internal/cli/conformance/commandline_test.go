@@ -10,7 +10,7 @@ import (
 func TestTheRerunGivesAStartedHubItsToken(t *testing.T) {
 	t.Parallel()
 	const token = "it's-the-token"
-	cmd := newRunCommand()
+	cmd := runCommand()
 	if err := cmd.ParseFlags([]string{"--start", "hub --token " + token + " --port 0", "--token", token}); err != nil {
 		t.Fatal(err)
 	}

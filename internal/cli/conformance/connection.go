@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/wakespec/wakespec/internal/cli/cmdline"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -36,10 +37,11 @@ func addConnectionFlags(flags *pflag.FlagSet) *connectionFlags {
 }
 
 func (c *connectionFlags) hub() (suite.Hub, error) {
-	hub := suite.Hub{URL: cmp.Or(c.url, os.Getenv("HUB_URL")), Token: cmp.Or(c.token, os.Getenv("WAKE_TOKEN")), Headers: http.Header{}}
+	hub := suite.Hub{URL: cmp.Or(c.url, os.Getenv("HUB_URL")), Headers: http.Header{}}
+	hub.Token = cmp.Or(c.token, os.Getenv("WAKE_TOKEN"))
 	// An unset variable in a CI script would otherwise test the built-in reference, and pass.
-	if c.flags.Changed("hub") && strings.TrimSpace(c.url) == "" {
-		return hub, errors.New("--hub is empty")
+	if err := cmdline.RefuseEmpty(c.flags, "hub"); err != nil {
+		return hub, err
 	}
 	for _, header := range c.headers {
 		name, value, ok := strings.Cut(header, ":")
@@ -48,7 +50,8 @@ func (c *connectionFlags) hub() (suite.Hub, error) {
 		}
 		hub.Headers.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
-	err := errors.Join(readPEM("--ca-cert", c.caCert, &hub.CACert), readPEM("--client-cert", c.clientCert, &hub.ClientCert),
+	err := errors.Join(readPEM("--ca-cert", c.caCert, &hub.CACert),
+		readPEM("--client-cert", c.clientCert, &hub.ClientCert),
 		readPEM("--client-key", c.clientKey, &hub.ClientKey))
 	if hub.ClientKey == nil {
 		hub.ClientKey = hub.ClientCert

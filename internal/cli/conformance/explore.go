@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/references"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/spec"
@@ -15,10 +16,11 @@ import (
 	"github.com/wakespec/wakespec/suite/explore"
 )
 
-func newExploreCommand() *cobra.Command {
+func exploreCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "explore",
-		Short: "Try random and concurrent requests against a model of the standard; with no --hub, on the built-in reference",
+		Use: "explore",
+		Short: "Try random and concurrent requests against a model of the standard; with no --hub, " +
+			"on the built-in reference",
 		Long: `Try random and concurrent requests against a model of the standard; with no --hub, on the built-in reference.
 
 It stops at the first disagreement, shrinks it, and prints it as a shell script that needs curl and jq.
@@ -39,7 +41,8 @@ Exit status: 0 nothing found, 1 a disagreement, 2 could not test or interrupted.
 	flags.DurationVar(&config.Shrink, "shrink", explore.DefaultShrink, "how long, at most, to shorten a finding")
 	flags.IntVar(&config.Parallel, "parallel", explore.DefaultParallel, "run `N` trials at once")
 	flags.DurationVar(&config.Slack, "slack", suite.DefaultSlack, "how long an answer may take")
-	flags.BoolVar(&config.TestClock, "test-clock", false, "also move the hub's test clock, by years in all and for all its clients")
+	flags.BoolVar(&config.TestClock, "test-clock", false,
+		"also move the hub's test clock, by years in all and for all its clients")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if config.Duration <= 0 || config.Parallel <= 0 || config.Slack <= 0 {
@@ -69,7 +72,8 @@ Exit status: 0 nothing found, 1 a disagreement, 2 could not test or interrupted.
 			printFinding(cmd, connection, config, result.Finding)
 			return failed
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Nothing found in %d sequences and %d concurrent histories: %d requests, profiles %v, seed %d.\n",
+		_, err = fmt.Fprintf(cmd.OutOrStdout(),
+			"Nothing found in %d sequences and %d concurrent histories: %d requests, profiles %v, seed %d.\n",
 			result.Sequences, result.Histories, result.Requests, result.Profiles, result.Seed)
 		return err
 	}
@@ -80,24 +84,27 @@ Exit status: 0 nothing found, 1 a disagreement, 2 could not test or interrupted.
 func printFinding(cmd *cobra.Command, connection *connectionFlags, config explore.Config, f *explore.Finding) {
 	out := cmd.OutOrStdout()
 	if f.Concurrent {
-		comment(out, fmt.Sprintf("The hub departs from the standard under concurrent requests: %d of them, shrunk from %d.", f.Requests, f.RequestsBefore))
+		comment(out, "The hub departs from the standard under concurrent requests: %d of them, shrunk from %d.",
+			f.Requests, f.RequestsBefore)
 		comment(out, "Their times show which overlapped; run one by one, they may well pass.")
 	} else {
-		comment(out, fmt.Sprintf("The hub departs from the standard in the last of these %d requests, shrunk from %d.", f.Requests, f.RequestsBefore))
+		comment(out, "The hub departs from the standard in the last of these %d requests, shrunk from %d.",
+			f.Requests, f.RequestsBefore)
 	}
 	if requirement, ok := spec.Embedded().Requirement(f.Requirement); ok {
-		comment(out, wrap(requirement.ID+": "+requirement.Text, 100))
+		comment(out, "%s", display.Wrap(requirement.ID+": "+requirement.Text, 100))
 	}
 	again := fmt.Sprintf("%s --seed %d", commandLine(cmd), f.Seed)
 	if config.TestClock {
 		again += " --test-clock"
 	}
-	comment(out, fmt.Sprintf("  expected: %s\n  actual:   %s\nTo find it again: %s", f.Expected, f.Actual, again))
-	fmt.Fprintf(out, "\nHUB_URL=%s\n%s", hubWord(strings.TrimRight(strings.TrimSpace(config.Hub.URL), "/")), f.Script(curlCommand(connection)))
+	comment(out, "  expected: %s\n  actual:   %s\nTo find it again: %s", f.Expected, f.Actual, again)
+	hubURL := strings.TrimRight(strings.TrimSpace(config.Hub.URL), "/")
+	fmt.Fprintf(out, "\nHUB_URL=%s\n%s", hubWord(hubURL), f.Script(curlCommand(connection)))
 }
 
-func comment(out io.Writer, text string) {
-	for line := range strings.Lines(textsafe.Lines(text)) {
+func comment(out io.Writer, format string, args ...any) {
+	for line := range strings.Lines(textsafe.Lines(fmt.Sprintf(format, args...))) {
 		fmt.Fprintln(out, "#", strings.TrimSuffix(line, "\n"))
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -21,13 +22,14 @@ type listedCheck struct {
 	Profile spec.Profile `json:"profile"`
 }
 
-func newListCommand() *cobra.Command {
+func listCommand() *cobra.Command {
 	var profiles []string
 	var focus string
 	var asJSON bool
 	cmd := &cobra.Command{Use: "list", Short: "List the checks, each with its requirement", Args: cobra.NoArgs}
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
-	cmd.Flags().StringVar(&focus, "focus", "", "list only the checks whose id, or whose requirement's id, matches this `REGEX`")
+	cmd.Flags().StringVar(&focus, "focus", "",
+		"list only the checks whose id, or whose requirement's id, matches this `REGEX`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		checks, err := listChecks(profiles, focus)
@@ -59,7 +61,8 @@ func listChecks(profiles []string, focus string) ([]listedCheck, error) {
 	var checks []listedCheck
 	for _, c := range suite.Checks() {
 		requirement, _ := spec.Embedded().Requirement(c.Requirement)
-		if (len(profiles) == 0 || slices.Contains(profiles, string(requirement.Profile))) && (pattern.MatchString(c.ID) || pattern.MatchString(c.Requirement)) {
+		inProfiles := len(profiles) == 0 || slices.Contains(profiles, string(requirement.Profile))
+		if inProfiles && inFocus(pattern, c) {
 			checks = append(checks, listedCheck{c, requirement.Level, requirement.Profile})
 		}
 	}
@@ -69,7 +72,11 @@ func listChecks(profiles []string, focus string) ([]listedCheck, error) {
 	return checks, nil
 }
 
-func newExplainCommand() *cobra.Command {
+func inFocus(pattern *regexp.Regexp, c suite.CheckInfo) bool {
+	return pattern.MatchString(c.ID) || pattern.MatchString(c.Requirement)
+}
+
+func explainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "explain ID",
 		Short:   "Show a requirement and its checks, given the id of either",
@@ -88,7 +95,8 @@ func explain(out io.Writer, id string) error {
 	if !ok {
 		return unknownID(id, checks)
 	}
-	fmt.Fprintf(out, "%s (%s, %s), spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile, spec.ProseFile, requirement.Line, wrap(requirement.Text, 100))
+	fmt.Fprintf(out, "%s (%s, %s), spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile,
+		spec.ProseFile, requirement.Line, display.Wrap(requirement.Text, 100))
 	if requirement.Untestable != "" {
 		fmt.Fprintln(out, "Not testable:", requirement.Untestable)
 		return nil

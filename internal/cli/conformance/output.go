@@ -10,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
 )
@@ -35,18 +37,21 @@ func addFormatFlags(cmd *cobra.Command) *outputFlags {
 	flags.StringVar(&o.html, "html", "", "write a self-contained page to `FILE`")
 	flags.StringVar(&o.markdown, "markdown", "", "write a summary in Markdown to `FILE`")
 	flags.StringVar(&o.badge, "badge", "", "write an SVG badge to `FILE`")
-	flags.StringVar(&o.annotations, "annotations", "", "write GitHub workflow commands that annotate failures to `FILE`")
+	flags.StringVar(&o.annotations, "annotations", "",
+		"write GitHub workflow commands that annotate failures to `FILE`")
 	flags.StringVar(&o.baselinePath, "baseline", "", "expect the known failures in `FILE`")
 	return o
 }
 
-// addOutputFlags adds the output flags of a command that runs checks. It calls prepare before them and finish after.
+// addOutputFlags adds the output flags of a command that runs checks. It calls open before them and finish after.
 func addOutputFlags(cmd *cobra.Command) *outputFlags {
-	o := addFormatFlags(cmd)
-	cmd.Flags().BoolVar(&o.updateBaseline, "update-baseline", false, "write this run's failures to the --baseline file, keeping its reasons")
-	cmd.Flags().StringVar(&o.implementation.Name, "name", "", "the implementation's `NAME` in the report (default: what the hub says)")
-	cmd.Flags().StringVar(&o.implementation.Version, "version", "", "the implementation's `VERSION` in the report")
-	cmd.Flags().StringArrayVar(&o.notes, "note", nil, "record `TEXT` in the report, such as who ran it; may be repeated")
+	o, flags := addFormatFlags(cmd), cmd.Flags()
+	flags.BoolVar(&o.updateBaseline, "update-baseline", false,
+		"write this run's failures to the --baseline file, keeping its reasons")
+	flags.StringVar(&o.implementation.Name, "name", "",
+		"the implementation's `NAME` in the report (default: what the hub says)")
+	flags.StringVar(&o.implementation.Version, "version", "", "the implementation's `VERSION` in the report")
+	flags.StringArrayVar(&o.notes, "note", nil, "record `TEXT` in the report, such as who ran it; may be repeated")
 	return o
 }
 
@@ -73,18 +78,13 @@ func (o *outputFlags) formats() []outputFormat {
 			return gate.Markdown()
 		}},
 		{outputFile{"--annotations", o.annotations}, func(r *report.Report, gate report.Gate) ([]byte, error) {
-			return annotations(r, gate, o.baselinePath), nil
+			return display.Annotations(r, gate, o.baselinePath), nil
 		}},
 	}, func(f outputFormat) bool { return f.path == "" })
 }
 
-// prepare runs before the checks.
-func (o *outputFlags) prepare(config *suite.Config) error {
-	config.Implementation = o.implementation
-	return o.open(config.SoakFile)
-}
-
-// open reads the baseline and tries every path, so that a mistake costs no run. Inputs are files that must not be replaced.
+// open reads the baseline and tries every path, so that a mistake costs no run.
+// Inputs are files that must not be replaced.
 func (o *outputFlags) open(inputs ...string) error {
 	var files []outputFile
 	for _, f := range o.formats() {
@@ -150,7 +150,7 @@ func (o *outputFlags) finish(cmd *cobra.Command, r *report.Report) error {
 	}
 	gate := o.baseline.Judge(r, suiteCheckIDs())
 	if o.baselinePath != "" {
-		o.printGate(o.terminal(cmd), gate)
+		display.Gate(o.terminal(cmd), gate, o.baselinePath)
 	}
 	switch err := errors.Join(updateErr, o.write(cmd, r, gate)); {
 	case err != nil:
@@ -158,7 +158,7 @@ func (o *outputFlags) finish(cmd *cobra.Command, r *report.Report) error {
 	case gate.Refused():
 		return failed
 	case !gate.Complete():
-		return errors.New("the run is incomplete: " + incompleteness(gate))
+		return errors.New("the run is incomplete: " + display.Incompleteness(gate))
 	}
 	return nil
 }
@@ -175,35 +175,10 @@ func (o *outputFlags) update(cmd *cobra.Command, r *report.Report) error {
 	}
 	removed := len(o.baseline.Judge(r, ids).Stale)
 	added := len(updated.KnownFailures) - len(o.baseline.KnownFailures) + removed
-	fmt.Fprintf(o.terminal(cmd), "\nWrote %s: %d added, %d removed, %d in all.", textsafe.Line(o.baselinePath), added, removed, len(updated.KnownFailures))
+	fmt.Fprintf(o.terminal(cmd), "\nWrote %s: %d added, %d removed, %d in all.",
+		textsafe.Line(o.baselinePath), added, removed, len(updated.KnownFailures))
 	o.baseline = updated
 	return nil
-}
-
-func (o *outputFlags) printGate(w io.Writer, gate report.Gate) {
-	fmt.Fprintf(w, "\nBaseline: %d new, %d known, %d stale.\n", len(gate.Failed), len(gate.Known), len(gate.Stale))
-	for _, c := range gate.Failed {
-		fmt.Fprintf(w, "  new failure: %s\n", c.ID)
-	}
-	for _, stale := range gate.Stale {
-		fmt.Fprintf(w, "  stale entry: %s:%d: %s\n", textsafe.Line(o.baselinePath), max(stale.Line, 1), staleAdvice(stale))
-	}
-}
-
-func staleAdvice(stale report.StaleEntry) string {
-	return inert(textsafe.Cut(stale.Check, 200)) + " " + stale.Why + "; remove it, or run with --update-baseline"
-}
-
-func incompleteness(gate report.Gate) string {
-	switch n := len(gate.Inconclusive); {
-	case n == 1:
-		return gate.Inconclusive[0].ID + " reached no result"
-	case n > 1:
-		return fmt.Sprintf("%s and %d more reached no result", gate.Inconclusive[0].ID, n-1)
-	case len(gate.Unchecked) > 0:
-		return fmt.Sprintf("the profile %s has no checks", gate.Unchecked[0])
-	}
-	return "no selected check applied"
 }
 
 func suiteCheckIDs() []string {
@@ -212,4 +187,42 @@ func suiteCheckIDs() []string {
 		ids = append(ids, c.ID)
 	}
 	return ids
+}
+
+// standardOutput is the file name that means it.
+const standardOutput = "-"
+
+// outputFile is a path, and the flag that gave it.
+type outputFile struct{ flag, path string }
+
+// checkOutputs finds, before any work is done, a file that cannot be written or that would replace another or an input.
+func checkOutputs(files []outputFile, inputs ...string) error {
+	for i, f := range files {
+		for _, earlier := range files[:i] {
+			if userfile.Same(f.path, earlier.path) {
+				return fmt.Errorf("%s and %s both write to %s", earlier.flag, f.flag, f.path)
+			}
+		}
+		if f.path == standardOutput {
+			continue
+		}
+		if slices.ContainsFunc(inputs, func(in string) bool { return in != "" && userfile.Same(f.path, in) }) {
+			return fmt.Errorf("%s would replace %s, which this command reads", f.flag, f.path)
+		}
+		if strings.HasPrefix(f.path, "--") {
+			return fmt.Errorf("%s needs a file name, and got %s", f.flag, f.path)
+		}
+		if err := userfile.Writable(f.path); err != nil {
+			return fmt.Errorf("%s: cannot write %s: %w", f.flag, f.path, err)
+		}
+	}
+	return nil
+}
+
+func writeOutput(cmd *cobra.Command, path string, data []byte) error {
+	if path == standardOutput {
+		_, err := cmd.OutOrStdout().Write(data)
+		return err
+	}
+	return userfile.Write(path, data, 0o644)
 }

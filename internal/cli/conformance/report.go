@@ -11,15 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/publish"
+	"github.com/wakespec/wakespec/internal/cli/reportdiff"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/suite/report"
 )
 
-func newReportCommand() *cobra.Command {
+func reportCommand() *cobra.Command {
 	return group("report", "Render, compare, verify, sign and index JSON reports",
-		newReportRenderCommand(), newReportDiffCommand(), newReportVerifyCommand(), newReportSignCommand(), newReportIndexCommand())
+		reportRenderCommand(), reportDiffCommand(), reportVerifyCommand(), reportSignCommand(), reportIndexCommand())
 }
 
 // refuseReport gives exit status 1 to a report that was read and found wanting.
@@ -38,13 +40,15 @@ func openConcluded(cmd *cobra.Command, path string) (*report.Report, error) {
 		return nil, err
 	}
 	stated := f.Report.Summary()
-	if f.Report.Conclude(); f.Report.Summary() != stated {
-		fmt.Fprintf(cmd.ErrOrStderr(), "warning: the verdicts in %s do not follow from its checks; using those that do\n", textsafe.Line(path))
+	f.Report.Conclude()
+	if f.Report.Summary() != stated {
+		fmt.Fprintf(cmd.ErrOrStderr(),
+			"warning: the verdicts in %s do not follow from its checks; using those that do\n", textsafe.Line(path))
 	}
 	return f.Report, nil
 }
 
-func newReportRenderCommand() *cobra.Command {
+func reportRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render FILE",
 		Short: "Write a report in other formats",
@@ -70,7 +74,39 @@ A baseline shows in the Markdown and the annotations. The exit status is 0 whate
 	return cmd
 }
 
-func newReportVerifyCommand() *cobra.Command {
+func reportDiffCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "diff OLD NEW",
+		Short: "Show regressions and fixes between two reports",
+		Long: `Compares two reports check by check. A regression is a new failure, a pass that became a warning, or a pass or
+warning that now has no result, as when the hub no longer claims its profile. Checks outside NEW's --focus, those that do not
+apply to it and those that its suite no longer has are no regressions.
+
+Exit status: 0 without a regression; 1 with one; 2 if a report cannot be read, or the two have no check in common.`,
+		Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			before, err := openConcluded(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			after, err := openConcluded(cmd, args[1])
+			if err != nil {
+				return err
+			}
+			d := reportdiff.Compare(before, after)
+			if d.Shared == 0 {
+				return fmt.Errorf("%s and %s have no check in common", args[0], args[1])
+			}
+			d.Print(cmd.OutOrStdout())
+			if d.Regressed() {
+				return failed
+			}
+			return nil
+		},
+	}
+}
+
+func reportVerifyCommand() *cobra.Command {
 	var keyPath string
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
@@ -106,20 +142,19 @@ Exit status: 0 if the report verifies, even one of failures; 1 if it does not; 2
 			if err := r.Verify(); err != nil {
 				return refuseReport(cmd, fmt.Errorf("%s: %w", f.Path, err))
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "%s verifies: %d checks of suite %s and spec %s, and verdicts that follow from them.\n%s, %s: %s\n%s\n",
-				textsafe.Line(f.Path), len(r.Checks), r.SuiteVersion, r.Spec.Version, implementationOf(r), r.Date.UTC().Format(time.DateOnly), r.Summary(), signature)
+			fmt.Fprintf(cmd.OutOrStdout(),
+				"%s verifies: %d checks of suite %s and spec %s, and verdicts that follow from them.\n%s, %s: %s\n%s\n",
+				textsafe.Line(f.Path), len(r.Checks), r.SuiteVersion, r.Spec.Version,
+				display.Implementation(r), r.Date.UTC().Format(time.DateOnly), r.Summary(), signature)
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&keyPath, "key", "", "require a signature by the Ed25519 public key in `FILE` (PEM, or ssh-ed25519 lines)")
+	cmd.Flags().StringVar(&keyPath, "key", "",
+		"require a signature by the Ed25519 public key in `FILE` (PEM, or ssh-ed25519 lines)")
 	return cmd
 }
 
-func implementationOf(r *report.Report) string {
-	return inert(textsafe.Cut(r.Implementation.Name+" "+r.Implementation.Version, 200))
-}
-
-func newReportSignCommand() *cobra.Command {
+func reportSignCommand() *cobra.Command {
 	var keyPath, outPath string
 	cmd := &cobra.Command{
 		Use:   "sign FILE --key FILE",
@@ -133,7 +168,8 @@ report.dsse.json for report.json. A signature shows who published a report, not 
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if keyPath == "" {
-				return errors.New("give --key, an Ed25519 private key; make one with: openssl genpkey -algorithm ed25519 -out key.pem")
+				return errors.New("give --key, an Ed25519 private key; make one with: " +
+					"openssl genpkey -algorithm ed25519 -out key.pem")
 			}
 			if outPath == "" {
 				outPath = publish.EnvelopePath(args[0])
@@ -169,7 +205,7 @@ report.dsse.json for report.json. A signature shows who published a report, not 
 	return cmd
 }
 
-func newReportIndexCommand() *cobra.Command {
+func reportIndexCommand() *cobra.Command {
 	var checkOnly bool
 	cmd := &cobra.Command{
 		Use:   "index DIR",

@@ -2,20 +2,17 @@
 package conformance
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/wakespec/wakespec/internal/cli/cmdline"
 	"github.com/wakespec/wakespec/internal/textsafe"
-	"github.com/wakespec/wakespec/internal/version"
 )
 
 // exitStatus ends the program without a further message. Any other error is printed, and means couldNotTest.
@@ -30,9 +27,7 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	err := newRootCommand().ExecuteContext(ctx)
+	err := cmdline.Execute(rootCommand(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var status exitStatus
 	if err != nil && !errors.As(err, &status) {
 		fmt.Fprintln(os.Stderr, "conformance:", textsafe.Lines(err.Error()))
@@ -41,7 +36,7 @@ func Main() int {
 	return int(status)
 }
 
-func newRootCommand() *cobra.Command {
+func rootCommand() *cobra.Command {
 	root := group("conformance", "Test hubs and wake targets against the wake standard")
 	root.Long = root.Short + `.
 
@@ -49,11 +44,8 @@ Exit status:
   0  every selected check passed or warned, or failed as its baseline expects
   1  a MUST failed, or the baseline is stale
   2  could not test: bad flags, nothing selected, a hub out of reach, or a profile left incomplete`
-	root.Version = version.Release
-	cmdline.TidyUsage(root)
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(newRunCommand(), newTargetCommand(), newListCommand(), newExplainCommand(), newSoakCommand(), newReportCommand(),
-		newBenchCommand(), newFaultsCommand(), newExploreCommand(), newSpecCommand(), newReferenceTargetCommand(), newDoNothingCommand())
+	root.AddCommand(runCommand(), targetCommand(), listCommand(), explainCommand(), soakCommand(), reportCommand(),
+		benchCommand(), faultsCommand(), exploreCommand(), specCommand(), referenceTargetCommand(), baselineCommand())
 	return root
 }
 

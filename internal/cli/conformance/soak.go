@@ -13,9 +13,9 @@ import (
 
 const soakCheck = "hub/resume-after-a-week/soak"
 
-func newSoakCommand() *cobra.Command {
+func soakCommand() *cobra.Command {
 	return group("soak", "Show that a production hub keeps a subscription and its events for a real week",
-		newSoakStartCommand(), newSoakVerifyCommand(), newSoakEndCommand())
+		soakStartCommand(), soakVerifyCommand(), soakEndCommand())
 }
 
 // soakFlags name a soak's state and its hub.
@@ -26,7 +26,8 @@ type soakFlags struct {
 
 func addSoakFlags(cmd *cobra.Command) *soakFlags {
 	f := &soakFlags{connection: addConnectionFlags(cmd.Flags())}
-	cmd.Flags().StringVar(&f.state, "state", "wakespec-soak.json", "the soak's state `FILE`, which holds a subscription's token")
+	cmd.Flags().StringVar(&f.state, "state", "wakespec-soak.json",
+		"the soak's state `FILE`, which holds a subscription's token")
 	return f
 }
 
@@ -39,8 +40,9 @@ func (f *soakFlags) startedHub() (suite.Hub, error) {
 	return hub, err
 }
 
-func newSoakStartCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "start --hub URL", Short: "Leave a subscription and events on a hub, and a private state file", Args: cobra.NoArgs}
+func soakStartCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "start --hub URL",
+		Short: "Leave a subscription and events on a hub, and a private state file", Args: cobra.NoArgs}
 	f := addSoakFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := f.connection.hub()
@@ -59,7 +61,7 @@ func newSoakStartCommand() *cobra.Command {
 	return cmd
 }
 
-func newSoakVerifyCommand() *cobra.Command {
+func soakVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that everything is still there, and report the time that really passed",
@@ -71,19 +73,20 @@ To name the soak as evidence in a full report, use: conformance run --soak FILE`
 	}
 	f := addSoakFlags(cmd)
 	run := &runFlags{output: addOutputFlags(cmd),
-		config: suite.Config{Focus: "^" + soakCheck + "$", Parallel: 1, Repeat: 1, Slack: suite.DefaultSlack}}
+		config: &suite.Config{Focus: "^" + soakCheck + "$", Parallel: 1, Repeat: 1, Slack: suite.DefaultSlack}}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if run.config.Hub, err = f.startedHub(); err != nil {
 			return err
 		}
 		run.config.SoakFile = f.state
-		run.config.Command = textsafe.ShellCommand("conformance", "run", "--soak", f.state, "--hub") + " " + hubWord(run.config.Hub.URL)
+		run.config.Command = "conformance run --soak " + textsafe.ShellWord(f.state) + " --hub " +
+			hubWord(run.config.Hub.URL)
 		return run.run(cmd)
 	}
 	return cmd
 }
 
-func newSoakEndCommand() *cobra.Command {
+func soakEndCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "end", Short: "Delete the soak's subscription and its state file", Args: cobra.NoArgs}
 	f := addSoakFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -17,11 +17,11 @@ import (
 	"github.com/wakespec/wakespec/suite/authoring"
 )
 
-func newSpecCommand() *cobra.Command {
-	return group("spec", "Check and compare working copies of the standard", newSpecLintCommand(), newSpecDiffCommand())
+func specCommand() *cobra.Command {
+	return group("spec", "Check and compare working copies of the standard", specLintCommand(), specDiffCommand())
 }
 
-func newSpecLintCommand() *cobra.Command {
+func specLintCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "lint [DIR]",
 		Short: "Check a copy of the standard; by default ./spec, or else the built-in one",
@@ -41,9 +41,10 @@ Exit status: 0 clean, 1 problems, 2 the copy could not be read.`,
 			}
 			out := cmd.OutOrStdout()
 			for _, p := range problems {
-				fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("%s:%d: %s", filepath.Join(name, p.File), p.Line, p.Message)))
+				printAt(out, filepath.Join(name, p.File), p.Line, p.Message)
 			}
-			fmt.Fprintf(out, "%s in %s.\n", counted(len(problems), "problem"), textsafe.Line(cmp.Or(name, "the built-in standard")))
+			fmt.Fprintf(out, "%s in %s.\n",
+				counted(len(problems), "problem"), textsafe.Line(cmp.Or(name, "the built-in standard")))
 			if len(problems) > 0 {
 				return failed
 			}
@@ -68,6 +69,10 @@ func copyToLint(args []string) (name string, dir fs.FS) {
 	return "", builtIn
 }
 
+func printAt(out io.Writer, file string, line int, text string) {
+	fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("%s:%d: %s", file, line, text)))
+}
+
 func counted(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -75,7 +80,7 @@ func counted(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func newSpecDiffCommand() *cobra.Command {
+func specDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "List what changed between two copies of the standard, and fail on a break",
@@ -90,7 +95,8 @@ Exit status: 0 no break, 1 a break, 2 a copy could not be read.`,
   conformance spec diff "$old" spec --accept ack-monotonic`,
 		Args: cobra.ExactArgs(2),
 	}
-	accepted := cmd.Flags().StringSlice("accept", nil, "these reworded MUSTs (by id) or schemas (by path) break nothing: `NAMES`")
+	accepted := cmd.Flags().StringSlice("accept", nil,
+		"these reworded MUSTs (by id) or schemas (by path) break nothing: `NAMES`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var copies [2]*spec.Spec
 		for i, dir := range args {
@@ -120,12 +126,12 @@ func printSpecChanges(out io.Writer, changes []authoring.Change, oldDir, newDir 
 		if c.Breaking {
 			breaks, mark = breaks+1, "BREAK: "
 		}
-		if c.AcceptAs != "" {
-			if advice = " (accepted)"; c.Breaking {
-				advice = " (if that breaks nothing: --accept " + textsafe.ShellWord(c.AcceptAs) + ")"
-			}
+		if c.AcceptAs != "" && c.Breaking {
+			advice = " (if that breaks nothing: --accept " + textsafe.ShellWord(c.AcceptAs) + ")"
+		} else if c.AcceptAs != "" {
+			advice = " (accepted)"
 		}
-		fmt.Fprintln(out, textsafe.Line(fmt.Sprintf("%s:%d: %s%s%s", filepath.Join(dir, c.File), c.Line, mark, c.Summary, advice)))
+		printAt(out, filepath.Join(dir, c.File), c.Line, mark+c.Summary+advice)
 		for _, detail := range c.Details {
 			fmt.Fprintln(out, "   ", textsafe.Line(detail))
 		}

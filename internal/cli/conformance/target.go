@@ -8,9 +8,10 @@ import (
 	"github.com/wakespec/wakespec/internal/cli/references"
 	"github.com/wakespec/wakespec/reference/faults/targets"
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite"
 )
 
-func newTargetCommand() *cobra.Command {
+func targetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "target --watcher CMD | --receiver CMD | --agent CMD",
 		Short: "Test a watcher, a receiver or an agent, in any language, against a scripted hub",
@@ -20,13 +21,13 @@ func newTargetCommand() *cobra.Command {
 	}
 	commands := map[spec.Profile]*string{}
 	for _, profile := range references.TargetProfiles {
-		commands[profile] = cmd.Flags().String(string(profile), "", fmt.Sprintf("the shell `CMD` that runs the %s", profile))
+		commands[profile] = cmd.Flags().String(string(profile), "",
+			fmt.Sprintf("the shell `CMD` that runs the %s", profile))
 	}
 	cmd.MarkFlagsOneRequired(string(spec.Watcher), string(spec.Receiver), string(spec.Agent))
-	f := addRunFlags(cmd)
+	f := addRunFlags(cmd, &suite.Config{Targets: map[spec.Profile]string{}})
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		f.config.Targets = map[spec.Profile]string{}
 		for profile, command := range commands {
 			if cmd.Flags().Changed(string(profile)) {
 				f.config.Targets[profile] = *command
@@ -37,7 +38,7 @@ func newTargetCommand() *cobra.Command {
 	return cmd
 }
 
-func newReferenceTargetCommand() *cobra.Command {
+func referenceTargetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    references.TargetArgument + " ROLE [VARIANT]",
 		Short:  "Run a reference wake target, or a broken or odd variant, from the environment of a target under test",

@@ -35,7 +35,7 @@ Each row is one run of the suite. Every report here passes ` + "`conformance rep
 that its verdicts follow from its checks, not that the run was honest. A dash is a profile that was not tested.
 `
 
-var folderName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._+-]*$`)
+var reportPath = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._+-]*/){3}report\.json$`)
 
 // entry is one published report.
 type entry struct {
@@ -101,8 +101,9 @@ func index(dir string, verify func(*report.Report) error) ([]byte, error) {
 func readEntry(dir, name string, verify func(*report.Report) error) (entry, error) {
 	where := filepath.Join(dir, name)
 	parts := strings.Split(name, "/")
-	if len(parts) != 4 || parts[3] != "report.json" || slices.ContainsFunc(parts, func(part string) bool { return !folderName.MatchString(part) }) {
-		return entry{}, fmt.Errorf("%s is out of place: a report goes at %s, in folders named with letters, digits and . _ + -", where, layout)
+	if !reportPath.MatchString(name) {
+		return entry{}, fmt.Errorf("%s is out of place: a report goes at %s, in folders named with letters, "+
+			"digits and . _ + -", where, layout)
 	}
 	f, err := Open(where)
 	if err != nil {
@@ -116,7 +117,8 @@ func readEntry(dir, name string, verify func(*report.Report) error) (entry, erro
 	case unnamed(r.Implementation.Name) || unnamed(r.Implementation.Version):
 		return entry{}, fmt.Errorf("%s does not name what it tested; run with --name and --version", where)
 	case parts[0] != r.Spec.Version || slug(parts[2]) != slug(r.Implementation.Version):
-		return entry{}, fmt.Errorf("%s is out of place: by its versions it goes in %s", where, path.Join(r.Spec.Version, parts[1], slug(r.Implementation.Version)))
+		return entry{}, fmt.Errorf("%s is out of place: by its versions it goes in %s",
+			where, path.Join(r.Spec.Version, parts[1], slug(r.Implementation.Version)))
 	}
 	signature, err := f.signature()
 	return entry{Report: r, path: name, signed: signature != nil && !f.Enveloped()}, err
@@ -141,7 +143,8 @@ func versionKey(version string) string {
 
 func (e entry) folder() string { return strings.Split(e.path, "/")[1] }
 
-var verdictCells = map[report.Verdict]string{report.Passed: "✅ pass", report.Failed: "❌ fail", report.Incomplete: "incomplete"}
+var verdictCells = map[report.Verdict]string{report.Passed: "✅ pass", report.Failed: "❌ fail",
+	report.Incomplete: "incomplete"}
 
 func writeTable(out *bytes.Buffer, title string, entries []entry, targets bool) {
 	profiles := slices.DeleteFunc(spec.Profiles(), func(p spec.Profile) bool { return p.Target() != targets })
@@ -179,7 +182,8 @@ func writeTable(out *bytes.Buffer, title string, entries []entry, targets bool) 
 	if len(rows) == 0 {
 		return
 	}
-	fmt.Fprintf(out, "\n### %s\n\n| %s |\n|%s\n%s", title, strings.Join(head, " | "), strings.Repeat("---|", len(head)), strings.Join(rows, ""))
+	fmt.Fprintf(out, "\n### %s\n\n| %s |\n|%s\n%s",
+		title, strings.Join(head, " | "), strings.Repeat("---|", len(head)), strings.Join(rows, ""))
 	if len(notes) > 0 {
 		out.WriteString("\n")
 	}

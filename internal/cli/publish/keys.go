@@ -21,12 +21,14 @@ func ReadPrivateKey(path string) (ed25519.PrivateKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	if bytes.Contains(text, []byte("PUBLIC KEY-----")) && !bytes.Contains(text, []byte("PRIVATE KEY-----")) || bytes.HasPrefix(text, []byte("ssh-")) {
+	has := func(mark string) bool { return bytes.Contains(text, []byte(mark)) }
+	if has("PUBLIC KEY-----") && !has("PRIVATE KEY-----") || bytes.HasPrefix(text, []byte("ssh-")) {
 		return nil, fmt.Errorf("%s is a public key; signing needs the private one", path)
 	}
 	key, err := ssh.ParseRawPrivateKey(text)
-	if locked := new(*ssh.PassphraseMissingError); errors.As(err, locked) || bytes.Contains(text, []byte("BEGIN ENCRYPTED")) {
-		return nil, fmt.Errorf("%s has a passphrase; give a key without one, such as --key <(openssl pkey -in KEY)", path)
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked || has("BEGIN ENCRYPTED") {
+		return nil,
+			fmt.Errorf("%s has a passphrase; give a key without one, such as --key <(openssl pkey -in KEY)", path)
 	}
 	switch key := key.(type) {
 	case ed25519.PrivateKey:
@@ -34,7 +36,8 @@ func ReadPrivateKey(path string) (ed25519.PrivateKey, error) {
 	case *ed25519.PrivateKey:
 		return *key, nil
 	}
-	return nil, fmt.Errorf("%s is not an Ed25519 private key; make one with: openssl genpkey -algorithm ed25519 -out key.pem", path)
+	return nil, fmt.Errorf("%s is not an Ed25519 private key; make one with: "+
+		"openssl genpkey -algorithm ed25519 -out key.pem", path)
 }
 
 // ReadPublicKeys reads the Ed25519 keys of a PEM file, or of a file with one OpenSSH key on each line.
@@ -44,7 +47,8 @@ func ReadPublicKeys(path string) ([]ed25519.PublicKey, error) {
 		return nil, err
 	}
 	if bytes.Contains(text, []byte("PRIVATE KEY-----")) {
-		return nil, fmt.Errorf("%s is a private key; verifying needs the public one: openssl pkey -in KEY -pubout", path)
+		return nil,
+			fmt.Errorf("%s is a private key; verifying needs the public one: openssl pkey -in KEY -pubout", path)
 	}
 	var keys []ed25519.PublicKey
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {

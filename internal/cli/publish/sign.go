@@ -53,8 +53,9 @@ func provide(public crypto.PublicKey, private ed25519.PrivateKey) (dsse.SignerVe
 		return nil, err
 	}
 	return signerverifier.NewED25519SignerVerifierFromSSLibKey(&signerverifier.SSLibKey{
-		KeyID:  id,
-		KeyVal: signerverifier.KeyVal{Public: hex.EncodeToString(public.(ed25519.PublicKey)), Private: hex.EncodeToString(private)},
+		KeyID: id,
+		KeyVal: signerverifier.KeyVal{Public: hex.EncodeToString(public.(ed25519.PublicKey)),
+			Private: hex.EncodeToString(private)},
 	})
 }
 
@@ -125,7 +126,8 @@ func (e *envelope) signedBy(ctx context.Context, keys []ed25519.PublicKey) (stri
 		id, _ := provider.KeyID() // never fails
 		tried = append(tried, id)
 	}
-	return "", fmt.Errorf("it has no good signature by %s: it was changed after signing, or signed with another key", strings.Join(tried, " or "))
+	return "", fmt.Errorf("it has no good signature by %s: it was changed after signing, or signed with another key",
+		strings.Join(tried, " or "))
 }
 
 func (e *envelope) holds(report []byte) error {

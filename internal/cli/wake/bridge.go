@@ -13,6 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/wakespec/wakespec/internal/cli/hubserver"
+	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/reference/bridge"
 	"github.com/wakespec/wakespec/reference/client"
 )
@@ -23,7 +25,8 @@ func bridgeCommand() *cobra.Command {
 It needs only an emitter key, and never uses the operator token that a hub on this machine saved.`
 	f := &sinkFlags{hubFlags: addHubFlags(cmd)}
 	cmd.PersistentFlags().Lookup("token").Usage = "an emitter key's `token` (default $WAKE_TOKEN)"
-	cmd.PersistentFlags().StringVar(&f.source, "source", "", "the events' `source` (default the key's, or with no key the bridge's name)")
+	cmd.PersistentFlags().StringVar(&f.source, "source", "",
+		"the events' `source` (default the key's, or with no key the bridge's name)")
 	cmd.AddCommand(githubBridgeCommand(f), feedBridgeCommand(f), hookBridgeCommand(f), pipeBridgeCommand(f))
 	return cmd
 }
@@ -50,9 +53,11 @@ func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
 	refusal, refused := errors.AsType[*client.Error](err)
 	switch {
 	case refused && refusal.Status == http.StatusUnauthorized:
-		return sink, fmt.Errorf("the hub at %s wants an emitter key that it knows: make one with `%s`, and give its token with --token or WAKE_TOKEN", hub.URL(), makeKey)
+		return sink, fmt.Errorf("the hub at %s wants an emitter key that it knows: make one with `%s`, "+
+			"and give its token with --token or WAKE_TOKEN", hub.URL(), makeKey)
 	case err == nil && f.givenToken() != "":
-		sink.Log.Warn("this token may do everything on the hub, and a bridge needs only an emitter key", "make_one_with", makeKey)
+		sink.Log.Warn("this token may do everything on the hub, and a bridge needs only an emitter key",
+			"make_one_with", makeKey)
 	case err != nil && !refused:
 		sink.Log.Warn("the hub does not answer yet", "error", err)
 	}
@@ -63,7 +68,8 @@ func addPollingFlags(cmd *cobra.Command, polling *bridge.Polling, interval time.
 	polling.Interval = interval
 	cmd.Flags().Var((*longDuration)(&polling.Interval), "interval", "time between polls")
 	cmd.Flags().BoolVar(&polling.Once, "once", false, "poll one time and exit, for cron")
-	cmd.Flags().StringVar(&polling.StateFile, "state", "", "`file` that keeps the bridge's place (default one in your configuration folder)")
+	cmd.Flags().StringVar(&polling.StateFile, "state", "",
+		"`file` that keeps the bridge's place (default one in your configuration folder)")
 }
 
 // defaultStateFile gives each origin a file for each hub and source that it is bridged to.
@@ -71,7 +77,7 @@ func defaultStateFile(cmd *cobra.Command, polling *bridge.Polling, sink bridge.S
 	if polling.StateFile != "" {
 		return nil
 	}
-	dir, err := configDir()
+	dir, err := userfile.ConfigDir()
 	if err != nil {
 		return fmt.Errorf("name a file with --state: %w", err)
 	}
@@ -82,26 +88,19 @@ func defaultStateFile(cmd *cobra.Command, polling *bridge.Polling, sink bridge.S
 }
 
 func addFieldFlags(cmd *cobra.Command, fields *bridge.Fields) {
-	cmd.Flags().StringArrayVar(&fields.IDFrom, "id-from", nil, "JSON `pointer` to the event's id; repeat it for an id of several parts, or give '' for a digest of everything")
+	cmd.Flags().StringArrayVar(&fields.IDFrom, "id-from", nil,
+		"JSON `pointer` to the event's id; repeat it for an id of several parts, or give '' for a digest of everything")
 	cmd.Flags().StringVar(&fields.SubjectFrom, "subject-from", "", "JSON `pointer` to the event's subject")
 }
 
 // serveWebhooks serves until ctx ends, and then finishes the requests that it has begun.
 func serveWebhooks(ctx context.Context, cmd *cobra.Command, address string, handler http.Handler) error {
-	listener, err := listenFor(address, false)
+	listener, err := hubserver.Listen(address, false)
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: 9 * time.Second, WriteTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	fmt.Fprintln(cmd.OutOrStdout(), "listening on", reachableURL(listener, false))
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	return server.Shutdown(grace)
+	server := &http.Server{Handler: handler, ReadTimeout: 9 * time.Second, WriteTimeout: 15 * time.Second,
+		IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	fmt.Fprintln(cmd.OutOrStdout(), "listening on", hubserver.LocalURL(listener, false))
+	return hubserver.Serve(ctx, server, listener, func() {})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,13 +39,16 @@ which GitHub never sends again. Either works alone, so a laptop needs no public 
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7778", "`address` to listen on, if there is a secret")
 	flags.StringVar(&o.secret, "secret", "", "the webhook's `secret` (default $GITHUB_WEBHOOK_SECRET)")
-	flags.StringSliceVar(&o.ignore, "ignore-sender", nil, "`logins` whose actions make no event, such as the agent's own")
+	flags.StringSliceVar(&o.ignore, "ignore-sender", nil,
+		"`logins` whose actions make no event, such as the agent's own")
 	flags.StringVar(&o.repo, "repo", "", "reconcile a webhook of this repository, as `owner/name`")
 	flags.StringVar(&o.org, "org", "", "reconcile a webhook of this `organization`")
 	flags.Int64Var(&o.hook.ID, "hook-id", 0, "the webhook's `id`, which ends the URL of its settings page")
 	flags.StringVar(&o.hook.Token, "github-token", "", "a `token` that may read webhooks (default $GITHUB_TOKEN)")
-	flags.StringVar(&o.hook.APIURL, "api-url", "https://api.github.com", "the API's `URL`; https://HOST/api/v3 for GitHub Enterprise Server")
-	flags.Var((*longDuration)(&o.since), "since", "on the first run, go back only this far (default all that GitHub keeps)")
+	flags.StringVar(&o.hook.APIURL, "api-url", "https://api.github.com",
+		"the API's `URL`; https://HOST/api/v3 for GitHub Enterprise Server")
+	flags.Var((*longDuration)(&o.since), "since",
+		"on the first run, go back only this far (default all that GitHub keeps)")
 	addPollingFlags(cmd, &o.polling, time.Minute)
 	cmd.MarkFlagsMutuallyExclusive("repo", "org")
 	cmd.MarkFlagsMutuallyExclusive("once", "listen")
@@ -53,15 +57,16 @@ which GitHub never sends again. Either works alone, so a laptop needs no public 
 
 // modes fills in the credentials, and refuses flags that would be left without effect.
 func (o *githubOptions) modes(cmd *cobra.Command) (listens, reconciles bool, err error) {
-	o.secret, o.hook.Token = flagOrEnv(o.secret, "GITHUB_WEBHOOK_SECRET"), flagOrEnv(o.hook.Token, "GITHUB_TOKEN")
+	o.secret = flagOrEnv(o.secret, "GITHUB_WEBHOOK_SECRET")
+	o.hook.Token = flagOrEnv(o.hook.Token, "GITHUB_TOKEN")
 	o.hook.Owner = cmp.Or(o.repo, o.org)
 	listens = o.secret != "" && !o.polling.Once
-	for _, name := range []string{"repo", "org", "hook-id", "github-token", "since", "interval", "once", "state"} {
-		reconciles = reconciles || cmd.Flags().Changed(name)
-	}
+	reconcileFlags := []string{"repo", "org", "hook-id", "github-token", "since", "interval", "once", "state"}
+	reconciles = slices.ContainsFunc(reconcileFlags, cmd.Flags().Changed)
 	switch {
 	case !listens && (!reconciles || cmd.Flags().Changed("listen")):
-		err = errors.New("to listen, give the webhook's secret with --secret or GITHUB_WEBHOOK_SECRET; to reconcile only, give --repo, --hook-id and GITHUB_TOKEN, and no --listen")
+		err = errors.New("to listen, give the webhook's secret with --secret or GITHUB_WEBHOOK_SECRET; " +
+			"to reconcile only, give --repo, --hook-id and GITHUB_TOKEN, and no --listen")
 	case reconciles && (o.hook.Owner == "" || o.hook.ID < 1 || o.hook.Token == ""):
 		err = errors.New("reconciling needs --repo or --org, --hook-id, and --github-token or GITHUB_TOKEN")
 	case o.repo != "" && !strings.Contains(o.repo, "/"):
@@ -85,7 +90,8 @@ func (o *githubOptions) run(cmd *cobra.Command, f *sinkFlags) error {
 	}
 	group, ctx := errgroup.WithContext(cmd.Context())
 	if reconciles {
-		if err := defaultStateFile(cmd, &o.polling, sink, o.hook.APIURL, o.hook.Owner, fmt.Sprint(o.hook.ID)); err != nil {
+		err := defaultStateFile(cmd, &o.polling, sink, o.hook.APIURL, o.hook.Owner, fmt.Sprint(o.hook.ID))
+		if err != nil {
 			return err
 		}
 		var since time.Time

@@ -52,7 +52,8 @@ The id comes from --id-from, or else from the webhook-id or Idempotency-Key head
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			hook.Token, hook.Secret = flagOrEnv(hook.Token, "HOOK_TOKEN"), flagOrEnv(hook.Secret, "HOOK_SECRET")
 			if hook.Token == "" && hook.Secret == "" {
-				return errors.New("senders need a credential: give a token with --hook-token or HOOK_TOKEN, or a signing secret with --secret or HOOK_SECRET")
+				return errors.New("senders need a credential: give a token with --hook-token or HOOK_TOKEN, " +
+					"or a signing secret with --secret or HOOK_SECRET")
 			}
 			if hook.Token != "" && hook.Token == f.givenToken() {
 				return errors.New("the senders' token must differ from the hub's, or they could emit any type")
@@ -71,9 +72,11 @@ The id comes from --id-from, or else from the webhook-id or Idempotency-Key head
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:7779", "`address` to listen on")
-	cmd.Flags().StringArrayVar(&routes, "route", []string{"/hook=hook.received"}, "a route, as `/path=type[,source]`; repeat it for more")
+	cmd.Flags().StringArrayVar(&routes, "route", []string{"/hook=hook.received"},
+		"a route, as `/path=type[,source]`; repeat it for more")
 	cmd.Flags().StringVar(&hook.Token, "hook-token", "", "the `token` that senders give (default $HOOK_TOKEN)")
-	cmd.Flags().StringVar(&hook.Secret, "secret", "", "the Standard Webhooks `secret` that senders sign with (default $HOOK_SECRET)")
+	cmd.Flags().StringVar(&hook.Secret, "secret", "",
+		"the Standard Webhooks `secret` that senders sign with (default $HOOK_SECRET)")
 	addFieldFlags(cmd, &hook.Fields)
 	return cmd
 }
@@ -100,8 +103,9 @@ func pipeBridgeCommand(f *sinkFlags) *cobra.Command {
 		Short: "Emit an event for each line of JSON on standard input",
 		Long: `Each line becomes an event's data, in order. With --id-from, a replay adds nothing.
 The pipe waits out an outage of the hub, stops at a bad line, and exits 0 only if the hub has every line.`,
-		Example: "  kcat -C -u -J -b localhost -t orders | wake bridge pipe --type order.changed --id-from /topic --id-from /partition --id-from /offset",
-		Args:    cobra.NoArgs,
+		Example: "  kcat -C -u -J -b localhost -t orders | wake bridge pipe --type order.changed --id-from /topic " +
+			"--id-from /partition --id-from /offset",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if pipe.Type == "" && pipe.TypeFrom == "" {
 				pipe.TypeFrom = "/type"
@@ -116,7 +120,8 @@ The pipe waits out an outage of the hub, stops at a bad line, and exits 0 only i
 		},
 	}
 	cmd.Flags().StringVar(&pipe.Type, "type", "", "the events' `type`; with --type-from, the part before the dot")
-	cmd.Flags().StringVar(&pipe.TypeFrom, "type-from", "", "JSON `pointer` to the event's type (default /type, unless there is a --type)")
+	cmd.Flags().StringVar(&pipe.TypeFrom, "type-from", "",
+		"JSON `pointer` to the event's type (default /type, unless there is a --type)")
 	addFieldFlags(cmd, &pipe.Fields)
 	return cmd
 }

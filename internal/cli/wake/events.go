@@ -61,7 +61,8 @@ func eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "events",
 		Short: "Print a hub's log, or a subscription's pending events",
-		Long:  "Print a hub's log, or a subscription's pending events, oldest first. It acks nothing.\nWith --json each event is one line, and whole.",
+		Long: "Print a hub's log, or a subscription's pending events, oldest first. It acks nothing.\n" +
+			"With --json each event is one line, and whole.",
 	}
 	cmd.Flags().StringVar(&o.after, "after", "", "begin after this `cursor`")
 	cmd.Flags().StringVar(&o.sub, "sub", "", "print the pending events of the subscription with this `id`")
@@ -91,7 +92,8 @@ func (o eventsOptions) run(s session) error {
 		} else {
 			page, err = s.Events(ctx, query)
 		}
-		if refusal, ok := errors.AsType[*client.Error](err); ok && refusal.Status == http.StatusGone && refusal.Oldest != "" {
+		refusal, refused := errors.AsType[*client.Error](err)
+		if refused && refusal.Status == http.StatusGone && refusal.Oldest != "" {
 			return fmt.Errorf("%w\nGo on with --after %s", err, textsafe.ShellWord(string(refusal.Oldest)))
 		} else if err != nil {
 			return err
@@ -100,7 +102,8 @@ func (o eventsOptions) run(s session) error {
 			if err := s.print(event, eventRow(event)); err != nil {
 				return err
 			}
-			if printed++; printed == o.limit {
+			printed++
+			if printed == o.limit {
 				return nil
 			}
 		}

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/internal/cli/operator"
 )
 
 func TestSavedTokenStaysWithItsHub(t *testing.T) {
@@ -13,10 +15,10 @@ func TestSavedTokenStaysWithItsHub(t *testing.T) {
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	t.Setenv("HUB_URL", "")
 	t.Setenv("WAKE_TOKEN", "")
-	token, path, err := ensureOperator("http://127.0.0.1:7777")
+	token, path, err := operator.Ensure("http://127.0.0.1:7777")
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(os.Stat(path)).To(HaveField("Mode()", os.FileMode(0o600)))
-	again, _, _ := ensureOperator("http://127.0.0.1:7777")
+	again, _, _ := operator.Ensure("http://127.0.0.1:7777")
 	g.Expect(again).To(Equal(token))
 
 	for hubURL, want := range map[string]string{

@@ -12,8 +12,8 @@ import (
 func keyCommand() *cobra.Command {
 	return commandGroup("key", "Manage the keys of emitters and subscribers",
 		keyCreateCommand(),
-		callsHub(&cobra.Command{Use: "list", Short: "List the keys"}, listKeys),
-		callsHub(&cobra.Command{Use: "revoke ID", Short: "Revoke a key, and park its subscriptions"}, func(s session) error {
+		plainCommand("list", "List the keys", listKeys),
+		plainCommand("revoke ID", "Revoke a key, and park its subscriptions", func(s session) error {
 			if err := s.RevokeKey(s.cmd.Context(), s.args[0]); err != nil {
 				return err
 			}
@@ -37,7 +37,8 @@ func keyCreateCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&key.Source, "source", "", "the source of an emitter's events, which it needs")
 	cmd.Flags().Var((*patternList)(&key.Types), "types", "the types that it may emit or subscribe to (default: all)")
-	cmd.Flags().Var((*patternList)(&key.Sources), "sources", "the sources that a subscriber may subscribe to (default: all)")
+	cmd.Flags().Var((*patternList)(&key.Sources), "sources",
+		"the sources that a subscriber may subscribe to (default: all)")
 	return callsHub(cmd, func(s session) error {
 		key.Role = s.args[0]
 		made, err := s.CreateKey(cmd.Context(), key)
@@ -45,8 +46,8 @@ func keyCreateCommand() *cobra.Command {
 			return err
 		}
 		row := keyRow(made)
-		return s.print(made, []string{"id", row[0]}, []string{"role", row[1]}, []string{"sources", row[2]}, []string{"types", row[3]},
-			[]string{"token", made.Token})
+		return s.print(made, []string{"id", row[0]}, []string{"role", row[1]}, []string{"sources", row[2]},
+			[]string{"types", row[3]}, []string{"token", made.Token})
 	})
 }
 
@@ -63,5 +64,6 @@ func listKeys(s session) error {
 }
 
 func keyRow(k client.Key) []string {
-	return []string{k.ID, k.Role, cmp.Or(k.Source, strings.Join(k.Sources, ","), "*"), cmp.Or(strings.Join(k.Types, ","), "*")}
+	sources := cmp.Or(k.Source, strings.Join(k.Sources, ","), "*")
+	return []string{k.ID, k.Role, sources, cmp.Or(strings.Join(k.Types, ","), "*")}
 }

@@ -17,17 +17,17 @@ import (
 func subCommand() *cobra.Command {
 	return commandGroup("sub", "Manage subscriptions",
 		subCreateCommand(),
-		callsHub(&cobra.Command{Use: "list", Short: "List the subscriptions"}, listSubscriptions),
-		callsHub(&cobra.Command{Use: "show ID", Short: "Show a subscription, without waking it"}, func(s session) error {
+		plainCommand("list", "List the subscriptions", listSubscriptions),
+		plainCommand("show ID", "Show a subscription, without waking it", func(s session) error {
 			return s.showSubscription(s.Subscription(s.cmd.Context(), s.args[0]))
 		}),
 		subSetCommand(),
-		callsHub(&cobra.Command{Use: "resume ID", Short: "Make a parked subscription active"}, func(s session) error {
+		plainCommand("resume ID", "Make a parked subscription active", func(s session) error {
 			return s.showSubscription(s.Resume(s.cmd.Context(), s.args[0]))
 		}),
 		subSkipCommand(),
-		callsHub(&cobra.Command{Use: "dead-letters ID", Short: "List the events that were skipped"}, listDeadLetters),
-		callsHub(&cobra.Command{Use: "rotate ID", Short: "Revoke a subscription's token and print a new one"}, func(s session) error {
+		plainCommand("dead-letters ID", "List the events that were skipped", listDeadLetters),
+		plainCommand("rotate ID", "Revoke a subscription's token and print a new one", func(s session) error {
 			token, err := s.RotateToken(s.cmd.Context(), s.args[0])
 			if err != nil {
 				return err
@@ -36,7 +36,7 @@ func subCommand() *cobra.Command {
 				Token string `json:"token"`
 			}{token}, []string{token})
 		}),
-		callsHub(&cobra.Command{Use: "delete ID", Short: "Delete a subscription and its dead letters"}, func(s session) error {
+		plainCommand("delete ID", "Delete a subscription and its dead letters", func(s session) error {
 			if err := s.Unsubscribe(s.cmd.Context(), s.args[0]); err != nil {
 				return err
 			}
@@ -60,12 +60,14 @@ func subCreateCommand() *cobra.Command {
 		if err := errors.Join(filterErr, settingsErr); err != nil {
 			return err
 		}
-		return s.showSubscription(s.Subscribe(cmd.Context(), client.NewSubscription{Filter: filter, From: *from, Settings: settings}))
+		request := client.NewSubscription{Filter: filter, From: *from, Settings: settings}
+		return s.showSubscription(s.Subscribe(cmd.Context(), request))
 	})
 }
 
 func subSetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "set ID", Short: "Change a subscription's limits or delivery", Example: "  wake sub set ID --min-interval 5m --budget none"}
+	cmd := &cobra.Command{Use: "set ID", Short: "Change a subscription's limits or delivery",
+		Example: "  wake sub set ID --min-interval 5m --budget none"}
 	flags := addSubSettingFlags(cmd)
 	return callsHub(cmd, func(s session) error {
 		settings, err := flags.settings(cmd)
@@ -98,7 +100,8 @@ has to be parked, and the event that blocks it is skipped.`,
 			return err
 		}
 		if sub.Parked == nil || sub.Parked.Blocking == nil {
-			return fmt.Errorf("no event blocks this subscription; name the one to skip, which `wake events --limit 1 --sub %s` shows", textsafe.ShellWord(id))
+			return fmt.Errorf("no event blocks this subscription; name the one to skip, "+
+				"which `wake events --limit 1 --sub %s` shows", textsafe.ShellWord(id))
 		}
 		s.note("skipping event %s at seq %s", sub.Parked.Blocking.ID, sub.Parked.Blocking.Seq)
 		return s.showSubscription(s.Skip(cmd.Context(), id, sub.Parked.Blocking.Seq, *reason))
@@ -113,7 +116,8 @@ func listSubscriptions(s session) error {
 	rows := [][]string{{"ID", "STATE", "PENDING", "CURSOR", "DELIVERY", "FILTER"}}
 	for _, sub := range subs {
 		mode := cmp.Or(sub.Delivery, &client.Delivery{Mode: "poll"}).Mode
-		rows = append(rows, []string{sub.ID, stateText(sub), pendingText(sub), string(sub.Cursor), mode, textsafe.Cut(filterText(sub.Filter), 100)})
+		rows = append(rows, []string{sub.ID, stateText(sub), pendingText(sub), string(sub.Cursor), mode,
+			textsafe.Cut(filterText(sub.Filter), 100)})
 	}
 	return s.print(subs, rows...)
 }
@@ -125,7 +129,8 @@ func listDeadLetters(s session) error {
 	}
 	rows := [][]string{{"SEQ", "EVENT", "TYPE", "SKIPPED", "BY", "REASON"}}
 	for _, l := range letters {
-		rows = append(rows, []string{string(l.Event.Seq), l.Event.ID, l.Event.Type, l.SkippedAt.Format(time.RFC3339), l.By, l.Reason})
+		rows = append(rows,
+			[]string{string(l.Event.Seq), l.Event.ID, l.Event.Type, l.SkippedAt.Format(time.RFC3339), l.By, l.Reason})
 	}
 	return s.print(letters, rows...)
 }

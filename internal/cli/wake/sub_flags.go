@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,7 +23,8 @@ func addSubFilterFlags(cmd *cobra.Command) *subFilterFlags {
 	cmd.Flags().Var((*patternList)(&f.patterns.Types), "types", "only events of these types")
 	cmd.Flags().Var((*patternList)(&f.patterns.Sources), "sources", "only events from these sources")
 	cmd.Flags().Var((*patternList)(&f.patterns.Subjects), "subjects", "only events with these subjects")
-	cmd.Flags().StringArrayVar(&f.where, "where", nil, "a `predicate` 'POINTER OP VALUE', which may be repeated; OP is eq, ne, in, lt, le, gt, ge, prefix, contains or exists")
+	cmd.Flags().StringArrayVar(&f.where, "where", nil, "a `predicate` 'POINTER OP VALUE', which may be repeated; "+
+		"OP is eq, ne, in, lt, le, gt, ge, prefix, contains or exists")
 	cmd.Flags().StringVar(&f.schema, "schema", "", "a JSON Schema for the data: `JSON`, @FILE, or - for standard input")
 	return f
 }
@@ -83,9 +83,11 @@ func addSubSettingFlags(cmd *cobra.Command) *subSettingFlags {
 	flags.Var(&f.budget, "budget", "at most this many wakes, such as 120/1h, or none")
 	flags.IntVar(&f.parkAfter, "park-after", 0, "park after this many wakes with no progress")
 	flags.StringVar(&f.webhook.URL, "webhook", "", "push pings to this `URL`")
-	flags.StringVar(&f.webhook.Secret, "secret", "", "with --webhook, the signing secret (default $WAKE_SECRET, or one that the hub makes)")
+	flags.StringVar(&f.webhook.Secret, "secret", "",
+		"with --webhook, the signing secret (default $WAKE_SECRET, or one that the hub makes)")
 	flags.Var(&f.retry, "retry", "with --webhook, the first pause after a failed push")
-	flags.IntVar(&f.webhook.MaxAttempts, "max-attempts", 0, "with --webhook, park after this many failed pushes in a row")
+	flags.IntVar(&f.webhook.MaxAttempts, "max-attempts", 0,
+		"with --webhook, park after this many failed pushes in a row")
 	flags.BoolVar(&f.poll, "poll", false, "stop pushing")
 	cmd.MarkFlagsMutuallyExclusive("webhook", "poll")
 	return f
@@ -112,7 +114,8 @@ func (f *subSettingFlags) settings(cmd *cobra.Command) (s client.Settings, err e
 	case given("retry") && f.retry == 0 || given("max-attempts") && f.webhook.MaxAttempts == 0:
 		err = errors.New("--retry and --max-attempts must be above 0")
 	case given("webhook"):
-		f.webhook.Mode, f.webhook.RetryS, f.webhook.Secret = "webhook", f.retry.seconds(), flagOrEnv(f.webhook.Secret, "WAKE_SECRET")
+		f.webhook.Mode, f.webhook.RetryS = "webhook", f.retry.seconds()
+		f.webhook.Secret = flagOrEnv(f.webhook.Secret, "WAKE_SECRET")
 		s.Delivery = &f.webhook
 	case given("secret") || given("retry") || given("max-attempts"):
 		err = errors.New("--secret, --retry and --max-attempts need --webhook, because a delivery is replaced whole")
@@ -121,36 +124,3 @@ func (f *subSettingFlags) settings(cmd *cobra.Command) (s client.Settings, err e
 	}
 	return s, err
 }
-
-// budgetFlag reads 120/1h, 120/h or none.
-type budgetFlag client.Budget
-
-func (b *budgetFlag) Set(text string) error {
-	if strings.TrimSpace(text) == "none" {
-		*b = budgetFlag{}
-		return nil
-	}
-	count, window, _ := strings.Cut(text, "/")
-	var per longDuration
-	if window = strings.TrimSpace(window); len(window) == 1 && strings.Contains("smhd", window) {
-		window = "1" + window
-	}
-	wakes, err := strconv.Atoi(strings.TrimSpace(count))
-	if err != nil || wakes < 1 || per.Set(window) != nil || per == 0 {
-		return errors.New("want wakes per duration, such as 120/1h, or none")
-	}
-	*b = budgetFlag{Wakes: wakes, PerS: per.seconds()}
-	return nil
-}
-
-// String is empty for the zero value, so that --help claims no default.
-func (b budgetFlag) String() string { return strings.TrimPrefix(b.text(), "none") }
-
-func (b budgetFlag) text() string {
-	if b.Wakes == 0 {
-		return "none"
-	}
-	return fmt.Sprintf("%d/%s", b.Wakes, durationOf(b.PerS))
-}
-
-func (*budgetFlag) Type() string { return "N/duration" }

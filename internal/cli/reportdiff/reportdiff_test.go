@@ -1,4 +1,4 @@
-package conformance
+package reportdiff
 
 import (
 	"strings"
@@ -30,7 +30,7 @@ func TestAMissingCheckIsARegressionUnlessFocusOrTheSuiteExplainsIt(t *testing.T)
 	push := func(v report.Verdict) map[spec.Profile]report.Verdict {
 		return map[spec.Profile]report.Verdict{spec.Push: v}
 	}
-	regressions := func(after report.Report) []checkChange { return diffReports(before, &after).changes[regression] }
+	regressions := func(after report.Report) []checkChange { return Compare(before, &after).changes[regression] }
 	g.Expect(regressions(report.Report{SuiteVersion: "1", Profiles: push(report.Passed)})).To(HaveLen(1))
 	g.Expect(regressions(report.Report{SuiteVersion: "2", Profiles: push(report.NotTested)})).To(HaveLen(1))
 	g.Expect(regressions(report.Report{SuiteVersion: "2", Profiles: push(report.Passed)})).To(BeEmpty())

@@ -1,4 +1,4 @@
-package wake
+package hubserver
 
 import (
 	"context"
@@ -11,13 +11,14 @@ import (
 	"github.com/wakespec/wakespec/reference/sqlstore"
 )
 
-// openStore opens the store that --db names and puts it into the configuration.
-func openStore(ctx context.Context, db string, maxMemory int64, config *hub.Config) (closeStore func() error, err error) {
+// openStore opens the store that --db names, puts it into the configuration, and returns what closes it.
+func openStore(ctx context.Context, db string, maxMemory int64, config *hub.Config) (func() error, error) {
 	switch db {
 	case "memory", ":memory:":
 		config.Store = hub.NewMemoryStore(maxMemory)
 		return func() error { return nil }, nil
 	case "":
+		var err error
 		if db, err = defaultDatabase(); err != nil {
 			return nil, fmt.Errorf("%w; name a file with --db", err)
 		}

@@ -34,12 +34,17 @@ type agentFlags struct {
 func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	f, flags := &agentFlags{}, cmd.Flags()
 	flags.BoolVar(&f.echo, "echo", false, "print each event")
-	flags.BoolVar(&f.claude, "claude", false, "hand the events to Claude Code, with no tools unless arguments after -- give some")
-	flags.BoolVar(&f.codex, "codex", false, "hand the events to Codex, in its read-only sandbox unless arguments after -- widen it")
-	flags.StringVar(&f.exec, "exec", "", "hand the events to this shell `command` as JSON lines; exit status 0 acks them")
+	flags.BoolVar(&f.claude, "claude", false,
+		"hand the events to Claude Code, with no tools unless arguments after -- give some")
+	flags.BoolVar(&f.codex, "codex", false,
+		"hand the events to Codex, in its read-only sandbox unless arguments after -- widen it")
+	flags.StringVar(&f.exec, "exec", "",
+		"hand the events to this shell `command` as JSON lines; exit status 0 acks them")
 	flags.StringVar(&f.instructions, "instructions", "", "what the model is to do with the events: `text` or @FILE")
-	flags.StringVar(&f.triage, "triage", "", "first give the events to this shell `command`, which prints the idempotency_key of each to dismiss")
-	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf("the most `events` that one run takes (default %d; %d with --echo)", agent.DefaultBatch, agent.MaxBatch))
+	flags.StringVar(&f.triage, "triage", "",
+		"first give the events to this shell `command`, which prints the idempotency_key of each to dismiss")
+	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf("the most `events` that one run takes (default %d; %d with --echo)",
+		agent.DefaultBatch, agent.MaxBatch))
 	return f
 }
 
@@ -90,7 +95,8 @@ func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...s
 	return a, err
 }
 
-// secretsInEnvironment are the values that open the hub or its database. A shell that starts a watcher has often started the hub too.
+// secretsInEnvironment are the values that open the hub or its database.
+// A shell that starts a watcher has often started the hub too.
 func secretsInEnvironment() []string {
 	secrets := []string{os.Getenv("WAKE_TOKEN"), os.Getenv("WAKE_OPERATOR_TOKEN")}
 	if db := os.Getenv("WAKE_DB"); strings.Contains(db, "://") {
@@ -120,7 +126,8 @@ func findProgram(flag, line string) error {
 // onlyAfterDash refuses arguments that do not follow --.
 func onlyAfterDash(cmd *cobra.Command, arguments []string) error {
 	if len(arguments) > 0 && cmd.ArgsLenAtDash() != 0 {
-		return fmt.Errorf("unexpected argument %q: quote a command as one word, and put the agent's own arguments after --", arguments[0])
+		return fmt.Errorf("unexpected argument %q: quote a command as one word, "+
+			"and put the agent's own arguments after --", arguments[0])
 	}
 	return nil
 }

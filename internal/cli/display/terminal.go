@@ -1,4 +1,5 @@
-package conformance
+// Package display shows the results of the suite to a person, or to a CI system.
+package display
 
 import (
 	"fmt"
@@ -26,15 +27,16 @@ const (
 	shownBodyBytes = 600
 )
 
-// terminal shows a run to a person: with colour and live progress on a terminal, in plain lines anywhere else.
-type terminal struct {
+// Terminal shows a run to a person: with colour and live progress on a terminal, in plain lines anywhere else.
+type Terminal struct {
 	out          io.Writer
 	live, colour bool
 	width        int
 }
 
-func newTerminal(out io.Writer) *terminal {
-	t := &terminal{out: out}
+// NewTerminal finds out what out can show.
+func NewTerminal(out io.Writer) *Terminal {
+	t := &Terminal{out: out}
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
 		t.live, t.colour = true, os.Getenv("NO_COLOR") == ""
 		t.width, _, _ = term.GetSize(int(file.Fd()))
@@ -42,49 +44,53 @@ func newTerminal(out io.Writer) *terminal {
 	return t
 }
 
-func (t *terminal) paint(code, text string) string {
+func (t *Terminal) paint(code, text string) string {
 	if !t.colour || code == "" {
 		return text
 	}
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-func (t *terminal) progress(done, total int, id string) {
+// Progress rewrites one line, until ClearProgress removes it.
+func (t *Terminal) Progress(done, total int, id string) {
 	if t.live {
 		line := fmt.Sprintf("%d/%d  %s", done, total, id)
 		fmt.Fprint(t.out, "\r\x1b[K", t.paint(faint, line[:min(len(line), max(t.width-1, 20))]))
 	}
 }
 
-func (t *terminal) clearProgress() {
+func (t *Terminal) ClearProgress() {
 	if t.live {
 		fmt.Fprint(t.out, "\r\x1b[K")
 	}
 }
 
 // text prints what may come from a hub, indented behind a bar so that a CI system takes no line of it for a command.
-func (t *terminal) text(code, prefix, text string) {
+func (t *Terminal) text(code, prefix, text string) {
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
-		fmt.Fprintln(t.out, indent+t.paint(code, prefix+inert(line)))
+		fmt.Fprintln(t.out, indent+t.paint(code, prefix+Inert(line)))
 	}
 }
 
-// inert also defuses the older form of workflow command, which counts anywhere in a line.
-func inert(line string) string {
+// Inert is textsafe.Line, and also escapes the older form of workflow command, which counts anywhere in a line.
+func Inert(line string) string {
 	return strings.NewReplacer("##[", `##\[`, "##vso[", `##vso\[`).Replace(textsafe.Line(line))
 }
 
-var statusColours = map[report.Status]string{report.Pass: green, report.Fail: red, report.Warn: yellow, report.Skip: yellow, report.Error: red}
+var statusColours = map[report.Status]string{report.Pass: green, report.Fail: red, report.Warn: yellow,
+	report.Skip: yellow, report.Error: red}
 
-func (t *terminal) status(c report.Check) string {
+func (t *Terminal) status(c report.Check) string {
 	if c.NotApplicable {
 		return t.paint(faint, "n/a  ")
 	}
 	return t.paint(statusColours[c.Status], fmt.Sprintf("%-5s", strings.ToUpper(string(c.Status))))
 }
 
-func (t *terminal) report(r *report.Report, verbose bool) {
-	fmt.Fprintf(t.out, "Testing %s against the wake protocol %s\n\n", t.paint(bold, inert(r.Implementation.Name+" "+r.Implementation.Version)), r.Spec.Version)
+// Report prints the findings and the verdicts, and if verbose every check.
+func (t *Terminal) Report(r *report.Report, verbose bool) {
+	subject := Inert(r.Implementation.Name + " " + r.Implementation.Version)
+	fmt.Fprintf(t.out, "Testing %s against the wake protocol %s\n\n", t.paint(bold, subject), r.Spec.Version)
 	if verbose || r.Settings.Focus != "" && len(r.Checks) <= 40 {
 		t.checks(r)
 	}
@@ -105,7 +111,7 @@ func (t *terminal) report(r *report.Report, verbose bool) {
 	t.verdicts(r)
 }
 
-func (t *terminal) checks(r *report.Report) {
+func (t *Terminal) checks(r *report.Report) {
 	for _, c := range r.Checks {
 		fmt.Fprintf(t.out, "%s %s: %s\n", t.status(c), c.ID, c.Title)
 		if c.Message != "" && (c.Status == report.Pass || c.NotApplicable) {
@@ -116,7 +122,7 @@ func (t *terminal) checks(r *report.Report) {
 }
 
 // skips gives each reason once, so that one dead hub is one finding.
-func (t *terminal) skips(r *report.Report) {
+func (t *Terminal) skips(r *report.Report) {
 	var reasons []string
 	skipped := map[string][]report.Check{}
 	for _, c := range r.Checks {
@@ -144,11 +150,11 @@ func (t *terminal) skips(r *report.Report) {
 	}
 }
 
-func (t *terminal) finding(r *report.Report, c report.Check) {
+func (t *Terminal) finding(r *report.Report, c report.Check) {
 	fmt.Fprintf(t.out, "%s %s: %s\n", t.status(c), t.paint(bold, c.ID), c.Title)
-	for _, requirement := range r.Requirements {
-		if slices.Contains(c.Requirements, requirement.ID) {
-			t.text("", "", wrap(fmt.Sprintf("%s (%s, %s): %s", requirement.ID, requirement.Level, requirement.Profile, requirement.Text), 110))
+	for _, q := range r.Requirements {
+		if slices.Contains(c.Requirements, q.ID) {
+			t.text("", "", Wrap(fmt.Sprintf("%s (%s, %s): %s", q.ID, q.Level, q.Profile, q.Text), 110))
 		}
 	}
 	t.text(statusColours[c.Status], "| ", c.Message)
@@ -161,20 +167,23 @@ func (t *terminal) finding(r *report.Report, c report.Check) {
 	fmt.Fprintln(t.out)
 }
 
+var routineHeaders = []string{"User-Agent", "Date", "Content-Length", "Connection", "Keep-Alive"}
+
 // exchange shows the one that revealed a failure in full, and those that led up to it in a line each.
-func (t *terminal) exchange(e report.Exchange, whole bool) {
+func (t *Terminal) exchange(e report.Exchange, whole bool) {
 	answer := fmt.Sprint(e.Status, " ", http.StatusText(e.Status))
 	if e.Status == 0 {
 		answer = "(" + e.Error + ")"
 	}
 	if !whole {
-		t.text(faint, "  ", textsafe.Line(fmt.Sprintf("%s %s -> %s", e.Method, strings.TrimSpace(e.URL+" "+textsafe.Cut(e.RequestBody, 80)), answer)))
+		request := strings.TrimSpace(e.URL + " " + textsafe.Cut(e.RequestBody, 80))
+		t.text(faint, "  ", textsafe.Line(fmt.Sprintf("%s %s -> %s", e.Method, request, answer)))
 		return
 	}
 	part := func(prefix, first string, headers []string, body string) {
 		t.text("", prefix, first)
 		for _, header := range headers {
-			if name, _, _ := strings.Cut(header, ":"); !slices.Contains([]string{"User-Agent", "Date", "Content-Length", "Connection", "Keep-Alive"}, name) {
+			if name, _, _ := strings.Cut(header, ":"); !slices.Contains(routineHeaders, name) {
 				t.text(faint, prefix, header)
 			}
 		}
@@ -186,7 +195,7 @@ func (t *terminal) exchange(e report.Exchange, whole bool) {
 	part("< ", fmt.Sprintf("%s, after %.3f s", answer, e.DurationS), e.ResponseHeaders, e.ResponseBody)
 }
 
-func (t *terminal) flakes(r *report.Report) {
+func (t *Terminal) flakes(r *report.Report) {
 	if r.Settings.Repeat < 2 {
 		return
 	}
@@ -197,12 +206,14 @@ func (t *terminal) flakes(r *report.Report) {
 			fmt.Fprintf(t.out, "%s %s: %v\n", t.paint(red, "FLAKY"), c.ID, c.Repeats)
 		}
 	}
-	fmt.Fprintf(t.out, "%d of %d checks gave different results in %d rounds.\n\n", flaky, len(r.Checks), r.Settings.Repeat)
+	fmt.Fprintf(t.out, "%d of %d checks gave different results in %d rounds.\n\n",
+		flaky, len(r.Checks), r.Settings.Repeat)
 }
 
-var verdictColours = map[report.Verdict]string{report.Passed: green, report.Failed: red, report.Incomplete: yellow, report.NotTested: faint}
+var verdictColours = map[report.Verdict]string{report.Passed: green, report.Failed: red, report.Incomplete: yellow,
+	report.NotTested: faint}
 
-func (t *terminal) verdicts(r *report.Report) {
+func (t *Terminal) verdicts(r *report.Report) {
 	ofHub := slices.ContainsFunc(r.Settings.Profiles, func(p spec.Profile) bool { return !p.Target() })
 	for _, profile := range spec.Profiles() {
 		verdict := r.Profiles[profile]
@@ -210,7 +221,8 @@ func (t *terminal) verdicts(r *report.Report) {
 			continue
 		}
 		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(c report.Check) bool { return c.Profile != profile })
-		line := fmt.Sprintf("%-13s %s", profile, t.paint(verdictColours[verdict], fmt.Sprintf("%-11s", strings.ReplaceAll(string(verdict), "_", " "))))
+		words := fmt.Sprintf("%-11s", strings.ReplaceAll(string(verdict), "_", " "))
+		line := fmt.Sprintf("%-13s %s", profile, t.paint(verdictColours[verdict], words))
 		if len(checks) > 0 {
 			line += " " + tally(checks)
 		}
@@ -222,15 +234,18 @@ func (t *terminal) verdicts(r *report.Report) {
 		fmt.Fprintln(t.out, "A focused run certifies nothing.")
 	case !ofHub:
 	case r.Conformant:
-		fmt.Fprintf(t.out, "%s Evidence for a week's absence: %s.\n", t.paint(bold+";"+green, "The hub is conformant."), r.WeekEvidence)
+		fmt.Fprintf(t.out, "%s Evidence for a week's absence: %s.\n",
+			t.paint(bold+";"+green, "The hub is conformant."), r.WeekEvidence)
 	default:
-		fmt.Fprintln(t.out, t.paint(bold, "The hub is not shown to be conformant:"), "that needs core, economics and capabilities to pass in full.")
+		fmt.Fprintln(t.out, t.paint(bold, "The hub is not shown to be conformant:"),
+			"that needs core, economics and capabilities to pass in full.")
 	}
 }
 
 func tally(checks []report.Check) string {
 	counts := map[string]int{}
-	names := map[report.Status]string{report.Pass: "passed", report.Fail: "failed", report.Warn: "warned", report.Error: "inconclusive", report.Skip: "skipped"}
+	names := map[report.Status]string{report.Pass: "passed", report.Fail: "failed", report.Warn: "warned",
+		report.Error: "inconclusive", report.Skip: "skipped"}
 	for _, c := range checks {
 		if c.NotApplicable {
 			counts["not applicable"]++
@@ -247,7 +262,8 @@ func tally(checks []report.Check) string {
 	return strings.Join(parts, ", ")
 }
 
-func wrap(text string, width int) string {
+// Wrap breaks text into lines between words.
+func Wrap(text string, width int) string {
 	var lines []string
 	for word := range strings.FieldsSeq(text) {
 		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(word) < width {
@@ -257,4 +273,9 @@ func wrap(text string, width int) string {
 		}
 	}
 	return strings.Join(lines, "\n")
+}
+
+// Implementation names what a report tested.
+func Implementation(r *report.Report) string {
+	return Inert(textsafe.Cut(r.Implementation.Name+" "+r.Implementation.Version, 200))
 }

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"text/tabwriter"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -39,7 +37,7 @@ func callsHub(cmd *cobra.Command, action func(s session) error) *cobra.Command {
 		cmd.Args = argumentsOfUse
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		c, err := flags.client()
+		c, _, err := flags.connect()
 		if err != nil {
 			return err
 		}
@@ -48,20 +46,9 @@ func callsHub(cmd *cobra.Command, action func(s session) error) *cobra.Command {
 	return cmd
 }
 
-// argumentsOfUse accepts the arguments that the command's Use names, of which those in brackets are optional.
-func argumentsOfUse(cmd *cobra.Command, args []string) error {
-	most := len(strings.Fields(cmd.Use)) - 1
-	if len(args) > most || len(args) < most-strings.Count(cmd.Use, "[") {
-		return errors.New("usage: " + cmd.UseLine())
-	}
-	return nil
-}
-
-// commandGroup has subcommands, and fails on a mistyped one.
-func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	group.AddCommand(commands...)
-	return group
+// plainCommand calls a hub, and has no flags of its own.
+func plainCommand(use, short string, action func(s session) error) *cobra.Command {
+	return callsHub(&cobra.Command{Use: use, Short: short}, action)
 }
 
 // print writes value as one line of JSON, or the rows as a table.
@@ -99,12 +86,10 @@ func jsonLine(value any) (string, error) {
 	}
 	var line strings.Builder
 	for _, r := range strings.TrimSuffix(encoded.String(), "\n") {
-		if r < 0x7f || !unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			fmt.Fprintf(&line, `\u%04x`, r)
+		} else {
 			line.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&line, `\u%04x`, unit)
 		}
 	}
 	return line.String(), nil
@@ -137,36 +122,13 @@ func readInput(ctx context.Context, in io.Reader) ([]byte, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		text, err = io.ReadAll(io.LimitReader(in, maxArgumentBytes+1))
+		text, err = userfile.ReadFrom(in, "standard input", maxArgumentBytes)
 		done <- err
 	}()
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	case err := <-done:
-		if err != nil {
-			return nil, err
-		}
+		return text, err
 	}
-	if len(text) > maxArgumentBytes {
-		return nil, fmt.Errorf("standard input is larger than the limit of %d bytes", maxArgumentBytes)
-	}
-	return userfile.Decode(text)
 }
-
-// patternList is a flag with patterns between commas. An empty one is an error, because no patterns would mean every event.
-type patternList []string
-
-func (l *patternList) Set(text string) error {
-	for pattern := range strings.SplitSeq(text, ",") {
-		if pattern = strings.TrimSpace(pattern); pattern == "" {
-			return errors.New("a pattern is empty")
-		}
-		*l = append(*l, pattern)
-	}
-	return nil
-}
-
-func (l patternList) String() string { return strings.Join(l, ",") }
-
-func (*patternList) Type() string { return "a,b*" }

@@ -1,4 +1,4 @@
-package conformance
+package display
 
 import (
 	"fmt"
@@ -15,7 +15,7 @@ func TestAnnotationsStayWithinWhatGitHubShows(t *testing.T) {
 	for i := range 12 {
 		r.Checks = append(r.Checks, report.Check{ID: fmt.Sprint("hub/a,b:/", i), Status: report.Fail, Message: "100%\n::error::x"})
 	}
-	lines := strings.Split(strings.TrimSpace(string(annotations(r, report.Baseline{}.Judge(r, nil), ""))), "\n")
+	lines := strings.Split(strings.TrimSpace(string(Annotations(r, report.Baseline{}.Judge(r, nil), ""))), "\n")
 	g := NewWithT(t)
 	g.Expect(lines).To(HaveLen(maxAnnotations))
 	g.Expect(lines[0]).To(Equal("::error title=hub/a%2Cb%3A/0 failed::100%25%0A::error::x"))

@@ -1,4 +1,4 @@
-package wake
+package hubserver
 
 import (
 	"runtime/debug"
@@ -13,8 +13,8 @@ const (
 	manyWaits = 2000
 )
 
-// waitTracker counts held waits, and collects garbage whenever a fifth of many are new. A wait grows
-// its stack as it begins and only a collection shrinks it again, but Go paces those by the heap alone.
+// waitTracker counts held waits. A wait grows its stack as it begins and only a garbage collection shrinks it again,
+// but Go paces those by the heap alone. So above manyWaits it forces one each time that a fifth of the waits are new.
 type waitTracker struct {
 	held, fresh atomic.Int64
 	collecting  atomic.Bool

@@ -1,4 +1,4 @@
-package wake
+package hubserver
 
 import (
 	"context"
@@ -34,14 +34,14 @@ type monitor struct {
 
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
-	pushes    *prometheus.CounterVec
 	waits     waitTracker
 }
 
 // newMonitor also wraps the configuration's push transport.
 func newMonitor(config *hub.Config) *monitor {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(registry)
 	m := &monitor{
 		store: config.Store, token: config.OperatorToken, log: config.Logger,
@@ -50,19 +50,23 @@ func newMonitor(config *hub.Config) *monitor {
 			Name: "wake_requests_total", Help: "Requests answered. A wait with code 200 is a wake.",
 		}, []string{"method", "route", "code"}),
 		durations: auto.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "wake_request_duration_seconds", Help: "Time to answer, for all but waits.", Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
+			Name: "wake_request_duration_seconds", Help: "Time to answer, for all but waits.",
+			Buckets: prometheus.ExponentialBuckets(0.0005, 4, 8),
 		}, []string{"method", "route"}),
-		pushes: auto.NewCounterVec(prometheus.CounterOpts{Name: "wake_push_attempts_total", Help: "Push attempts."}, []string{"outcome"}),
 	}
-	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "wake_held_waits", Help: "Waits being held."}, func() float64 { return float64(m.waits.held.Load()) })
-	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "wake_log_events", Help: "Events in the log; NaN while the store is down."}, func() float64 {
+	pushes := auto.NewCounterVec(prometheus.CounterOpts{Name: "wake_push_attempts_total", Help: "Push attempts."},
+		[]string{"outcome"})
+	heldWaits := prometheus.GaugeOpts{Name: "wake_held_waits", Help: "Waits being held."}
+	auto.NewGaugeFunc(heldWaits, func() float64 { return float64(m.waits.held.Load()) })
+	logEvents := prometheus.GaugeOpts{Name: "wake_log_events", Help: "Events in the log; NaN while the store is down."}
+	auto.NewGaugeFunc(logEvents, func() float64 {
 		kept, err := m.probe(context.Background())
 		if err != nil {
 			return math.NaN()
 		}
 		return float64(kept)
 	})
-	config.Transport = countedPushes{hub.PushTransport(config.AllowPrivateTargets), m.pushes}
+	config.Transport = countPushes(hub.PushTransport(config.AllowPrivateTargets), pushes)
 	return m
 }
 
@@ -87,7 +91,8 @@ func (m *monitor) around(next http.Handler) http.Handler {
 }
 
 func (m *monitor) isOperator(r *http.Request) bool {
-	return m.token == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+m.token)) == 1
+	given := r.Header.Get("Authorization")
+	return m.token == "" || subtle.ConstantTimeCompare([]byte(given), []byte("Bearer "+m.token)) == 1
 }
 
 func (m *monitor) health(w http.ResponseWriter, r *http.Request) {
@@ -161,7 +166,7 @@ func (m *monitor) serveMetrics(address string) (stop func(), err error) {
 	routes.HandleFunc("GET /healthz", m.health)
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = server.Serve(listener) }() // it ends with stop
-	m.log.Info("serving metrics", "url", reachableURL(listener, false)+"/metrics")
+	m.log.Info("serving metrics", "url", LocalURL(listener, false)+"/metrics")
 	return func() { server.Close() }, nil
 }
 
@@ -175,19 +180,16 @@ func (r *statusRecorder) WriteHeader(status int) {
 	r.ResponseWriter.WriteHeader(status)
 }
 
-type countedPushes struct {
-	next   http.RoundTripper
-	pushes *prometheus.CounterVec
-}
-
-func (c countedPushes) RoundTrip(r *http.Request) (*http.Response, error) {
-	resp, err := c.next.RoundTrip(r)
-	if r.Method == http.MethodPost {
-		outcome := "failure"
-		if err == nil && resp.StatusCode/100 == 2 {
-			outcome = "success"
+func countPushes(next http.RoundTripper, pushes *prometheus.CounterVec) promhttp.RoundTripperFunc {
+	return func(r *http.Request) (*http.Response, error) {
+		resp, err := next.RoundTrip(r)
+		if r.Method == http.MethodPost {
+			outcome := "failure"
+			if err == nil && resp.StatusCode/100 == 2 {
+				outcome = "success"
+			}
+			pushes.WithLabelValues(outcome).Inc()
 		}
-		c.pushes.WithLabelValues(outcome).Inc()
+		return resp, err
 	}
-	return resp, err
 }

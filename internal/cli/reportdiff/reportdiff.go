@@ -1,4 +1,5 @@
-package conformance
+// Package reportdiff compares two reports, and holds the rules of what is a regression.
+package reportdiff
 
 import (
 	"fmt"
@@ -6,44 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
+	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/report"
 )
-
-func newReportDiffCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "diff OLD NEW",
-		Short: "Show regressions and fixes between two reports",
-		Long: `Compares two reports check by check. A regression is a new failure, a pass that became a warning, or a pass or
-warning that now has no result, as when the hub no longer claims its profile. Checks outside NEW's --focus, those that do not
-apply to it and those that its suite no longer has are no regressions.
-
-Exit status: 0 without a regression; 1 with one; 2 if a report cannot be read, or the two have no check in common.`,
-		Args: cobra.ExactArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			before, err := openConcluded(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			after, err := openConcluded(cmd, args[1])
-			if err != nil {
-				return err
-			}
-			d := diffReports(before, after)
-			if d.shared == 0 {
-				return fmt.Errorf("%s and %s have no check in common", args[0], args[1])
-			}
-			d.print(cmd.OutOrStdout(), before, after)
-			if len(d.changes[regression]) > 0 {
-				return failed
-			}
-			return nil
-		},
-	}
-}
 
 // What a diff shows beside the statuses.
 const (
@@ -65,10 +33,13 @@ type checkChange struct {
 	from, to    report.Status
 }
 
-type reportDiff struct {
-	changes [changeKinds][]checkChange
-	// shared checks are in both reports, added ones pass in the new one alone, and the new one's focus left out the unfocused.
-	shared, added, unfocused int
+// Diff is what changed from one report to another.
+type Diff struct {
+	before, after *report.Report
+	changes       [changeKinds][]checkChange
+	Shared        int // checks that are in both reports
+	added         int // checks that are only in the new report, and pass
+	unfocused     int // checks that the new report's focus left out
 }
 
 func shownStatus(c report.Check) report.Status {
@@ -80,8 +51,9 @@ func shownStatus(c report.Check) report.Status {
 
 func kindOfChange(from, to report.Status) changeKind {
 	met := func(s report.Status) bool { return s == report.Pass || s == report.Warn }
+	lostItsResult := met(from) && !met(to) && to != statusNotApplicable
 	switch {
-	case to == report.Fail, from == report.Pass && to == report.Warn, met(from) && !met(to) && to != statusNotApplicable:
+	case to == report.Fail, from == report.Pass && to == report.Warn, lostItsResult:
 		return regression
 	case from == report.Fail && met(to), to == report.Pass && from != statusAbsent && from != statusNotApplicable:
 		return fix
@@ -89,8 +61,9 @@ func kindOfChange(from, to report.Status) changeKind {
 	return otherChange
 }
 
-func diffReports(before, after *report.Report) reportDiff {
-	var d reportDiff
+// Compare goes check by check.
+func Compare(before, after *report.Report) Diff {
+	d := Diff{before: before, after: after}
 	unmatched := map[string]report.Status{}
 	for _, c := range before.Checks {
 		unmatched[c.ID] = shownStatus(c)
@@ -99,7 +72,7 @@ func diffReports(before, after *report.Report) reportDiff {
 		change := checkChange{id: c.ID, message: c.Message, from: statusAbsent, to: shownStatus(c)}
 		if from, ok := unmatched[c.ID]; ok {
 			change.from = from
-			d.shared++
+			d.Shared++
 			delete(unmatched, c.ID)
 		}
 		if change.from == statusAbsent && change.to == report.Pass {
@@ -127,9 +100,15 @@ func diffReports(before, after *report.Report) reportDiff {
 	return d
 }
 
-func (d reportDiff) print(w io.Writer, before, after *report.Report) {
+// Regressed reports whether any check got worse.
+func (d Diff) Regressed() bool { return len(d.changes[regression]) > 0 }
+
+// Print lists the changes for a person.
+func (d Diff) Print(w io.Writer) {
+	before, after := d.before, d.after
 	for i, r := range []*report.Report{before, after} {
-		fmt.Fprintf(w, "%s: %s, suite %s, %s. %s\n", []string{"Old", "New"}[i], implementationOf(r), r.SuiteVersion, r.Date.UTC().Format(time.DateOnly), r.Summary())
+		fmt.Fprintf(w, "%s: %s, suite %s, %s. %s\n", []string{"Old", "New"}[i], display.Implementation(r),
+			r.SuiteVersion, r.Date.UTC().Format(time.DateOnly), r.Summary())
 	}
 	if before.Spec != after.Spec {
 		fmt.Fprintln(w, "The two runs used different texts of the standard.")
@@ -146,12 +125,13 @@ func (d reportDiff) print(w io.Writer, before, after *report.Report) {
 		for _, c := range d.changes[kind] {
 			fmt.Fprintf(w, "  %s: %s -> %s", c.id, c.from, c.to)
 			if c.message != "" {
-				fmt.Fprintf(w, " (%s)", inert(textsafe.Cut(strings.Join(strings.Fields(c.message), " "), 200)))
+				fmt.Fprintf(w, " (%s)", display.Inert(textsafe.Cut(strings.Join(strings.Fields(c.message), " "), 200)))
 			}
 			fmt.Fprintln(w)
 		}
 	}
-	fmt.Fprintf(w, "\nChecks compared: %d. Regressions: %d. Fixes: %d.", d.shared, len(d.changes[regression]), len(d.changes[fix]))
+	fmt.Fprintf(w, "\nChecks compared: %d. Regressions: %d. Fixes: %d.",
+		d.Shared, len(d.changes[regression]), len(d.changes[fix]))
 	if d.added > 0 {
 		fmt.Fprintf(w, " New and passing: %d.", d.added)
 	}

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
 )
 
 // longDuration is a flag that reads 90s and 1h30m, days as in 30d, and a bare number as seconds.
@@ -58,7 +60,8 @@ var sizeUnits = []struct {
 func (s *byteSize) Set(text string) error {
 	for _, unit := range sizeUnits {
 		number, ok := strings.CutSuffix(strings.ToLower(strings.TrimSpace(text)), strings.ToLower(unit.name))
-		if n, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64); ok && err == nil && n > 0 && n <= math.MaxInt64/unit.bytes {
+		n, err := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
+		if ok && err == nil && n > 0 && n <= math.MaxInt64/unit.bytes {
 			*s = byteSize(n * unit.bytes)
 			return nil
 		}
@@ -75,3 +78,54 @@ func (s byteSize) String() string {
 }
 
 func (*byteSize) Type() string { return "size" }
+
+// patternList is a flag with patterns between commas.
+// An empty one is an error, because no patterns would mean every event.
+type patternList []string
+
+func (l *patternList) Set(text string) error {
+	for pattern := range strings.SplitSeq(text, ",") {
+		if pattern = strings.TrimSpace(pattern); pattern == "" {
+			return errors.New("a pattern is empty")
+		}
+		*l = append(*l, pattern)
+	}
+	return nil
+}
+
+func (l patternList) String() string { return strings.Join(l, ",") }
+
+func (*patternList) Type() string { return "a,b*" }
+
+// budgetFlag reads 120/1h, 120/h or none.
+type budgetFlag client.Budget
+
+func (b *budgetFlag) Set(text string) error {
+	if strings.TrimSpace(text) == "none" {
+		*b = budgetFlag{}
+		return nil
+	}
+	count, window, _ := strings.Cut(text, "/")
+	var per longDuration
+	if window = strings.TrimSpace(window); len(window) == 1 && strings.Contains("smhd", window) {
+		window = "1" + window
+	}
+	wakes, err := strconv.Atoi(strings.TrimSpace(count))
+	if err != nil || wakes < 1 || per.Set(window) != nil || per == 0 {
+		return errors.New("want wakes per duration, such as 120/1h, or none")
+	}
+	*b = budgetFlag{Wakes: wakes, PerS: per.seconds()}
+	return nil
+}
+
+// String is empty for the zero value, so that --help claims no default.
+func (b budgetFlag) String() string { return strings.TrimPrefix(b.text(), "none") }
+
+func (b budgetFlag) text() string {
+	if b.Wakes == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("%d/%s", b.Wakes, durationOf(b.PerS))
+}
+
+func (*budgetFlag) Type() string { return "N/duration" }

@@ -1,0 +1,118 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/userfile"
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+const savedFormat = 1
+
+// savedSubscription is a subscription that `wake watch` created. There is one for each hub, name and list of types.
+type savedSubscription struct {
+	Format int      `json:"format"`
+	Hub    string   `json:"hub"`
+	Name   string   `json:"name,omitempty"`
+	Types  []string `json:"types,omitempty"`
+	ID     string   `json:"id"`
+	Token  string   `json:"token,omitempty"`
+}
+
+// remember returns the subscription of the last start with these settings, or creates one.
+// Until unlock is called no other watcher can take it.
+func (o *Options) remember(ctx context.Context) (saved savedSubscription, unlock func(), err error) {
+	dir, err := userfile.ConfigDir()
+	if err != nil {
+		return saved, nil,
+			fmt.Errorf("no folder to remember the subscription in (set XDG_CONFIG_HOME, or use --sub): %w", err)
+	}
+	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", o.Owner.URL(), o.Name, o.Types))
+	path := filepath.Join(dir, "watch", fmt.Sprintf("%x.json", identity[:8]))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return saved, nil, err
+	}
+	lock := flock.New(path + ".lock")
+	if locked, err := lock.TryLock(); err != nil {
+		return saved, nil, err
+	} else if !locked {
+		return saved, nil, errors.New("another `wake watch` is running with the same hub and types; " +
+			"give this one a subscription of its own with --name")
+	}
+	if saved, err = o.resumeOrSubscribe(ctx, path); err != nil {
+		lock.Close()
+		return saved, nil, err
+	}
+	return saved, func() { lock.Close() }, nil
+}
+
+func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (savedSubscription, error) {
+	var saved savedSubscription
+	data, err := userfile.Read(path, 1<<20)
+	if errors.Is(err, fs.ErrNotExist) {
+		return o.subscribe(ctx, path)
+	} else if err != nil {
+		return saved, err
+	}
+	err = json.Unmarshal(data, &saved)
+	if err != nil || saved.Format != savedFormat || saved.Hub != o.Owner.URL() || saved.ID == "" {
+		return saved, fmt.Errorf("%s is not a subscription that this version of wake can read; "+
+			"remove it to start afresh, or use --sub", path)
+	}
+	lookAs := func(c *client.Client) (client.Subscription, error) {
+		ask := func(ctx context.Context) (client.Subscription, error) { return c.Subscription(ctx, saved.ID) }
+		return untilAnswered(ctx, o.Log, ask)
+	}
+	sub, err := lookAs(o.Owner.WithToken(cmp.Or(saved.Token, o.Token)))
+	if HasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
+		// Only its owner can tell a subscription that is gone from a token that was revoked.
+		if _, err = lookAs(o.Owner); err == nil {
+			return saved, fmt.Errorf("the remembered token of subscription %s was revoked; "+
+				"go on with --sub %[1]s and its new token, or remove %s to start afresh", saved.ID, path)
+		}
+	}
+	// A hub that was reset may have given the id to somebody else.
+	sameTypes := slices.Equal(slices.Sorted(slices.Values(sub.Filter.Types)), o.Types)
+	if HasStatus(err, http.StatusNotFound) || err == nil && saved.Token == "" && !sameTypes {
+		o.Log.Printf("the hub no longer has subscription %s; a new one gets the events from now on",
+			textsafe.Line(saved.ID))
+		return o.subscribe(ctx, path)
+	}
+	if err == nil && o.Listen == "" && sub.Delivery != nil && sub.Delivery.Mode == "webhook" {
+		// Pushes to a port that nobody serves any more would park it.
+		err = o.deliverBy(ctx, saved.ID, client.Delivery{Mode: "poll"})
+	}
+	return saved, err
+}
+
+func (o *Options) subscribe(ctx context.Context, path string) (savedSubscription, error) {
+	sub, err := untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
+		return o.Owner.Subscribe(ctx, client.NewSubscription{Filter: client.Filter{Types: o.Types}})
+	})
+	if err == nil && sub.ID == "" {
+		err = client.ErrUnreadable
+	}
+	if err != nil {
+		return savedSubscription{}, fmt.Errorf("create a subscription: %w", err)
+	}
+	saved := savedSubscription{savedFormat, o.Owner.URL(), o.Name, o.Types, sub.ID, sub.Token}
+	if err := userfile.WritePrivateJSON(path, saved); err != nil {
+		// A subscription that nobody remembers would hold its events in the log for good.
+		_ = o.Owner.Unsubscribe(ctx, sub.ID)
+		return saved, fmt.Errorf("remember the subscription: %w", err)
+	}
+	return saved, nil
+}

@@ -1,0 +1,130 @@
+// Package watch sets up the reference watcher for `wake watch`: its subscription, its delivery and its agent's token.
+package watch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/wakespec/wakespec/internal/cli/cmdline"
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/reference/agent"
+	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/watcher"
+)
+
+// Options are the settings of `wake watch`, from its flags and then from the protocol's environment.
+type Options struct {
+	// Owner calls the hub with Token, the one that the user gave or the hub saved.
+	Owner *client.Client
+	Token string
+	// Agent is a built-in one. Without it the shell Command runs, with the Withheld values kept out of its environment.
+	Agent    *agent.Agent
+	Command  string
+	Withheld []string
+
+	Sub, Name               string
+	Types                   []string
+	Listen, URL, Secret     string
+	WaitTimeout, RunTimeout time.Duration
+	Log                     *log.Logger
+}
+
+// Run watches until ctx ends. A receiver prints its URL on stdout.
+func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	// HTTP/2 would go on using a connection that died while the laptop slept.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
+	o.Owner.Transport = transport
+
+	w := &watcher.Watcher{Hub: o.Owner, Subscription: o.Sub, Log: o.Log}
+	w.WaitTimeout, w.RunTimeout = o.WaitTimeout, o.RunTimeout
+	var agentToken string
+	if o.Sub == "" {
+		saved, unlock, err := o.remember(ctx)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		w.Hub = o.Owner.WithToken(cmp.Or(saved.Token, o.Token))
+		w.Subscription, agentToken = saved.ID, saved.Token
+	} else if o.Agent == nil {
+		if agentToken, err = o.tokenForCommand(ctx); err != nil {
+			return err
+		}
+	}
+	if o.Agent == nil {
+		w.Agent = watcher.Command(o.Command, agentToken, o.Withheld...)
+	} else {
+		o.Agent.Hub, o.Agent.Subscription = w.Hub, w.Subscription
+		w.Agent = func(ctx context.Context, _ client.Ping) error { return o.Agent.Run(ctx) }
+	}
+
+	if o.Listen != "" {
+		return o.receive(ctx, stdout, w)
+	}
+	o.announce(w)
+	return w.Poll(ctx)
+}
+
+func (o *Options) announce(w *watcher.Watcher) {
+	o.Log.Print(textsafe.Line(fmt.Sprintf("watching subscription %s on %s", w.Subscription, w.Hub.URL())))
+}
+
+// tokenForCommand returns the given token if it is the subscription's own, which alone an agent may have.
+// Tokens do not say what they are, but only a wider one may list subscriptions.
+func (o *Options) tokenForCommand(ctx context.Context) (string, error) {
+	if o.Token == "" {
+		return "", nil
+	}
+	_, err := untilAnswered(ctx, o.Log, o.Owner.Subscriptions)
+	if HasStatus(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound) {
+		return o.Token, nil
+	} else if err != nil {
+		return "", fmt.Errorf("find out whether the token is the subscription's own: %w", err)
+	}
+	if _, err := untilAnswered(ctx, o.Log, o.Owner.WithToken("").Subscriptions); err == nil {
+		return "", nil // an open hub
+	}
+	return "", fmt.Errorf("this token can do more than subscription %s needs, so --cmd may not have it.\n"+
+		"Give the subscription's own token in WAKE_TOKEN (`%s` makes a new one), or use --exec, "+
+		"whose program needs none",
+		o.Sub, textsafe.ShellCommand("wake", "sub", "rotate", "--hub", o.Owner.URL(), o.Sub))
+}
+
+// untilAnswered repeats a request while the hub is out of reach or busy, as it may be when a machine starts.
+func untilAnswered[T any](ctx context.Context, logger *log.Logger,
+	request func(context.Context) (T, error)) (T, error) {
+	for failures := 1; ; failures++ {
+		result, err := request(ctx)
+		pause := watcher.Backoff(failures)
+		if refusal, ok := errors.AsType[*client.Error](err); ok {
+			if refusal.Status != http.StatusTooManyRequests && refusal.Status < http.StatusInternalServerError {
+				return result, err
+			}
+			pause = max(pause, refusal.RetryAfter)
+		}
+		if err == nil || ctx.Err() != nil || errors.Is(err, client.ErrUnreadable) {
+			return result, err
+		}
+		logger.Printf("%s (trying again in %s)",
+			textsafe.Lines(cmdline.Explain(err)), pause.Round(100*time.Millisecond))
+		select {
+		case <-ctx.Done():
+			return result, err
+		case <-time.After(pause):
+		}
+	}
+}
+
+// HasStatus reports whether the hub refused a request with one of the statuses.
+func HasStatus(err error, statuses ...int) bool {
+	refusal, ok := errors.AsType[*client.Error](err)
+	return ok && slices.Contains(statuses, refusal.Status)
+}
