@@ -1,33 +1,26 @@
 package suite
 
 import (
-	"cmp"
-	"encoding/base64"
-	"errors"
-	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"net/url"
-	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/wakespec/wakespec/spec"
-	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/callback"
+	"github.com/wakespec/wakespec/suite/internal/runner"
 	"github.com/wakespec/wakespec/suite/report"
 )
 
 // The defaults of a Config.
 const (
-	DefaultParallel = 64
-	DefaultSlack    = 10 * time.Second
+	DefaultParallel = runner.DefaultParallel
+	DefaultSlack    = runner.DefaultSlack
 )
 
 // Config says what to test and how. Give a hub, wake targets, or both; every other member has a default.
 type Config struct {
 	Hub Hub
-	// Start is a shell command that runs the hub in the foreground. Without Hub.URL it has to print "listening on <URL>".
+	// Start is a shell command that runs the hub in the foreground.
+	// Without Hub.URL it has to print "listening on <URL>".
 	Start string
 	// Restart is a shell command that kills, with SIGKILL, a hub that something else supervises.
 	Restart  string
@@ -84,84 +77,11 @@ type Callback struct {
 	Cert, Key []byte
 }
 
-func (c Config) hasHub() bool { return c.Hub.URL != "" || c.Start != "" }
-
-// settled returns the configuration with its defaults filled in, or what is wrong with it.
-func (c Config) settled() (Config, error) {
-	c.Parallel, c.Slack, c.Repeat = cmp.Or(c.Parallel, DefaultParallel), cmp.Or(c.Slack, DefaultSlack), cmp.Or(c.Repeat, 1)
-	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31))
-	if c.Spec == nil {
-		c.Spec = spec.Embedded()
+func (c Config) forRunner() runner.Config {
+	return runner.Config{
+		Hub: runner.Hub(c.Hub), Start: c.Start, Restart: c.Restart, Callback: callback.Config(c.Callback),
+		SoakFile: c.SoakFile, Targets: c.Targets, Profiles: c.Profiles, Focus: c.Focus, Long: c.Long,
+		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
+		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
 	}
-	switch {
-	case !c.hasHub() && len(c.Targets) == 0:
-		return c, errors.New("nothing to test: give a hub or a wake target")
-	case c.Parallel < 1 || c.Parallel > 1024:
-		return c, fmt.Errorf("--parallel is %d; use 1 to 1024", c.Parallel)
-	case c.Slack < 0 || c.Slack > time.Hour:
-		return c, fmt.Errorf("--slack is %v; use more than 0 and at most 1h", c.Slack)
-	case c.Repeat < 1 || c.Repeat > 1000:
-		return c, fmt.Errorf("--repeat is %d; use 1 to 1000", c.Repeat)
-	case c.Start != "" && c.Restart != "":
-		return c, errors.New("give --start or --restart, not both")
-	case c.Restart != "" && c.Hub.URL == "":
-		return c, errors.New("--restart needs --hub")
-	}
-	if c.Callback.URL != "" {
-		if c.Callback.Listen == "" {
-			return c, errors.New("--callback-url needs --callback-listen, the address that it leads to")
-		}
-		if _, err := parseBaseURL("--callback-url", c.Callback.URL); err != nil {
-			return c, err
-		}
-	}
-	for profile, command := range c.Targets {
-		if !profile.Target() || strings.TrimSpace(command) == "" {
-			return c, fmt.Errorf("the target %q needs to be a watcher, receiver or agent, with a command", profile)
-		}
-	}
-	return c, nil
-}
-
-// env returns the hub as the checks see it, and the secrets that were in its URL.
-func (h Hub) env() (check.HubEnv, []string, error) {
-	env := check.HubEnv{Token: strings.TrimSpace(h.Token), Headers: http.Header{}, CACert: h.CACert, ClientCert: h.ClientCert, ClientKey: h.ClientKey}
-	if !httpguts.ValidHeaderFieldValue(env.Token) {
-		return env, nil, errors.New("the token holds a character that no HTTP header can carry")
-	}
-	for name, values := range h.Headers {
-		for _, value := range values {
-			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-				return env, nil, fmt.Errorf("the header %q has a name or value that HTTP does not allow", name)
-			}
-			env.Headers.Add(name, value)
-		}
-	}
-	var secrets []string
-	if h.URL != "" {
-		base, err := parseBaseURL("the hub's URL", h.URL)
-		if err != nil {
-			return env, nil, err
-		}
-		if base.User != nil {
-			password, _ := base.User.Password()
-			secrets = []string{base.User.String(), cmp.Or(password, base.User.Username())}
-			env.Headers.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(base.User.Username()+":"+password)))
-			base.User = nil
-		}
-		env.URL = strings.TrimRight(base.String(), "/")
-	}
-	return env, secrets, nil
-}
-
-// parseBaseURL never repeats the text in an error, since it may hold a password.
-func parseBaseURL(what, text string) (*url.URL, error) {
-	base, err := url.Parse(strings.TrimSpace(text))
-	switch {
-	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "":
-		return nil, fmt.Errorf("%s is not an http:// or https:// URL", what)
-	case base.RawQuery != "" || base.ForceQuery || base.Fragment != "":
-		return nil, fmt.Errorf("%s has a query or a fragment, which a base URL cannot; pass credentials with --token or --header", what)
-	}
-	return base, nil
 }

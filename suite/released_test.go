@@ -15,7 +15,7 @@ import (
 	"github.com/wakespec/wakespec/suite"
 )
 
-var updateStoredList = flag.Bool("update", false, "rewrite the stored list of this version's checks")
+var update = flag.Bool("update", false, "rewrite the catalog, or the stored list of this version's checks")
 
 // `conformance report verify` holds a report to the stored list, so this version's has to be what the suite really runs.
 func TestStoredList(t *testing.T) {
@@ -46,7 +46,7 @@ func TestStoredList(t *testing.T) {
 	case bytes.Equal(data, want):
 	case stored.Frozen:
 		t.Fatalf("the checks or the spec differ from suite %s, which is released; raise Release in internal/version first", version.Release)
-	case *updateStoredList:
+	case *update:
 		if err := os.WriteFile(path, want, 0o644); err != nil {
 			t.Fatal(err)
 		}

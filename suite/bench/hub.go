@@ -112,7 +112,7 @@ func (h *hub) ask(ctx context.Context, method, path string, body []byte) (answer
 	switch {
 	case e.Status != 0:
 		return a, nil
-	case e.Left:
+	case e.Written:
 		return a, a.failed(err)
 	}
 	return a, err

@@ -3,32 +3,38 @@ package hub
 import (
 	"net/http"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-func browserChecks() []check.Check {
-	return []check.Check{
-		define("browsers/foreign-origin", "foreign-origin", "a web page on another site cannot emit", func(h *session) {
+func browsersSpecs() {
+	Describe("browsers", Label("browsers"), func() {
+		It("a web page on another site cannot emit", Check("foreign-origin", "foreign-origin"), func(ctx SpecContext) {
+			hub := Connect(ctx)
 			for _, origin := range []string{"https://wakespec.invalid", "null"} {
-				expectPageRefused(h, http.Header{"Origin": {origin}, "Content-Type": {"text/plain"}})
+				expectPageRefused(hub, http.Header{"Origin": {origin}, "Content-Type": {"text/plain"}})
 			}
-		}),
+		})
 
-		define("browsers/foreign-host", "foreign-host", "a web page that rebinds its name to the hub's address cannot emit", func(h *session) {
-			h.onlyIf(!h.claims(spec.Capabilities))
-			expectPageRefused(h, http.Header{"Host": {"wakespec.invalid"}})
-		}, when("the hub is open")),
-	}
+		It("a web page that rebinds its name to the hub's address cannot emit",
+			Check("foreign-host", "foreign-host"), needsOpenHub, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(!hub.Claims(spec.Capabilities))
+				expectPageRefused(hub, http.Header{"Host": {"wakespec.invalid"}})
+			})
+	})
 }
 
-func expectPageRefused(h *session, header http.Header) {
-	start := h.mark()
-	a := h.as("").send(transport.Request{Method: http.MethodPost, Target: "/events", Header: header, Body: encode(h.draft())})
-	Expect(a).To(haveStatus(401, 403), "an emit with no token and the headers %s", encode(header))
-	good := h.emit()
-	Expect(h.logged(start)).To(beEvents(good), "the log")
+func expectPageRefused(hub *Hub, header http.Header) {
+	start := hub.Mark()
+	a := hub.As("").Send(transport.Request{Method: http.MethodPost,
+		Target: "/events", Header: header, Body: Encode(hub.Draft())})
+	Expect(a).To(HaveStatus(401, 403), "an emit with no token and the headers %s", Encode(header))
+	good := hub.Emit()
+	Expect(hub.Logged(start)).To(BeEvents(good), "the log")
 }

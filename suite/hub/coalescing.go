@@ -6,238 +6,563 @@ import (
 	"sync/atomic"
 	"time"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
-func coalescingChecks() []check.Check {
-	return []check.Check{
-		define("coalescing/one-ping", "ping-coalesces", "many events give one ping, and none is left after the ack", func(h *session) {
-			sub := h.subscribe()
-			h.burst(25)
-			Expect(sub.wake().Pending).To(be(25), "the ping's pending, after 25 events")
-			sub.catchUp()
-			Expect(sub.poll()).To(beNoWake(), "a wait after everything was acked")
-			Expect(sub.wait(time.Second)).To(beNoWake(), "a longer wait")
-		}, takes(1)),
+func coalescingSpecs() {
+	Describe("coalescing", Label("coalescing"), func() {
+		// In real time a limit can be bounded from above only by the slack. The test clock bounds it from both sides.
+		Context("by the test clock", needsTestClock, Serial, func() {
+			const aWhile = 20 * time.Minute
 
-		define("coalescing/burst", "batch-window", "a burst of 300 events within the window is one wake", func(h *session) {
-			// No burst outlasts this window, however slow the hub; a patch then ends it.
-			sub := h.subscribe(object{"batch_window_s": anHour})
-			for range 3 {
-				h.burst(100)
-				Expect(sub.poll()).To(beNoWake(), "a wait during the burst")
-			}
-			sub.patch(object{"batch_window_s": 0.1})
-			a := sub.wait(h.holdTimeout())
-			if a.Status != http.StatusOK {
-				a.blocks("patch-applies", "a ping, since the shortened window has ended", a.summary())
-			}
-			Expect(as[ping](a).Pending).To(be(300), "the ping's pending")
-			Expect(sub.view().UnansweredWakes).To(be(1), "the number of wakes")
-			sub.catchUp()
-			Expect(sub.poll()).To(beNoWake(), "a wait after the burst was acked")
-		}, takes(1.5)),
+			It("a batch window of an hour ends an hour after the event",
+				Check("window-by-clock", "batch-window"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub := hub.Subscribe(Object{"batch_window_s": AnHour})
+					hub.Advance(aWhile)
+					hub.Emit()
+					sub.NeedWakeByClock(time.Hour, "the batch window", "batch-window", "batch-window")
+				})
 
-		define("coalescing/window", "batch-window", "the window runs from when the oldest pending event reached the hub", func(h *session) {
-			const window = time.Second
-			sub := h.subscribe(object{"batch_window_s": window.Seconds()})
-			h.Sleep(window / 2) // a window that began with the subscription would end early
-			sent := time.Now()
-			first := h.emit(object{"time": "2001-01-01T00:00:00Z"})
-			Expect(sub.await(window, "a wait").Answered.Sub(sent)).To(lastAtLeast(window), "the time from an event with an old time to its wake")
+			It("a later event does not move the end of the window",
+				Check("later-event-by-clock", "batch-not-extended"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub := hub.Subscribe(Object{"batch_window_s": AnHour})
+					hub.Emit()
+					hub.Advance(aWhile)
+					hub.Emit()
+					sub.NeedWakeByClock(time.Hour-aWhile, "the first event's window",
+						"batch-window", "batch-not-extended")
+				})
 
-			sent = time.Now()
-			h.emit(object{"time": "2099-01-01T00:00:00Z"})
-			sub.expectWake("batch-not-extended", "the first event is still pending")
-			sub.read()
-			sub.ack(first.Seq)
-			Expect(sub.await(window, "a wait for an event with a future time").Answered.Sub(sent)).
-				To(lastAtLeast(window), "the time from the second event to its wake, once the first was acked")
-		}, takes(2.5)),
-
-		define("coalescing/steady-stream", "batch-not-extended", "a steady stream cannot put a wake off for ever", func(h *session) {
-			h.withRoom(time.Second, func(window time.Duration) bool {
-				sub := h.subscribe(object{"batch_window_s": window.Seconds()})
-				var woken atomic.Bool
-				steady := true // a gap as long as the window would let any hub wake
-				stream := h.Go(func() {
-					for previous := time.Now(); ; h.Sleep(window / 10) {
-						last, sent := woken.Load(), time.Now()
-						h.emit()
-						if steady, previous = steady && time.Since(previous) < window, sent; last {
-							return
-						}
+			It("an interval ends on time, whatever is asked or emitted meanwhile",
+				Check("interval-by-clock", "min-interval"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub := hub.Subscribe(Object{"min_interval_s": AnHour})
+					hub.Emit()
+					sub.NeedWake("min-interval", "the first wake does not wait")
+					for range 2 {
+						hub.Advance(aWhile)
+						hub.Emit()
+						sub.NeedWakeByClock(time.Hour-aWhile, "the interval", "min-interval", "min-interval")
 					}
 				})
-				sub.await(window, fmt.Sprintf("a wait, with an event every %v and a window of %v", window/10, window))
-				woken.Store(true)
-				stream()
-				return steady
+
+			It("each window of a budget lasts per_s from its first wake",
+				Check("budget-by-clock", "budget-enforced"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub := hub.Subscribe(Budget(1, AnHour))
+					hub.Emit()
+					for range 2 {
+						hub.Advance(aWhile)
+						sub.NeedWake("budget-reopens", "no window is open")
+						sub.NeedWakeByClock(time.Hour, "the budget's window", "budget-enforced", "budget-reopens")
+						hub.Advance(time.Hour)
+					}
+				})
+
+			It("a lease of an hour ends an hour after its wake",
+				Check("lease-by-clock", "lease-holds"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub := hub.Subscribe(Object{"lease_s": AnHour})
+					hub.Emit()
+					hub.Advance(aWhile)
+					sub.TakeWake()
+					sub.NeedWakeByClock(time.Hour, "the lease", "lease-holds", "lease-expires")
+				})
+
+			It("a renewed lease ends lease_s after the renewal",
+				Check("renew-by-clock", "lease-renew"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub, _, wake := hub.Leased(2)
+					sub.Read()
+					hub.Advance(aWhile)
+					sub.NeedNoWake("lease-holds")
+					Expect(sub.Renew(wake)).To(HaveStatus(204), "a renewal during the lease")
+					sub.NeedWakeByClock(time.Hour, "the renewed lease", "lease-renew", "lease-renew")
+				})
+
+			It("a lease ends lease_s after an ack that left work",
+				Check("ack-renews-by-clock", "lease-ack-renews"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					hub.OnlyIf(hub.TestClock)
+					sub, events, _ := hub.Leased(2)
+					sub.Read()
+					hub.Advance(aWhile)
+					sub.NeedNoWake("lease-holds")
+					sub.Ack(events[0].Seq)
+					sub.NeedWakeByClock(time.Hour, "the renewed lease", "lease-ack-renews", "lease-ack-renews")
+				})
+		})
+
+		It("many events give one ping, and none is left after the ack",
+			Check("one-ping", "ping-coalesces"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				hub.Burst(25)
+				Expect(sub.TakeWake().Pending).To(Equal(25), "the ping's pending, after 25 events")
+				sub.CatchUp()
+				Expect(sub.Poll()).To(BeNoWake(), "a wait after everything was acked")
+				Expect(sub.Wait(time.Second)).To(BeNoWake(), "a longer wait")
 			})
-		}, takes(1)),
 
-		define("coalescing/interval", "min-interval", "wakes are min_interval_s apart", func(h *session) {
-			const interval = time.Second
-			sub := h.subscribe(object{"min_interval_s": interval.Seconds()})
-			h.emit()
-			first := sub.await(0, "the first wait")
-			for n := range time.Duration(2) {
-				Expect(sub.await(interval, "the next wait").Answered.Sub(first.began)).To(lastAtLeast((n+1)*interval), "the time from the first wake to wake %d", int(n)+2)
-			}
-		}, takes(2)),
-
-		define("coalescing/interval-survives-acks", "min-interval", "the first wake does not wait, and an ack does not cut the interval short", func(h *session) {
-			sub := h.subscribe(object{"min_interval_s": anHour})
-			h.emit()
-			Expect(sub.poll()).To(beAPing(), "the first wait")
-			sub.catchUp()
-			h.emit()
-			Expect(sub.poll()).To(beNoWake(), "a wait for a new event, within the interval")
-		}),
-
-		define("coalescing/budget", "budget-enforced", "a budget allows exactly its number of wakes", func(h *session) {
-			sub := h.subscribe(budget(3, anHour))
-			sub.poll() // a 204 costs nothing
-			h.emit()
-			for n := 1; n <= 3; n++ {
-				Expect(sub.poll()).To(beAPing(), "wait %d, with a budget of 3", n)
-			}
-			Expect(sub.poll()).To(beNoWake(), "wait 4, with a budget of 3")
-		}),
-
-		define("coalescing/interval-survives-unparking", "min-interval", "neither a skip nor resume cuts the interval short", func(h *session) {
-			skipped, events := h.parked(2)
-			resumed, _ := h.parked(1)
-			for _, sub := range list(skipped, resumed) {
-				sub.patch(object{"min_interval_s": anHour})
-			}
-			skipped.skip(events[0].Seq)
-			Expect(skipped.poll()).To(beNoWake(), "a wait after a skip, within the interval")
-			resumed.resume().need("unpark-resume", http.StatusOK)
-			Expect(resumed.poll()).To(beNoWake(), "a wait after resume, within the interval")
-		}),
-
-		define("coalescing/budget-survives-unparking", "budget-enforced", "neither resume nor a skip gives back what was spent", func(h *session) {
-			sub := h.subscribe(budget(2, anHour), object{"park_after": 1})
-			events := h.emitSeveral(2)
-			sub.driveToParking(1)
-			sub.resume().need("unpark-resume", http.StatusOK)
-			if a := sub.poll(); a.Status != http.StatusOK {
-				a.blocks("unpark-resume", "a ping after resume", a.summary())
-			}
-			sub.skip(events[0].Seq)
-			Expect(sub.poll()).To(beNoWake(), "wait 3 with a budget of 2, after resume and a skip")
-		}),
-
-		define("coalescing/two-agents", "budget-enforced", "two agents that wake each other stop at the budget", func(h *session) {
-			const allowed = 4
-			names := list("a", "b")
-			var agents []*subscription
-			for _, name := range names {
-				agents = append(agents, h.subscribe(filter(object{"types": list(h.name(name))}), budget(allowed, anHour)))
-			}
-			h.emit(h.ofType("a"))
-			wakes := 0
-			for wakes < 3*allowed && agents[wakes%2].poll().Status == http.StatusOK {
-				agents[wakes%2].catchUp()
-				wakes++
-				h.emit(h.ofType(names[wakes%2]))
-			}
-			Expect(wakes).To(be(2*allowed), "the wakes of both agents, with a budget of %d each", allowed)
-			Expect(len(agents[0].read())).To(be(1), "the number of events that wait for the first agent")
-		}),
-
-		define("coalescing/budget-window", "budget-enforced", "a budget's window opens at its first wake, and each window has the whole budget", func(h *session) {
-			const window = time.Second
-			sub := h.subscribe(budget(2, window.Seconds()))
-			h.emit()
-			h.Sleep(window / 2) // a window that began with the subscription or the event would end early
-			first := sub.await(0, "the first wait")
-			for n := 2; n <= 5; n++ {
-				a := sub.wait(h.holdTimeout())
-				if a.Status != http.StatusOK {
-					a.blocks("budget-reopens", "a ping once the window of 1 s has closed", a.summary())
+		It("a burst of 300 events within the window is one wake",
+			Check("burst", "batch-window"), Takes(1.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				// No burst outlasts this window, however slow the hub; a patch then ends it.
+				sub := hub.Subscribe(Object{"batch_window_s": AnHour})
+				for range 3 {
+					hub.Burst(100)
+					Expect(sub.Poll()).To(BeNoWake(), "a wait during the burst")
 				}
-				Expect(a.Answered.Sub(first.began)).To(lastAtLeast(time.Duration((n-1)/2)*window), "the time from the first wake to wake %d, with 2 in a second", n)
-			}
-		}, takes(2.5)),
+				sub.Patch(Object{"batch_window_s": 0.1})
+				a := sub.Wait(hub.HoldTimeout())
+				if a.Status != http.StatusOK {
+					a.Breaks("patch-applies", "a ping, since the shortened window has ended", a.Summary())
+				}
+				Expect(Body[Ping](a).Pending).To(Equal(300), "the ping's pending")
+				Expect(sub.View().UnansweredWakes).To(Equal(1), "the number of wakes")
+				sub.CatchUp()
+				Expect(sub.Poll()).To(BeNoWake(), "a wait after the burst was acked")
+			})
 
-		define("coalescing/budget-reopens", "budget-reopens", "wakes flow again when the window closes or the budget is removed", func(h *session) {
-			const window = time.Second
-			short, removed := h.subscribe(budget(1, window.Seconds())), h.subscribe(budget(1, anHour))
-			h.emit()
-			short.wake()
-			removed.wake()
-			short.await(window, "a wait that outlasts the window")
-			removed.expectWithheld("budget-enforced")
-			removed.patch(object{"budget": nil})
-			for range 3 {
-				Expect(removed.poll()).To(beAPing(), "a wait after the budget was removed")
-			}
-		}, takes(1)),
+		It("the window runs from when the oldest pending event reached the hub",
+			Check("window", "batch-window"), Takes(2.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const window = time.Second
+				sub := hub.Subscribe(Object{"batch_window_s": window.Seconds()})
+				hub.Sleep(window / 2) // a window that began with the subscription would end early
+				sent := time.Now()
+				first := hub.Emit(Object{"time": "2001-01-01T00:00:00Z"})
+				Expect(sub.ExpectWake(window, "a wait").Answered.Sub(sent)).To(LastAtLeast(window),
+					"the time from an event with an old time to its wake")
 
-		define("coalescing/budget-renewed-whole", "budget-reopens", "a new window allows the whole budget again", func(h *session) {
-			h.onlyIf(h.Hub.TestClock)
-			sub := h.subscribe(budget(3, anHour))
-			h.emit()
-			sub.wake()
-			h.advance(40 * time.Minute)
-			sub.wake()
-			sub.wake()
-			sub.expectWithheld("budget-enforced")
-			h.advance(21 * time.Minute) // a sliding window would have room for one
+				sent = time.Now()
+				hub.Emit(Object{"time": "2099-01-01T00:00:00Z"})
+				sub.NeedWake("batch-not-extended", "the first event is still pending")
+				sub.Read()
+				sub.Ack(first.Seq)
+				Expect(sub.ExpectWake(window, "a wait for an event with a future time").Answered.Sub(sent)).
+					To(LastAtLeast(window), "the time from the second event to its wake, once the first was acked")
+			})
+
+		It("a steady stream cannot put a wake off for ever",
+			Check("steady-stream", "batch-not-extended"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.WithRoom(time.Second, func(window time.Duration) bool {
+					sub := hub.Subscribe(Object{"batch_window_s": window.Seconds()})
+					var woken atomic.Bool
+					steady := true // a gap as long as the window would let any hub wake
+					stream := hub.Go(func() {
+						for previous := time.Now(); ; hub.Sleep(window / 10) {
+							last, sent := woken.Load(), time.Now()
+							hub.Emit()
+							if steady, previous = steady && time.Since(previous) < window, sent; last {
+								return
+							}
+						}
+					})
+					sub.ExpectWake(window,
+						fmt.Sprintf("a wait, with an event every %v and a window of %v", window/10, window))
+					woken.Store(true)
+					stream()
+					return steady
+				})
+			})
+
+		It("wakes are min_interval_s apart", Check("interval", "min-interval"), Takes(2), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			const interval = time.Second
+			sub := hub.Subscribe(Object{"min_interval_s": interval.Seconds()})
+			hub.Emit()
+			first := sub.ExpectWake(0, "the first wait")
+			for n := range time.Duration(2) {
+				Expect(sub.ExpectWake(interval, "the next wait").Answered.Sub(first.Began)).
+					To(LastAtLeast((n+1)*interval), "the time from the first wake to wake %d", int(n)+2)
+			}
+		})
+
+		It("the first wake does not wait, and an ack does not cut the interval short",
+			Check("interval-survives-acks", "min-interval"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe(Object{"min_interval_s": AnHour})
+				hub.Emit()
+				Expect(sub.Poll()).To(BeAPing(), "the first wait")
+				sub.CatchUp()
+				hub.Emit()
+				Expect(sub.Poll()).To(BeNoWake(), "a wait for a new event, within the interval")
+			})
+
+		It("a budget allows exactly its number of wakes", Check("budget", "budget-enforced"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe(Budget(3, AnHour))
+			sub.Poll() // a 204 costs nothing
+			hub.Emit()
 			for n := 1; n <= 3; n++ {
-				Expect(sub.poll()).To(beAPing(), "wait %d of the second window", n)
+				Expect(sub.Poll()).To(BeAPing(), "wait %d, with a budget of 3", n)
 			}
-			sub.expectWithheld("budget-enforced")
-		}, when(hasTestClock), alone),
+			Expect(sub.Poll()).To(BeNoWake(), "wait 4, with a budget of 3")
+		})
 
-		oneOfMany("lease", object{"lease_s": anHour}, "lease-holds"),
-		oneOfMany("interval", object{"min_interval_s": anHour}, "min-interval"),
-		oneOfMany("budget", budget(1, anHour), "budget-enforced"),
-	}
+		It("neither a skip nor resume cuts the interval short",
+			Check("interval-survives-unparking", "min-interval"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				skipped, events := hub.Parked(2)
+				resumed, _ := hub.Parked(1)
+				for _, sub := range List(skipped, resumed) {
+					sub.Patch(Object{"min_interval_s": AnHour})
+				}
+				skipped.Skip(events[0].Seq)
+				Expect(skipped.Poll()).To(BeNoWake(), "a wait after a skip, within the interval")
+				resumed.Resume().Need("unpark-resume", http.StatusOK)
+				Expect(resumed.Poll()).To(BeNoWake(), "a wait after resume, within the interval")
+			})
+
+		It("neither resume nor a skip gives back what was spent",
+			Check("budget-survives-unparking", "budget-enforced"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe(Budget(2, AnHour), Object{"park_after": 1})
+				events := hub.EmitSeveral(2)
+				sub.DriveToParking(1)
+				sub.Resume().Need("unpark-resume", http.StatusOK)
+				if a := sub.Poll(); a.Status != http.StatusOK {
+					a.Breaks("unpark-resume", "a ping after resume", a.Summary())
+				}
+				sub.Skip(events[0].Seq)
+				Expect(sub.Poll()).To(BeNoWake(), "wait 3 with a budget of 2, after resume and a skip")
+			})
+
+		It("two agents that wake each other stop at the budget",
+			Check("two-agents", "budget-enforced"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const allowed = 4
+				names := List("a", "b")
+				var agents []*Subscription
+				for _, name := range names {
+					agents = append(agents, hub.Subscribe(OnlyTypes(hub.Name(name)), Budget(allowed, AnHour)))
+				}
+				hub.Emit(hub.OfType("a"))
+				wakes := 0
+				for wakes < 3*allowed && agents[wakes%2].Poll().Status == http.StatusOK {
+					agents[wakes%2].CatchUp()
+					wakes++
+					hub.Emit(hub.OfType(names[wakes%2]))
+				}
+				Expect(wakes).To(Equal(2*allowed), "the wakes of both agents, with a budget of %d each", allowed)
+				Expect(len(agents[0].Read())).To(Equal(1), "the number of events that wait for the first agent")
+			})
+
+		It("a budget's window opens at its first wake, and each window has the whole budget",
+			Check("budget-window", "budget-enforced"), Takes(2.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const window = time.Second
+				sub := hub.Subscribe(Budget(2, window.Seconds()))
+				hub.Emit()
+				hub.Sleep(window / 2) // a window that began with the subscription or the event would end early
+				first := sub.ExpectWake(0, "the first wait")
+				for n := 2; n <= 5; n++ {
+					a := sub.Wait(hub.HoldTimeout())
+					if a.Status != http.StatusOK {
+						a.Breaks("budget-reopens", "a ping once the window of 1 s has closed", a.Summary())
+					}
+					Expect(a.Answered.Sub(first.Began)).To(LastAtLeast(time.Duration((n-1)/2)*window),
+						"the time from the first wake to wake %d, with 2 in a second", n)
+				}
+			})
+
+		It("wakes flow again when the window closes or the budget is removed",
+			Check("budget-reopens", "budget-reopens"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const window = time.Second
+				short, removed := hub.Subscribe(Budget(1, window.Seconds())), hub.Subscribe(Budget(1, AnHour))
+				hub.Emit()
+				short.TakeWake()
+				removed.TakeWake()
+				short.ExpectWake(window, "a wait that outlasts the window")
+				removed.NeedNoWake("budget-enforced")
+				removed.Patch(Object{"budget": nil})
+				for range 3 {
+					Expect(removed.Poll()).To(BeAPing(), "a wait after the budget was removed")
+				}
+			})
+
+		It("a new window allows the whole budget again",
+			Check("budget-renewed-whole", "budget-reopens"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.TestClock)
+				sub := hub.Subscribe(Budget(3, AnHour))
+				hub.Emit()
+				sub.TakeWake()
+				hub.Advance(40 * time.Minute)
+				sub.TakeWake()
+				sub.TakeWake()
+				sub.NeedNoWake("budget-enforced")
+				hub.Advance(21 * time.Minute) // a sliding window would have room for one
+				for n := 1; n <= 3; n++ {
+					Expect(sub.Poll()).To(BeAPing(), "wait %d of the second window", n)
+				}
+				sub.NeedNoWake("budget-enforced")
+			})
+
+		DescribeTable("many waiters", Takes(2), func(ctx SpecContext, _ string, limit Object, requirement string) {
+			hub := Connect(ctx)
+			const waiters = 12
+			pings := func(answers []*Answer) (n int) {
+				for _, a := range answers {
+					if a.Status == http.StatusOK {
+						n++
+					}
+				}
+				return n
+			}
+			single := hub.Subscribe(limit)
+			rushed := List(hub.Subscribe(limit), hub.Subscribe(limit), hub.Subscribe(limit))
+			hub.Emit()
+			single.NeedWake(requirement, "the first wake does not wait")
+			single.NeedNoWake(requirement)
+			answers := make([]*Answer, waiters)
+			for _, sub := range rushed {
+				hub.Together(waiters, func(i int) { answers[i] = sub.Poll() })
+				Expect(pings(answers)).To(Equal(1), "the pings for %d waits that arrive at once", waiters)
+			}
+
+			hub.WithRoom(2*time.Second, func(span time.Duration) bool {
+				sub, began := hub.Subscribe(limit), time.Now()
+				waits := make([]*HeldWait, waiters)
+				for i := range waits {
+					waits[i] = sub.BeginWait(hub.TimeoutFor(span))
+				}
+				sub.GiveHubTime()
+				hub.Emit()
+				fitted := time.Since(began) < hub.TimeoutFor(span)
+				for i, w := range waits {
+					answers[i] = w.Result()
+				}
+				// Where no held wait got it before its timeout, the wake is still there for one more.
+				Expect(pings(append(answers, sub.Poll()))).To(Equal(1),
+					"the pings for %d held waits and a later one", waiters)
+				return fitted
+			})
+		},
+			EntryDescription("exactly one of many waiters gets the wake that the %[1]s allows"),
+			Entry(nil, Check("one-of-many-by-lease", "wake-atomic"), "lease", Object{"lease_s": AnHour}, "lease-holds"),
+			Entry(nil, Check("one-of-many-by-interval", "wake-atomic"),
+				"interval", Object{"min_interval_s": AnHour}, "min-interval"),
+			Entry(nil, Check("one-of-many-by-budget", "wake-atomic"), "budget", Budget(1, AnHour), "budget-enforced"),
+		)
+
+		It("a running lease holds back the next wake", Check("lease", "lease-holds"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, _, _ := hub.Leased(1)
+			Expect(sub.Poll()).To(BeNoWake(), "a wait during the lease")
+			hub.Emit()
+			sub.Read()
+			sub.Ack(sub.Initial)
+			Expect(sub.Poll()).To(BeNoWake(), "a wait after a new event, a read and an ack that moved nothing")
+		})
+
+		It("a lease lasts for lease_s", Check("lease-lasts", "lease-holds"), Takes(2), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			const lease = 1500 * time.Millisecond
+			sub := hub.Subscribe(Object{"lease_s": lease.Seconds()})
+			hub.Emit()
+			hub.Sleep(lease / 3) // a lease that began with the event would end early
+			began := time.Now()
+			sub.TakeWake()
+			Expect(sub.NeedLeaseExpiry(lease).Answered.Sub(began)).To(LastAtLeast(lease),
+				"the time from one wake to the next")
+		})
+
+		It("a lease that is left alone expires, and a held wait gets the next wake",
+			Check("lease-expires", "lease-expires"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe(Object{"lease_s": 1})
+				hub.Emit()
+				sub.TakeWake()
+				sub.ExpectWake(time.Second, "a wait that outlasts the lease")
+			})
+
+		It("acks that move nothing cannot keep a lease alive",
+			Check("stale-acks-renew-nothing", "lease-expires"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe(Object{"lease_s": 1})
+				hub.Emit()
+				sub.TakeWake()
+				sub.ExpectWakeDespite(time.Second, func() { sub.Ack(sub.Initial) },
+					"a wait that outlasts the lease of 1 s, with a stale ack every 0.1 s")
+			})
+
+		It("neither a renewal nor an ack revives an expired lease",
+			Check("lease-not-revived", "lease-expires"), Takes(1.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const lease = 500 * time.Millisecond
+				// Only a refused renewal shows an expiry without a new wake, and a late hub may still grant one. So a
+				// second is kept in reserve.
+				subs := List(hub.Subscribe(Object{"lease_s": lease.Seconds()}),
+					hub.Subscribe(Object{"lease_s": lease.Seconds()}))
+				events := hub.EmitSeveral(2)
+				wakes := List(subs[0].TakeWake().Wake, subs[1].TakeWake().Wake)
+				hub.Sleep(lease + time.Second)
+				sub, renewal := subs[0], subs[0].Renew(wakes[0])
+				if renewal.Status == http.StatusNoContent {
+					hub.Sleep(hub.Slack)
+					sub, renewal = subs[1], subs[1].Renew(wakes[1])
+				}
+				Expect(renewal).To(BeRefused(409, "lease_lost"), "a renewal long after the lease of 0.5 s")
+				sub.Read()
+				sub.Patch(Object{"lease_s": AnHour}) // so that a lease which came back would stay
+				sub.Ack(events[0].Seq)
+				sub.NeedCursorAt(events[0], "lease-late-ack")
+				Expect(sub.Poll()).To(BeAPing(), "a wait after a late ack that left an event pending")
+			})
+
+		It("an agent that acks event by event is not woken twice",
+			Check("ack-by-ack", "lease-ack-renews"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, events, _ := hub.Leased(5)
+				sub.NeedNoWake("lease-holds")
+				sub.Read()
+				for _, e := range events {
+					sub.Ack(e.Seq)
+					Expect(sub.Poll()).To(BeNoWake(), "a second watcher's wait, after an ack")
+				}
+			})
+
+		It("an ack that leaves work renews the lease",
+			Check("ack-renews", "lease-ack-renews"), Takes(3), func(ctx SpecContext) {
+				expectRenewal(Connect(ctx), "an ack", 200, func(sub *Subscription, _ string, first Event) *Answer {
+					return sub.TryAck(first.Seq)
+				})
+			})
+
+		It("an ack that leaves nothing ends the lease",
+			Check("ack-ends-lease", "lease-ack-ends"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, _, wake := hub.Leased(2)
+				sub.NeedNoWake("lease-holds")
+				hub.Emit(hub.OfType("other"))
+				sub.CatchUp()
+				Expect(sub.Renew(wake)).To(BeRefused(409, "lease_lost"), "a renewal after the final ack")
+				hub.Emit()
+				Expect(sub.Poll()).To(BeAPing(), "a wait for a new event, after the final ack")
+			})
+
+		It("renew makes the lease run anew", Check("renew", "lease-renew"), Takes(3), func(ctx SpecContext) {
+			expectRenewal(Connect(ctx), "a renewal", 204, func(sub *Subscription, wake string, _ Event) *Answer {
+				return sub.Renew(wake)
+			})
+		})
+
+		It("many renewals make a lease no longer than one does",
+			Check("renewals-do-not-add-up", "lease-renew"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.WithRoom(time.Second, func(lease time.Duration) bool {
+					limit := Object{"lease_s": lease.Seconds()}
+					sub, control := hub.Subscribe(limit), hub.Subscribe(limit)
+					hub.Emit()
+					control.TakeWake()
+					renewed := time.Now()
+					wake := sub.TakeWake().Wake
+					for range min(3+int(hub.Slack/lease), 100) { // added up, they would outlast the slack
+						a := sub.Renew(wake)
+						if a.Status != http.StatusNoContent && a.Answered.Sub(renewed) >= lease-ClockGrain {
+							return false
+						}
+						Expect(a).To(HaveStatus(204), "a renewal during the lease")
+						renewed = a.Began
+					}
+					control.NeedLeaseExpiry(lease)
+					sub.ExpectWake(lease, "a wait that outlasts lease_s, after many renewals")
+					return true
+				})
+			})
+
+		It("release ends the lease, and a held wait gets the next wake",
+			Check("release", "lease-release"), Takes(0.2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, events, wake := hub.Leased(1)
+				sub.NeedNoWake("lease-holds")
+				waiting := sub.HoldWait()
+				Expect(sub.Release(wake)).To(HaveStatus(204), "releasing the lease")
+				waiting.ExpectPing("a held wait, after the release")
+				sub.ExpectPending("after the release", events...)
+				ExpectMembers(sub.Get(), Object{"unanswered_wakes": 2}, "since a release is no progress")
+			})
+
+		It("only the wake that holds the lease can renew or release it",
+			Check("lease-lost", "lease-lost"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, _, old := hub.Leased(1)
+				other, _, foreign := hub.Leased(1)
+				other.NeedNoWake("lease-holds")
+				expectLost := func(sub *Subscription, wake, why string) {
+					Expect(sub.Renew(wake)).To(BeRefused(409, "lease_lost"), "renewing %s", why)
+					Expect(sub.Release(wake)).To(BeRefused(409, "lease_lost"), "releasing %s", why)
+				}
+				control, _, wake := hub.Leased(1)
+				control.Release(wake).Need("lease-release", http.StatusNoContent)
+				control.NeedWake("lease-release", "the lease was released")
+				sub.Release(old).Need("lease-release", http.StatusNoContent)
+				expectLost(sub, old, "a lease that was released")
+
+				current := sub.NeedWake("lease-release", "the lease was released").Wake
+				expectLost(sub, old, "with an earlier wake")
+				expectLost(sub, "never-"+hub.Unique, "with a wake that never was")
+				if foreign != current {
+					expectLost(sub, foreign, "with another subscription's wake")
+				}
+				Expect(sub.Poll()).To(BeNoWake(), "a wait after the refusals")
+				Expect(other.Poll()).To(BeNoWake(), "a wait on the other subscription")
+				sub.Renew(current).Need("lease-renew", http.StatusNoContent)
+
+				unleased := hub.Subscribe(Object{"lease_s": 0})
+				hub.Emit()
+				expectLost(unleased, unleased.TakeWake().Wake, "where lease_s is 0")
+			})
+
+		It("an ack from a wake that lost its lease still counts",
+			Check("late-ack", "lease-late-ack"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, events, wake := hub.Leased(3)
+				sub.Read()
+				sub.Release(wake).Need("lease-release", http.StatusNoContent)
+				for i, why := range []string{"while no lease runs", "while another wake holds the lease"} {
+					Expect(sub.TryAck(events[i].Seq)).To(HaveStatus(200), "an ack %s", why)
+					sub.ExpectCursor(events[i].Seq, "after an ack "+why)
+					sub.Poll()
+				}
+			})
+	})
 }
 
-func oneOfMany(name string, limit object, requirement string) check.Check {
-	title := fmt.Sprintf("exactly one of many waiters gets the wake that the %s allows", name)
-	return define("coalescing/one-of-many-by-"+name, "wake-atomic", title, func(h *session) {
-		const waiters = 12
-		pings := func(answers []*answer) (n int) {
-			for _, a := range answers {
-				if a.Status == http.StatusOK {
-					n++
-				}
-			}
-			return n
+// expectRenewal renews part of the way through a lease, and then times the next wake.
+func expectRenewal(hub *Hub, what string, status int, renew func(sub *Subscription, wake string, first Event) *Answer) {
+	control, _, _ := hub.Leased(1)
+	control.NeedNoWake("lease-holds")
+	hub.WithRoom(2*time.Second, func(lease time.Duration) bool {
+		sub := hub.Subscribe(Object{"lease_s": lease.Seconds()})
+		events := hub.EmitSeveral(2)
+		sub.Read()
+		began := time.Now()
+		wake := sub.TakeWake().Wake
+		hub.Sleep(time.Second)
+		renewal := renew(sub, wake, events[0])
+		if renewal.Answered.Sub(began) >= lease {
+			return false
 		}
-		single := h.subscribe(limit)
-		rushed := list(h.subscribe(limit), h.subscribe(limit), h.subscribe(limit))
-		h.emit()
-		single.expectWake(requirement, "the first wake does not wait")
-		single.expectWithheld(requirement)
-		answers := make([]*answer, waiters)
-		for _, sub := range rushed {
-			h.Together(waiters, func(i int) { answers[i] = sub.poll() })
-			Expect(pings(answers)).To(be(1), "the pings for %d waits that arrive at once", waiters)
-		}
-
-		h.withRoom(2*time.Second, func(span time.Duration) bool {
-			sub, began := h.subscribe(limit), time.Now()
-			waits := make([]*held, waiters)
-			for i := range waits {
-				waits[i] = sub.start(h.timeoutFor(span))
-			}
-			sub.settle()
-			h.emit()
-			fitted := time.Since(began) < h.timeoutFor(span)
-			for i, w := range waits {
-				answers[i] = w.result()
-			}
-			// Where no held wait got it before its timeout, the wake is still there for one more.
-			Expect(pings(append(answers, sub.poll()))).To(be(1), "the pings for %d held waits and a later one", waiters)
-			return fitted
-		})
-	}, takes(2))
+		Expect(renewal).To(HaveStatus(status), "%s during the lease", what)
+		Expect(sub.ExpectWake(lease, "a wait that outlasts the renewed lease").Answered.Sub(renewal.Began)).
+			To(LastAtLeast(lease), "the time from %s to the next wake", what)
+		return true
+	})
 }

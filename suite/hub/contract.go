@@ -3,69 +3,84 @@ package hub
 import (
 	"net/http"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
-// Every exchange of every check is validated against the OpenAPI document and the schemas, and a violation is
-// reported under these checks. Each makes its own exchanges too, so that it can fail when it runs by itself.
-func contractChecks() []check.Check {
-	return []check.Check{
-		define("contract/json", "json-answers", "answers are JSON in UTF-8, and say so", tour),
-		define("contract/cursors", "cursor-format", "cursors are short visible strings or small integers", tour),
-		define("contract/pages", "page-format", "pages satisfy their schema", tour),
-		define("contract/subscriptions", "sub-format", "subscriptions satisfy their schema", tour),
+// Every exchange of every spec is validated against the OpenAPI document and the schemas, and a violation is
+// reported under these. Each makes its own exchanges too, so that it can fail when it runs by itself.
+func contractSpecs() {
+	Describe("contract", Label("contract"), func() {
+		DescribeTable("on a tour of the routes of core", func(ctx SpecContext) {
+			hub := Connect(ctx)
+			tour(hub)
+			Expect(hub).To(HaveKeptTo(hub.Requirement()))
+		},
+			Entry("answers are JSON in UTF-8, and say so", Check("json", "json-answers")),
+			Entry("cursors are short visible strings or small integers", Check("cursors", "cursor-format")),
+			Entry("pages satisfy their schema", Check("pages", "page-format")),
+			Entry("subscriptions satisfy their schema", Check("subscriptions", "sub-format")),
+		)
 
-		define("contract/statuses", "documented-statuses", "every status is one that the route lists", func(h *session) {
-			tour(h)
-			refusals(h)
-		}),
+		It("every status is one that the route lists", Check("statuses", "documented-statuses"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			tour(hub)
+			refusals(hub)
+			Expect(hub).To(HaveKeptTo("documented-statuses"))
+		})
 
-		define("contract/errors", "error-format", "refusals have a text and a code", func(h *session) {
-			h.emit()
-			refusals(h)
-		}),
+		It("refusals have a text and a code", Check("errors", "error-format"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			hub.Emit()
+			refusals(hub)
+			Expect(hub).To(HaveKeptTo("error-format"))
+		})
 
-		define("contract/stable-cursors", "cursor-stable", "a position has the same text in every answer", func(h *session) {
-			sub := h.subscribe()
-			start := h.mark()
-			emitted := h.post("/events", h.draft())
-			seq := receipt(emitted).Seq
-			Expect(h.find(start, emitted).Seq).To(be(seq), "the seq in the log, against the emit's answer")
-			Expect(sub.read()).To(beEvents(receipt(emitted)), "the subscription's events, against the emit's answer")
+		It("a position has the same text in every answer",
+			Check("stable-cursors", "cursor-stable"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				start := hub.Mark()
+				emitted := hub.Post("/events", hub.Draft())
+				seq := Receipt(emitted).Seq
+				Expect(hub.Find(start, emitted).Seq).To(Equal(seq), "the seq in the log, against the emit's answer")
+				Expect(sub.Read()).To(BeEvents(Receipt(emitted)),
+					"the subscription's events, against the emit's answer")
 
-			Expect(sub.ack(seq).Cursor).To(be(seq), "the cursor in the ack's answer")
-			sub.expectCursor(seq, "when it is read again")
-			h.emit()
-			Expect(sub.wake().Cursor).To(be(seq), "the cursor in a ping")
-		}),
-	}
+				Expect(sub.Ack(seq).Cursor).To(Equal(seq), "the cursor in the ack's answer")
+				sub.ExpectCursor(seq, "when it is read again")
+				hub.Emit()
+				Expect(sub.TakeWake().Cursor).To(Equal(seq), "the cursor in a ping")
+			})
+	})
 }
 
 // tour visits each route of core once.
-func tour(h *session) {
-	h.get("/info")
-	sub := h.subscribe()
-	sub.poll()
-	h.readBack(h.draft(object{"subject": "café"}))
-	sub.wake()
-	sub.catchUp()
-	h.logged(h.mark()) // empty pages
-	sub.read()
-	sub.view()
-	unfiltered := h.adopt(h.post("/subscriptions", object{}))
-	h.get("/subscriptions")
-	h.delete(unfiltered.path)
-	h.delete(sub.path)
+func tour(hub *Hub) {
+	hub.Get("/info")
+	sub := hub.Subscribe()
+	sub.Poll()
+	hub.ReadBack(hub.Draft(Object{"subject": "café"}))
+	sub.TakeWake()
+	sub.CatchUp()
+	hub.Logged(hub.Mark()) // empty pages
+	sub.Read()
+	sub.View()
+	unfiltered := hub.Adopt(hub.Post("/subscriptions", Object{}))
+	hub.Get("/subscriptions")
+	hub.Delete(unfiltered.Path)
+	hub.Delete(sub.Path)
 }
 
 // refusals provokes errors that no hub can mistake for good requests.
-func refusals(h *session) {
-	sub := h.subscribe()
-	h.post("/events", object{"subject": h.name()}).need("emit-invalid", http.StatusBadRequest)
-	h.get("/subscriptions/"+h.Unique).need("sub-unknown", http.StatusNotFound)
-	h.get(sub.path + "/events?after=not-a-cursor")
-	h.emit(object{"id": h.Unique, "source": h.name()})
-	h.post("/events", h.draft(object{"id": h.Unique, "source": h.name(), "subject": "another"}))
+func refusals(hub *Hub) {
+	sub := hub.Subscribe()
+	hub.Post("/events", Object{"subject": hub.Name()}).Need("emit-invalid", http.StatusBadRequest)
+	hub.Get("/subscriptions/"+hub.Unique).Need("sub-unknown", http.StatusNotFound)
+	hub.Get(sub.Path + "/events?after=not-a-cursor")
+	hub.Emit(Object{"id": hub.Unique, "source": hub.Name()})
+	hub.Post("/events", hub.Draft(Object{"id": hub.Unique, "source": hub.Name(), "subject": "another"}))
 }

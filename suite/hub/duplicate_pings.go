@@ -1,48 +1,55 @@
 package hub
 
 import (
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
-func duplicatePingChecks() []check.Check {
-	return []check.Check{
-		define("duplicate-pings/asking-again", "ping-repeats", "asking again gives the same ping again", func(h *session) {
-			sub := h.subscribe()
-			events := h.emitSeveral(2)
-			first := sub.wake()
+func duplicatePingsSpecs() {
+	Describe("duplicate-pings", Label("duplicate-pings"), func() {
+		It("asking again gives the same ping again", Check("asking-again", "ping-repeats"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			events := hub.EmitSeveral(2)
+			first := sub.TakeWake()
 			for range 3 {
-				a := sub.poll()
-				Expect(a).To(beAPing(), "another wait, with no ack in between")
-				again := as[ping](a)
+				a := sub.Poll()
+				Expect(a).To(BeAPing(), "another wait, with no ack in between")
+				again := Body[Ping](a)
 				again.Wake = first.Wake
-				Expect(again).To(be(first), "the ping, apart from its wake")
+				Expect(again).To(Equal(first), "the ping, apart from its wake")
 			}
-			sub.expectPending("after four pings", events...)
-		}),
+			sub.ExpectPending("after four pings", events...)
+		})
 
-		define("duplicate-pings/every-waiter", "ping-repeats", "with no limit, every held wait gets the ping", func(h *session) {
-			sub := h.subscribe()
-			waits := list(sub.start(h.holdTimeout()), sub.start(h.holdTimeout()), sub.hold())
-			h.emit()
-			for _, w := range waits {
-				w.expectPing("one of three held waits")
-			}
-		}, takes(0.2)),
+		It("with no limit, every held wait gets the ping",
+			Check("every-waiter", "ping-repeats"), Takes(0.2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				waits := List(sub.BeginWait(hub.HoldTimeout()), sub.BeginWait(hub.HoldTimeout()), sub.HoldWait())
+				hub.Emit()
+				for _, w := range waits {
+					w.ExpectPing("one of three held waits")
+				}
+			})
 
-		define("duplicate-pings/second-agent", "ack-monotonic", "an agent that a repeated ping starts finds nothing to do, and does no harm", func(h *session) {
-			sub := h.subscribe()
-			h.emitSeveral(2)
-			stale := sub.wake()
-			handled := sub.catchUp()
-			later := h.emit()
+		It("an agent that a repeated ping starts finds nothing to do, and does no harm",
+			Check("second-agent", "ack-monotonic"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				hub.EmitSeveral(2)
+				stale := sub.TakeWake()
+				handled := sub.CatchUp()
+				later := hub.Emit()
 
-			Expect(sub.tryAck(stale.Cursor)).To(haveStatus(200), "an ack of the old ping's cursor")
-			if len(handled) > 0 {
-				Expect(sub.tryAck(handled[len(handled)-1].Seq)).To(haveStatus(200), "the first agent's ack again")
-			}
-			sub.expectPending("after both agents", later)
-		}),
-	}
+				Expect(sub.TryAck(stale.Cursor)).To(HaveStatus(200), "an ack of the old ping's cursor")
+				if len(handled) > 0 {
+					Expect(sub.TryAck(handled[len(handled)-1].Seq)).To(HaveStatus(200), "the first agent's ack again")
+				}
+				sub.ExpectPending("after both agents", later)
+			})
+	})
 }

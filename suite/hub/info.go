@@ -4,29 +4,34 @@ import (
 	"net/http"
 	"time"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
-const offersInfo = "the hub offers /info"
+func infoSpecs() {
+	Describe("info", Label("info"), func() {
+		It("the hub describes itself to a client with no token",
+			Check("offered", "info-offered"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				a := hub.As("").Get("/info")
+				Expect(a).To(HaveStatus(200), "GET /info with no token")
+				Expect(a.Member("spec")).NotTo(BeNil(), "the member spec of the description")
+			})
 
-func infoChecks() []check.Check {
-	return []check.Check{
-		define("info/offered", "info-offered", "the hub describes itself to a client with no token", func(h *session) {
-			a := h.as("").get("/info")
-			Expect(a).To(haveStatus(200), "GET /info with no token")
-			Expect(as[event](a).member("spec") != nil).To(be(true), "whether the description has the member spec")
-		}),
+		It("the description satisfies its schema", Check("format", "info-format"), needsInfo, func(ctx SpecContext) {
+			hub := Connect(ctx)
+			hub.OnlyIf(hub.Get("/info").Status == http.StatusOK)
+			Expect(hub).To(HaveKeptTo("info-format"))
+		})
 
-		define("info/format", "info-format", "the description satisfies its schema", func(h *session) {
-			h.onlyIf(h.get("/info").Status == http.StatusOK) // every exchange is validated
-		}, when(offersInfo)),
-
-		define("info/long-waits", "wait-long", "the hub holds a wait for 55 s or more", func(h *session) {
-			h.onlyIf(h.Hub.MaxWait > 0)
-			h.get("/info")
-			Expect(h.Hub.MaxWait).To(lastAtLeast(55*time.Second), "max_wait_s")
-		}, when(offersInfo)),
-	}
+		It("the hub holds a wait for 55 s or more", Check("long-waits", "wait-long"), needsInfo, func(ctx SpecContext) {
+			hub := Connect(ctx)
+			hub.OnlyIf(hub.MaxWait > 0)
+			hub.Get("/info")
+			Expect(hub.MaxWait).To(LastAtLeast(55*time.Second), "max_wait_s")
+		})
+	})
 }

@@ -6,157 +6,215 @@ import (
 	"slices"
 	"strings"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
-func logChecks() []check.Check {
-	return []check.Check{
-		define("log/order", "page-order", "events are read in the order in which they were accepted", func(h *session) {
-			sub, start := h.subscribe(filter(object{"types": list(h.name("b"), h.name("a"))})), h.mark()
-			var events []event
-			for i := range 12 { // types, ids and times all run against the order
-				events = append(events, h.emit(h.ofType(list("b", "a", "a")[i%3]),
-					object{"id": fmt.Sprint(99 - i), "source": h.name(), "time": fmt.Sprintf("20%d-01-01T00:00:00Z", 30-i)}))
-			}
-			Expect(h.log(0, h.name("a"), h.name("b")).all(start)).To(beEvents(events...), "the log")
-			Expect(sub.read()).To(beEvents(events...), "the subscription's events")
-		}),
+func logSpecs() {
+	Describe("log", Label("log"), func() {
+		It("events are read in the order in which they were accepted",
+			Check("order", "page-order"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, start := hub.Subscribe(OnlyTypes(hub.Name("b"), hub.Name("a"))), hub.Mark()
+				var events []Event
+				for i := range 12 { // types, ids and times all run against the order
+					events = append(events, hub.Emit(hub.OfType(List("b", "a", "a")[i%3]),
+						Object{"id": fmt.Sprint(99 - i), "source": hub.Name(),
+							"time": fmt.Sprintf("20%d-01-01T00:00:00Z", 30-i)}))
+				}
+				Expect(hub.Log(0, hub.Name("a"), hub.Name("b")).All(start)).To(BeEvents(events...), "the log")
+				Expect(sub.Read()).To(BeEvents(events...), "the subscription's events")
+			})
 
-		define("log/after", "page-after", "a read begins strictly after the position given", func(h *session) {
-			sub := h.subscribe()
-			events := h.emitSeveral(4)
-			sub.read()
+		It("a read begins strictly after the position given", Check("after", "page-after"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			events := hub.EmitSeveral(4)
+			sub.Read()
 			for i, e := range events {
-				Expect(h.logged(e.Seq)).To(beEvents(events[i+1:]...), "the log after %s", e.Seq)
-				Expect(sub.anyhow(0).all(e.Seq)).To(beEvents(events[i+1:]...), "the subscription's events after %s", e.Seq)
+				Expect(hub.Logged(e.Seq)).To(BeEvents(events[i+1:]...), "the log after %s", e.Seq)
+				Expect(sub.Reader(0).All(e.Seq)).To(BeEvents(events[i+1:]...),
+					"the subscription's events after %s", e.Seq)
 			}
-			caughtUp := h.log(0).walk(events[0].Seq, func(page, *answer) bool { return true })
-			Expect(h.logged(caughtUp)).To(beEvents(), "the log after the last page's cursor")
-		}),
+			caughtUp := hub.Log(0).Walk(events[0].Seq, func(Page, *Answer) bool { return true })
+			Expect(hub.Logged(caughtUp)).To(BeEvents(), "the log after the last page's cursor")
+		})
 
-		define("log/after-across-digits", "page-after", "positions are not compared as text", func(h *session) {
-			own := h.emitSeveral(12)
-			oldest := h.wholeLog(12).first(12) // on a young log these run from one digit to two
+		It("positions are not compared as text", Check("after-across-digits", "page-after"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			own := hub.EmitSeveral(12)
+			oldest := hub.WholeLog(12).First(12) // on a young log these run from one digit to two
 			for i := range min(len(oldest), 12) - 1 {
-				next, _ := h.wholeLog(1).until(oldest[i].Seq, func(events []event) bool { return len(events) > 0 })
-				Expect(next[:min(1, len(next))]).To(beEvents(oldest[i+1]), "the first event after %s", oldest[i].Seq)
+				next, _ := hub.WholeLog(1).Until(oldest[i].Seq, func(events []Event) bool { return len(events) > 0 })
+				Expect(next[:min(1, len(next))]).To(BeEvents(oldest[i+1]), "the first event after %s", oldest[i].Seq)
 			}
-			Expect(h.logged(own[0].Seq)).To(beEvents(own[1:]...), "the log after %s", own[0].Seq)
-		}),
+			Expect(hub.Logged(own[0].Seq)).To(BeEvents(own[1:]...), "the log after %s", own[0].Seq)
+		})
 
-		define("log/from-the-start", "page-complete", "a read with no position begins at the start", func(h *session) {
-			events := h.emitSeveral(2)
-			Expect(h.logged("")).To(beEvents(events...), "the log")
-		}),
+		It("a read with no position begins at the start",
+			Check("from-the-start", "page-complete"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				events := hub.EmitSeveral(2)
+				Expect(hub.Logged("")).To(BeEvents(events...), "the log")
+			})
 
-		define("log/limit", "page-limit", "a page holds at most limit events", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
-			h.emitSeveral(5)
+		It("a page holds at most limit events", Check("limit", "page-limit"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, start := hub.Subscribe(), hub.Mark()
+			hub.EmitSeveral(5)
 			for _, limit := range []int{1, 2, 4, 1000} {
-				for _, read := range []reader{h.log(limit), sub.anyhow(limit)} {
+				for _, read := range []Reader{hub.Log(limit), sub.Reader(limit)} {
 					seen := 0
-					read.walk(start, func(p page, _ *answer) bool {
-						if seen += len(p.Events); len(p.Events) > limit {
-							h.Fail(fmt.Sprintf("a page with limit=%d", limit), fmt.Sprintf("at most %d events", limit), fmt.Sprintf("%d events", len(p.Events)))
-						}
+					read.Walk(start, func(p Page, _ *Answer) bool {
+						seen += len(p.Events)
+						Expect(len(p.Events)).To(BeNumerically("<=", limit),
+							"the events in a page with limit=%d", limit)
 						return true
 					})
-					if seen == 0 {
-						h.Blocked("page-complete", "reading five events\n"+check.Contrast("five events", "none"))
-					}
+					hub.Under("page-complete").Expect(seen).NotTo(BeZero(), "how many of five events were read")
 				}
 			}
-		}),
+		})
 
-		define("log/bad-limit", "limit-invalid", "a limit outside 1 to 1000 is refused", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
-			for _, route := range []string{"/events" + query(start, 0, h.name()) + "&", sub.path + "/events?"} {
+		It("a limit outside 1 to 1000 is refused", Check("bad-limit", "limit-invalid"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, start := hub.Subscribe(), hub.Mark()
+			for _, route := range []string{"/events" + Query(start, 0, hub.Name()) + "&", sub.Path + "/events?"} {
 				for _, limit := range []string{"0", "-1", "1001", "1.5", "ten"} {
-					Expect(h.get(route+"limit="+limit)).To(beInvalid(), "reading with limit=%s", limit)
+					Expect(hub.Get(route+"limit="+limit)).To(BeInvalid(), "reading with limit=%s", limit)
 				}
 				for _, limit := range []string{"1", "1000"} {
-					Expect(h.get(route+"limit="+limit)).To(haveStatus(200), "reading with limit=%s", limit)
+					Expect(hub.Get(route+"limit="+limit)).To(HaveStatus(200), "reading with limit=%s", limit)
 				}
 			}
-		}),
+		})
 
-		define("log/sparse-matches", "page-complete", "small pages of rare matches skip none and do not end early", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
-			var matches []event
-			for _, gap := range []int{0, 0, 7, 1, 130, 0, 3} {
-				h.spread(gap, func(int) { h.emit(h.ofType("other")) })
-				matches = append(matches, h.emit())
-			}
-			h.emit(h.ofType("other"))
-			for _, limit := range []int{1, 2, 3, 7, 0} {
-				Expect(h.log(limit).all(start)).To(beEvents(matches...), "the log, with limit=%d", limit)
-				Expect(sub.anyhow(limit).all("")).To(beEvents(matches...), "the subscription's events, with limit=%d", limit)
-			}
-		}),
-
-		define("log/continue-at-the-end", "page-complete", "the cursor of the last page leads to the events that come later", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
-			after := []cursor{start, ""}
-			for range 3 {
-				e := h.emit()
-				h.emit(h.ofType("other"))
-				for i, read := range []reader{h.log(0), sub.anyhow(0)} {
-					var events []event
-					events, after[i] = read.until(after[i], func([]event) bool { return false })
-					Expect(events).To(beEvents(e), "what is new since the last page")
-					after[i] = read.walk(after[i], func(page, *answer) bool { return true }) // an empty page has a cursor too
+		It("small pages of rare matches skip none and do not end early",
+			Check("sparse-matches", "page-complete"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, start := hub.Subscribe(), hub.Mark()
+				var matches []Event
+				for _, gap := range []int{0, 0, 7, 1, 130, 0, 3} {
+					hub.Spread(gap, func(int) { hub.Emit(hub.OfType("other")) })
+					matches = append(matches, hub.Emit())
 				}
-			}
-		}),
+				hub.Emit(hub.OfType("other"))
+				for _, limit := range []int{1, 2, 3, 7, 0} {
+					Expect(hub.Log(limit).All(start)).To(BeEvents(matches...), "the log, with limit=%d", limit)
+					Expect(sub.Reader(limit).All("")).To(BeEvents(matches...),
+						"the subscription's events, with limit=%d", limit)
+				}
+			})
 
-		define("log/progress", "page-progress", "reading page after page comes to an end", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
+		It("the cursor of the last page leads to the events that come later",
+			Check("continue-at-the-end", "page-complete"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, start := hub.Subscribe(), hub.Mark()
+				after := []Cursor{start, ""}
+				for range 3 {
+					e := hub.Emit()
+					hub.Emit(hub.OfType("other"))
+					for i, read := range []Reader{hub.Log(0), sub.Reader(0)} {
+						var events []Event
+						events, after[i] = read.Until(after[i], func([]Event) bool { return false })
+						Expect(events).To(BeEvents(e), "what is new since the last page")
+						// An empty page has a cursor too.
+						after[i] = read.Walk(after[i], func(Page, *Answer) bool { return true })
+					}
+				}
+			})
+
+		It("reading page after page comes to an end", Check("progress", "page-progress"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, start := hub.Subscribe(), hub.Mark()
 			for range 3 {
-				h.emit()
-				h.emit(h.ofType("other"))
+				hub.Emit()
+				hub.Emit(hub.OfType("other"))
 			}
 			for _, limit := range []int{1, 3} { // walking fails this check where a cursor stands still
-				if len(h.log(limit).all(start)) == 0 || len(sub.anyhow(limit).all("")) == 0 {
-					h.Blocked("page-complete", "reading three events\n"+check.Contrast("three events", "none"))
-				}
+				hub.Under("page-complete").Expect(hub.Log(limit).All(start)).NotTo(BeEmpty(), "reading three events")
+				hub.Under("page-complete").Expect(sub.Reader(limit).All("")).NotTo(BeEmpty(), "reading three events")
 			}
-		}),
+		})
 
-		define("log/types", "log-types", "types selects exactly the types listed", func(h *session) {
-			start := h.mark()
-			a, _, b, _, _ := h.emit(h.ofType("a")), h.emit(h.ofType("a", "x")), h.emit(h.ofType("b +&é")), h.emit(h.ofType("A")), h.emit(h.ofType("ab"))
-			Expect(h.log(0, h.name("a")).all(start)).To(beEvents(a), "the log, for one type")
-			Expect(h.log(0, h.name("b +&é"), h.name("a"), h.name("a")).all(start)).To(beEvents(a, b), "the log, for a list of types")
-			Expect(h.log(0, h.name("none")).all(start)).To(beEvents(), "the log, for a type that no event has")
-		}),
-
-		define("log/type-prefix", "log-types", "types takes prefix patterns", func(h *session) {
-			start := h.mark()
-			x, _, y := h.emit(h.ofType("a", "x")), h.emit(h.ofType("ab")), h.emit(h.ofType("a", "y"))
-			Expect(h.log(0, h.name("a", "*")).all(start)).To(beEvents(x, y), "the log, for a prefix")
-			Expect(h.log(0, h.name("a", "*"), h.name("a", "x")).all(start)).To(beEvents(x, y), "the log, for patterns that overlap")
-		}),
-
-		define("log/no-store", "no-store", "reads and waits forbid caching", func(h *session) {
-			sub, start := h.subscribe(), h.mark()
-			quiet := sub.poll().need("wait-timeout", http.StatusNoContent)
-			h.emit()
-			for _, a := range []*answer{quiet, sub.poll(), h.log(0)(start), sub.anyhow(0)("")} {
-				value := strings.Join(a.ResponseHeader.Values("Cache-Control"), ",")
-				if !slices.Contains(strings.Split(strings.ReplaceAll(strings.ToLower(value), " ", ""), ","), "no-store") {
-					h.Blame(a.Exchange)
-					h.Fail(fmt.Sprintf("Cache-Control of the %d to GET %s", a.Status, a.Path), "no-store", fmt.Sprintf("%q", value))
-				}
+		It("types selects exactly the types listed", Check("types", "log-types"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			start := hub.Mark()
+			a, b := hub.Emit(hub.OfType("a")), hub.Emit(hub.OfType("b +&é"))
+			for _, other := range List("a.x", "A", "ab") {
+				hub.Emit(hub.OfType(other))
 			}
-		}),
-	}
-}
+			Expect(hub.Log(0, hub.Name("a")).All(start)).To(BeEvents(a), "the log, for one type")
+			Expect(hub.Log(0, hub.Name("b +&é"), hub.Name("a"), hub.Name("a")).All(start)).To(BeEvents(a, b),
+				"the log, for a list of types")
+			Expect(hub.Log(0, hub.Name("none")).All(start)).To(BeEvents(), "the log, for a type that no event has")
+		})
 
-// wholeLog reads events of every type, other people's too.
-func (h *session) wholeLog(limit int) reader {
-	return func(after cursor) *answer {
-		return h.get("/events"+query(after, limit)).need("page-format", http.StatusOK)
-	}
+		It("types takes prefix patterns", Check("type-prefix", "log-types"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			start := hub.Mark()
+			x, _, y := hub.Emit(hub.OfType("a", "x")), hub.Emit(hub.OfType("ab")), hub.Emit(hub.OfType("a", "y"))
+			Expect(hub.Log(0, hub.Name("a", "*")).All(start)).To(BeEvents(x, y), "the log, for a prefix")
+			Expect(hub.Log(0, hub.Name("a", "*"), hub.Name("a", "x")).All(start)).To(BeEvents(x, y),
+				"the log, for patterns that overlap")
+		})
+
+		It("reads and waits forbid caching", Check("no-store", "no-store"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, start := hub.Subscribe(), hub.Mark()
+			quiet := sub.Poll().Need("wait-timeout", http.StatusNoContent)
+			hub.Emit()
+			for _, a := range []*Answer{quiet, sub.Poll(), hub.Log(0)(start), sub.Reader(0)("")} {
+				value := strings.ToLower(strings.Join(a.ResponseHeader.Values("Cache-Control"), ","))
+				directives := strings.Split(strings.ReplaceAll(value, " ", ""), ",")
+				hub.Blame(a.Exchange)
+				Expect(directives).To(ContainElement("no-store"), "Cache-Control of the %d to %s", a.Status, a)
+			}
+		})
+
+		// A hub may change its way of searching where matches are rare or values are many. This leads it there.
+		It("a run of matches between hundreds of other types is read whole",
+			Check("crowd", "page-complete"), Takes(2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				const before, often, after = 140, 300, 270
+				// Nothing looks at it until the end, so the hub need not follow the log event by event.
+				bySource := hub.Subscribe(Filter(Object{"sources": List(hub.Name("*"))}))
+				start := hub.Mark()
+				match := func(kind string, source int) Event {
+					return hub.Emit(hub.OfType("m", kind), Object{"source": hub.Name(fmt.Sprint(source))})
+				}
+				others := func(group string, n int) {
+					hub.Spread(n, func(i int) { hub.Emit(hub.OfType(group, fmt.Sprint(i))) })
+				}
+
+				control := match("rare", 0)
+				others("a", before)
+				matches := make([]Event, often)
+				hub.Spread(often, func(i int) { matches[i] = match("often", i) })
+				matches = append(matches, match("rare", 0))
+				others("z", after)
+
+				expectWhole := func(requirement, what string, read []Event) {
+					seqs := SeqsOf(read)
+					if !slices.Contains(seqs, control.Seq) {
+						hub.Breaks(requirement, what, "the match that came before the crowd", ShowSeqs(seqs, 0))
+					}
+					wasRead := func(seq Cursor) bool { return slices.Contains(seqs, seq) }
+					missing := slices.DeleteFunc(SeqsOf(matches), wasRead)
+					if len(missing) > 0 {
+						hub.Fail(what, fmt.Sprintf("all %d matches", len(matches)),
+							"pages that lack "+ShowSeqs(missing, 0))
+					}
+				}
+				expectWhole("log-types", "the log, for two types",
+					hub.Log(1000, hub.Name("m", "often"), hub.Name("m", "rare")).All(start))
+				expectWhole("log-types", "the log, for a prefix of types", hub.Log(0, hub.Name("m", "*")).All(start))
+				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
+					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())
+				}
+			})
+	})
 }

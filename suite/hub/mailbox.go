@@ -1,246 +1,295 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
-	"slices"
-	"strings"
 	"time"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-func mailboxChecks() []check.Check {
-	return []check.Check{
-		define("mailbox/due", "wait-due", "a wait answers at once where an event is pending", func(h *session) {
-			sub := h.subscribe()
-			h.emit()
-			Expect(sub.poll()).To(beAPing(), "a wait with timeout=0")
-			sub.start(h.holdTimeout()).expectPing("a wait with a long timeout")
-			Expect(h.get(sub.path+"/wait")).To(beAPing(), "a wait with no timeout")
-			Expect(h.subscribe(object{"from": "start"}).poll()).To(beAPing(), "a wait for an event older than its subscription")
-		}),
+func mailboxSpecs() {
+	Describe("mailbox", Label("mailbox"), func() {
+		It("a wait answers at once where an event is pending", Check("due", "wait-due"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			hub.Emit()
+			Expect(sub.Poll()).To(BeAPing(), "a wait with timeout=0")
+			sub.BeginWait(hub.HoldTimeout()).ExpectPing("a wait with a long timeout")
+			Expect(hub.Get(sub.Path+"/wait")).To(BeAPing(), "a wait with no timeout")
+			Expect(hub.Subscribe(Object{"from": "start"}).Poll()).To(BeAPing(),
+				"a wait for an event older than its subscription")
+		})
 
-		define("mailbox/wakes", "wait-wakes", "an event ends the held wait of every subscription that it matches", func(h *session) {
-			first, second := h.subscribe(), h.subscribe(filter(object{"types": list(h.name("other"), h.name())}))
-			for range 2 {
-				waits := list(first.start(h.holdTimeout()), second.hold())
-				h.emit()
+		It("an event ends the held wait of every subscription that it matches",
+			Check("wakes", "wait-wakes"), Takes(0.4), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				first, second := hub.Subscribe(), hub.Subscribe(OnlyTypes(hub.Name("other"), hub.Name()))
+				for range 2 {
+					waits := List(first.BeginWait(hub.HoldTimeout()), second.HoldWait())
+					hub.Emit()
+					for _, w := range waits {
+						w.ExpectPing("a held wait, after an event")
+						w.Sub.CatchUp()
+					}
+				}
+			})
+
+		It("held waits are woken through prefixes and sources too",
+			Check("wakes-by-pattern", "wait-wakes"), Takes(0.2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				var waits []*HeldWait
+				for _, members := range []Object{{"types": List(hub.Name("*"))},
+					{"sources": List(hub.Name("ci"))}, {"sources": List(hub.Name("*"))}} {
+					waits = append(waits, hub.Subscribe(Filter(members)).BeginWait(hub.HoldTimeout()))
+				}
+				waits[0].Sub.GiveHubTime()
+				hub.Emit(hub.OfType("a", "b"), Object{"source": hub.Name("ci")})
+				if waits[0].Sub.Poll().Status != http.StatusOK {
+					hub.Breaks("filter-prefix", "an event whose type has the subscription's prefix",
+						"pending", "not pending")
+				}
 				for _, w := range waits {
-					w.expectPing("a held wait, after an event")
-					w.s.catchUp()
+					w.ExpectPing("a held wait, after an event")
+				}
+			})
+
+		DescribeTable("a timeout", func(ctx SpecContext, written string, meant time.Duration) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			// A stall of the machine would hide an early answer, so a late one is followed by another try.
+			for range 4 {
+				a := sub.WaitAsWritten(written, meant, nil)
+				Expect(a).To(BeNoWake(), "a wait with timeout=%s", written)
+				Expect(a.Took()).To(LastAtLeast(meant), "the time until the 204 of a wait with timeout=%s", written)
+				if meant == 0 || a.Took() < meant+meant/10 {
+					break
 				}
 			}
-		}, takes(0.4)),
+			hub.Emit()
+			sub.TakeWake()
+		},
+			EntryDescription("with timeout=%s, a quiet wait answers 204 after %v"),
+			Entry(nil, Check("timeout", "wait-timeout"), Takes(1), "1", time.Second),
+			Entry(nil, Check("timeout-with-unit", "wait-timeout"), Takes(1), "1s", time.Second),
+			Entry(nil, Check("timeout-fraction", "wait-timeout"), Takes(0.5), "0.5", time.Second/2),
+			Entry(nil, Check("timeout-zero", "wait-timeout"), "0", time.Duration(0)),
+		)
 
-		define("mailbox/wakes-by-pattern", "wait-wakes", "held waits are woken through prefixes and sources too", func(h *session) {
-			var waits []*held
-			for _, members := range []object{{"types": list(h.name("*"))}, {"sources": list(h.name("ci"))}, {"sources": list(h.name("*"))}} {
-				waits = append(waits, h.subscribe(filter(members)).start(h.holdTimeout()))
-			}
-			waits[0].s.settle()
-			h.emit(h.ofType("a", "b"), object{"source": h.name("ci")})
-			if waits[0].s.poll().Status != http.StatusOK {
-				h.Blocked("filter-prefix", "an event whose type has the subscription's prefix\n"+check.Contrast("pending", "not pending"))
-			}
-			for _, w := range waits {
-				w.expectPing("a held wait, after an event")
-			}
-		}, takes(0.2)),
-
-		timeoutCheck("timeout", "1", time.Second),
-		timeoutCheck("timeout-with-unit", "1s", time.Second),
-		timeoutCheck("timeout-fraction", "0.5", time.Second/2),
-		timeoutCheck("timeout-zero", "0", 0),
-
-		define("mailbox/bad-timeout", "wait-timeout-invalid", "any other timeout is refused", func(h *session) {
-			sub := h.subscribe()
-			h.emit() // so that a hub which accepts one answers at once
+		It("any other timeout is refused", Check("bad-timeout", "wait-timeout-invalid"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			hub.Emit() // so that a hub which accepts one answers at once
 			for _, timeout := range []string{"soon", "-1", "5m", "500ms", "NaN", "Infinity", "1,5", "s", "1ss"} {
-				Expect(sub.waitSpelled(timeout, 0, nil)).To(beInvalid(), "a wait with timeout=%s", timeout)
+				Expect(sub.WaitAsWritten(timeout, 0, nil)).To(BeInvalid(), "a wait with timeout=%s", timeout)
 			}
-			sub.wake()
-		}),
+			sub.TakeWake()
+		})
 
-		define("mailbox/timeout-over-the-cap", "wait-cap", "a timeout over the hub's cap is taken, not refused", func(h *session) {
-			sub := h.subscribe()
-			for _, timeout := range []string{"100000", "99999999999"} { // the second overflows 32 bits of milliseconds and 64 of nanoseconds
-				var a *answer
-				done := h.Go(func() { a = sub.waitSpelled(timeout, h.Slack, nil) })
-				sub.settle()
-				h.emit()
-				done()
-				if a.Status != http.StatusNoContent || a.took() < h.maxWait()-clockGrain {
-					Expect(a).To(beAPing(), "a wait with timeout=%s, after an event", timeout)
+		It("a timeout over the hub's cap is taken, not refused",
+			Check("timeout-over-the-cap", "wait-cap"), Takes(0.4), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				// The second overflows 32 bits of milliseconds and 64 of nanoseconds.
+				for _, timeout := range []string{"100000", "99999999999"} {
+					var a *Answer
+					done := hub.Go(func() { a = sub.WaitAsWritten(timeout, hub.Slack, nil) })
+					sub.GiveHubTime()
+					hub.Emit()
+					done()
+					if a.Status != http.StatusNoContent || a.Took() < hub.LongestWait()-ClockGrain {
+						Expect(a).To(BeAPing(), "a wait with timeout=%s, after an event", timeout)
+					}
+					sub.CatchUp()
 				}
-				sub.catchUp()
-			}
-		}, takes(0.4)),
-
-		define("mailbox/late-event", "wait-cap", "an event near the end of a long wait still wakes it", func(h *session) {
-			h.onlyIf(h.Hub.MaxWait > 0)
-			sub := h.subscribe()
-			timeout := h.timeoutFor(55 * time.Second)
-			var a *answer
-			done := h.Go(func() {
-				a, _ = h.try(transport.Request{Method: http.MethodGet, Target: fmt.Sprintf("%s/wait?timeout=%v", sub.path, timeout.Seconds())}, timeout)
 			})
-			h.Sleep(timeout - 3*time.Second)
-			h.emit()
-			done()
-			if a.Status == http.StatusNoContent && a.took() >= timeout-clockGrain {
-				h.Inconclusive("the emit took so long that the wait timed out first")
-			}
-			Expect(a).To(beAPing(), "a wait of %v, with an event 3 s before its end", timeout)
-		}, takes(55), long, when(offersInfo)),
 
-		define("mailbox/cap", "wait-cap", "a wait ends at the hub's cap", func(h *session) {
-			h.onlyIf(h.Hub.MaxWait > 0 && h.Hub.MaxWait <= 2*time.Minute)
-			sub := h.subscribe()
-			a, _ := h.try(transport.Request{Method: http.MethodGet, Target: sub.path + "/wait?timeout=100000"}, h.Hub.MaxWait)
-			Expect(a).To(beNoWake(), "a wait with a timeout over the cap of %v", h.Hub.MaxWait)
-			Expect(a.took()).To(lastAtLeast(h.Hub.MaxWait), "the time until its 204")
-			h.emit()
-			sub.wake()
-		}, takes(120), long, when("the hub states a max_wait_s of at most 120")),
-
-		define("mailbox/only-matching", "wait-only-matching", "an event that does not match wakes nobody", func(h *session) {
-			sub := h.subscribe()
-			h.withRoom(time.Second, func(span time.Duration) bool {
-				waiting := sub.start(h.timeoutFor(span))
-				sub.settle()
-				h.emit(h.ofType("other"))
-				emitted := time.Now()
-				Expect(waiting.result()).To(beNoWake(), "a held wait, after an event of another type")
-				return emitted.Before(waiting.answer.Answered)
+		It("an event near the end of a long wait still wakes it",
+			Check("late-event", "wait-cap"), Takes(55), needsInfo, Long, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.MaxWait > 0)
+				sub := hub.Subscribe()
+				timeout := hub.TimeoutFor(55 * time.Second)
+				var a *Answer
+				done := hub.Go(func() {
+					a, _ = hub.Try(GetRequest(fmt.Sprintf("%s/wait?timeout=%v", sub.Path, timeout.Seconds())), timeout)
+				})
+				hub.Sleep(timeout - 3*time.Second)
+				hub.Emit()
+				done()
+				if a.Status == http.StatusNoContent && a.Took() >= timeout-ClockGrain {
+					hub.Inconclusive("the emit took so long that the wait timed out first")
+				}
+				Expect(a).To(BeAPing(), "a wait of %v, with an event 3 s before its end", timeout)
 			})
-			Expect(sub.poll()).To(beNoWake(), "a new wait")
-			h.emit()
-			sub.wake()
-		}, takes(1)),
 
-		define("mailbox/abandoned", "wait-abandoned", "a wait that its client gives up loses no event", func(h *session) {
-			sub := h.subscribe()
-			ctx, hangUp := context.WithCancel(h.Context())
-			defer hangUp()
-			gone := h.Go(func() {
-				_, _ = h.client.Send(ctx, transport.Request{Method: http.MethodGet, Target: sub.path + "/wait?timeout=5", Token: h.token}, h.Slack)
+		It("a wait ends at the hub's cap",
+			Check("cap", "wait-cap"), Takes(120), needsShortCap, Long, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.MaxWait > 0 && hub.MaxWait <= 2*time.Minute)
+				sub := hub.Subscribe()
+				a, _ := hub.Try(GetRequest(sub.Path+"/wait?timeout=100000"), hub.MaxWait)
+				Expect(a).To(BeNoWake(), "a wait with a timeout over the cap of %v", hub.MaxWait)
+				Expect(a.Took()).To(LastAtLeast(hub.MaxWait), "the time until its 204")
+				hub.Emit()
+				sub.TakeWake()
 			})
-			sub.settle()
-			hangUp()
-			gone()
-			sub.settle()
-			e := h.emit()
-			sub.settle()
-			Expect(sub.poll()).To(beAPing(), "the next wait")
-			sub.expectPending("after the abandoned wait", e)
-		}, takes(0.6)),
 
-		define("mailbox/ping", "ping-members", "a ping names the subscription and its last acked position", func(h *session) {
-			sub := h.subscribe()
-			events := h.emitSeveral(2)
-			p := sub.wake()
-			Expect(p.Subscription).To(be(sub.id), "the ping's subscription")
-			Expect(p.Cursor).To(be(sub.initial), "the ping's cursor, before any ack")
-			sub.read()
-			acked := sub.ack(events[0].Seq).Cursor
-			Expect(sub.wake().Cursor).To(be(acked), "the ping's cursor, after an ack")
-		}),
-
-		define("mailbox/ping-hub", "ping-hub", "a ping names the hub by the URL that the client used", func(h *session) {
-			sub := h.subscribe()
-			h.emit()
-			if named := sub.wake().Hub; canonical(named) != canonical(h.Hub.URL) {
-				h.Fail("the ping's hub", h.Hub.URL, named)
-			}
-		}),
-
-		define("mailbox/thin-ping", "ping-thin", "a ping carries nothing of the event and no secret", func(h *session) {
-			sub := h.subscribe()
-			content := "content-" + h.Unique
-			h.emit(object{"id": content, "subject": content, "source": content, "data": content})
-			a := sub.poll().need("wait-due", http.StatusOK)
-			if as[ping](a).Subscription == "" {
-				a.blocks("wait-due", "a ping", a.summary()+" with none")
-			}
-			for _, unwanted := range []string{content, h.name()} {
-				Expect(a.holds(unwanted)).To(be(false), "whether the ping holds %q", unwanted)
-			}
-			Expect(a.holdsToken(sub.token, h.token)).To(be(false), "whether the ping holds a token")
-		}),
-
-		define("mailbox/punctual", "timers-punctual", "a wait times out less than a second late", func(h *session) {
-			sub := h.subscribe()
-			expectPunctual(h, "the 204 of a wait", func() time.Duration {
-				return sub.wait(time.Second).need("wait-timeout", http.StatusNoContent).took() - time.Second
+		It("an event that does not match wakes nobody",
+			Check("only-matching", "wait-only-matching"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				hub.WithRoom(time.Second, func(span time.Duration) bool {
+					waiting := sub.BeginWait(hub.TimeoutFor(span))
+					sub.GiveHubTime()
+					hub.Emit(hub.OfType("other"))
+					emitted := time.Now()
+					Expect(waiting.Result()).To(BeNoWake(), "a held wait, after an event of another type")
+					return emitted.Before(waiting.Result().Answered)
+				})
+				Expect(sub.Poll()).To(BeNoWake(), "a new wait")
+				hub.Emit()
+				sub.TakeWake()
 			})
-			h.emit()
-			sub.wake()
-		}, takes(1)),
 
-		define("mailbox/punctual-limits", "timers-punctual", "a wake that a limit held back is less than a second late", func(h *session) {
-			h.onlyIf(h.claims(spec.Economics))
-			const limit = 0.5
-			limits := []object{{"batch_window_s": limit}, {"min_interval_s": limit}, {"lease_s": limit}, {"budget": object{"wakes": 1, "per_s": limit}}}
-			h.Together(len(limits), func(i int) {
-				expectPunctual(h, fmt.Sprintf("the wake after %s", encode(limits[i])), func() time.Duration {
-					sub := h.subscribe(limits[i])
-					h.emit()
-					sub.poll()
-					started := time.Now()
-					return sub.wait(h.holdTimeout()).Answered.Sub(started) - secs(limit)
+		It("a wait that its client gives up loses no event",
+			Check("abandoned", "wait-abandoned"), Takes(0.6), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				waiting, hangUp := context.WithCancel(ctx)
+				defer hangUp()
+				gone := hub.Go(func() {
+					_, _ = hub.Client.Send(waiting, transport.Request{Method: http.MethodGet,
+						Target: sub.Path + "/wait?timeout=5", Token: hub.Token}, hub.Slack)
+				})
+				sub.GiveHubTime()
+				hangUp()
+				gone()
+				sub.GiveHubTime()
+				e := hub.Emit()
+				sub.GiveHubTime()
+				Expect(sub.Poll()).To(BeAPing(), "the next wait")
+				sub.ExpectPending("after the abandoned wait", e)
+			})
+
+		It("a ping names the subscription and its last acked position",
+			Check("ping", "ping-members"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				events := hub.EmitSeveral(2)
+				p := sub.TakeWake()
+				Expect(p.Subscription).To(Equal(sub.ID), "the ping's subscription")
+				Expect(p.Cursor).To(Equal(sub.Initial), "the ping's cursor, before any ack")
+				sub.Read()
+				acked := sub.Ack(events[0].Seq).Cursor
+				Expect(sub.TakeWake().Cursor).To(Equal(acked), "the ping's cursor, after an ack")
+			})
+
+		It("a ping names the hub by the URL that the client used",
+			Check("ping-hub", "ping-hub"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				hub.Emit()
+				if named := sub.TakeWake().Hub; Canonical(named) != Canonical(hub.URL) {
+					hub.Fail("the ping's hub", hub.URL, named)
+				}
+			})
+
+		It("a ping carries nothing of the event and no secret", Check("thin-ping", "ping-thin"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub := hub.Subscribe()
+			content := "content-" + hub.Unique
+			hub.Emit(Object{"id": content, "subject": content, "source": content, "data": content})
+			a := sub.Poll().Need("wait-due", http.StatusOK)
+			if Body[Ping](a).Subscription == "" {
+				a.Breaks("wait-due", "a ping", a.Summary()+" with none")
+			}
+			for _, unwanted := range []string{content, hub.Name()} {
+				Expect(a).NotTo(Mention(unwanted), "the ping")
+			}
+			Expect(a).NotTo(Reveal(sub.Token, hub.Token), "the ping")
+		})
+
+		It("a wait times out less than a second late",
+			Check("punctual", "timers-punctual"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				expectPunctual(hub, "the 204 of a wait", func() time.Duration {
+					return sub.Wait(time.Second).Need("wait-timeout", http.StatusNoContent).Took() - time.Second
+				})
+				hub.Emit()
+				sub.TakeWake()
+			})
+
+		It("a wake that a limit held back is less than a second late",
+			Check("punctual-limits", "timers-punctual"), Takes(0.5), needsEconomics, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.Claims(spec.Economics))
+				const limit = 0.5
+				limits := []Object{{"batch_window_s": limit}, {"min_interval_s": limit},
+					{"lease_s": limit}, {"budget": Object{"wakes": 1, "per_s": limit}}}
+				hub.Together(len(limits), func(i int) {
+					expectPunctual(hub, fmt.Sprintf("the wake after %s", Encode(limits[i])), func() time.Duration {
+						sub := hub.Subscribe(limits[i])
+						hub.Emit()
+						sub.Poll()
+						started := time.Now()
+						return sub.Wait(hub.HoldTimeout()).Answered.Sub(started) - Seconds(limit)
+					})
 				})
 			})
-		}, takes(0.5), when(hasEconomics)),
-	}
+
+		It("a held wait is woken through subjects, predicates and a schema, time after time",
+			Check("wakes-by-content", "wait-wakes"), Takes(0.4), needsFilters, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.Claims(spec.Filters))
+				// No filter names a type or a source, so a hub cannot find its waiter by those.
+				matching := Object{"subject": hub.Name("s"), "data": Object{hub.Unique: hub.Name()}}
+				path := "/data/" + hub.Unique
+				var subs []*Subscription
+				for _, members := range []Object{{"subjects": List(hub.Name("s"))},
+					{"subjects": List(hub.Name("*"))}, Where(path, "eq", hub.Name()),
+					Where(path, "exists", true), {"schema": Object{"type": "object", "required": List(hub.Unique)}}} {
+					subs = append(subs, hub.Subscribe(Filter(members)))
+				}
+				hub.Emit(matching)
+				for _, sub := range subs {
+					hub.Under("filter-all-hold").Expect(sub.CatchUp()).NotTo(BeEmpty(), "pending, after a match")
+				}
+				for round := range 2 {
+					var waits []*HeldWait
+					for _, sub := range subs {
+						waits = append(waits, sub.BeginWait(hub.HoldTimeout()))
+					}
+					subs[0].GiveHubTime()
+					hub.Emit(matching)
+					for _, w := range waits {
+						w.ExpectPing(fmt.Sprintf("held wait %d with the filter %s, after a match",
+							round+1, w.Sub.Made.Member("filter")))
+					}
+					for _, sub := range subs {
+						sub.CatchUp()
+					}
+				}
+			})
+	})
 }
 
-func timeoutCheck(name, spelled string, meant time.Duration) check.Check {
-	title := fmt.Sprintf("with timeout=%s, a quiet wait answers 204 after %v", spelled, meant)
-	return define("mailbox/"+name, "wait-timeout", title, func(h *session) {
-		sub := h.subscribe()
-		// A stall of the machine would hide an early answer, so a late one is followed by another try.
-		for range 4 {
-			a := sub.waitSpelled(spelled, meant, nil)
-			Expect(a).To(beNoWake(), "a wait with timeout=%s", spelled)
-			Expect(a.took()).To(lastAtLeast(meant), "the time until the 204 of a wait with timeout=%s", spelled)
-			if meant == 0 || a.took() < meant+meant/10 {
-				break
-			}
-		}
-		h.emit()
-		sub.wake()
-	}, takes(meant.Seconds()))
-}
-
-// expectPunctual takes the best of a few samples, less a round trip: a busy machine delays some answers, a late hub all of them.
-func expectPunctual(h *session, what string, lateness func() time.Duration) {
+// expectPunctual takes the best of a few samples, less a round trip: a busy machine delays some answers, a late hub all
+// of them.
+func expectPunctual(hub *Hub, what string, lateness func() time.Duration) {
 	best := time.Hour
 	for range 5 {
-		if best = min(best, lateness()-h.get("/info").took()); best < time.Second {
+		if best = min(best, lateness()-hub.Get("/info").Took()); best < time.Second {
 			return
 		}
 	}
-	h.Fail(what, "less than 1s late", fmt.Sprintf("%v late, at best of five", best.Round(time.Millisecond)))
-}
-
-// canonical evens out the spellings of one base URL.
-func canonical(base string) string {
-	u, err := url.Parse(base)
-	if err != nil {
-		return base
-	}
-	host := strings.ToLower(u.Hostname())
-	if slices.Contains([]string{"127.0.0.1", "::1"}, host) {
-		host = "localhost"
-	}
-	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
-	return u.Scheme + "://" + host + ":" + port + strings.TrimRight(u.Path, "/")
+	hub.Fail(what, "less than 1s late", fmt.Sprintf("%v late, at best of five", best.Round(time.Millisecond)))
 }

@@ -5,78 +5,108 @@ import (
 	"net/http"
 	"strings"
 
+	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/spec"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // These run alone: if the hub dies, the request that killed it is then certain, and no other check suffers.
-func robustnessChecks() []check.Check {
-	return []check.Check{
-		define("robustness/not-an-object", "malformed-body", "a body that is JSON but no object is refused", func(h *session) {
-			expectBodiesRefused(h, func(good string) []string { return []string{"null", "[" + good + "]", "7", `"text"`} })
-		}, alone),
-
-		define("robustness/not-utf8", "malformed-body", "a body that is not UTF-8 is refused", func(h *session) {
-			start := h.mark()
-			for _, bytes := range []string{"\xff", "caf\xe9", "\xe2\x82"} {
-				Expect(tryHostile(h, "/events", fmt.Sprintf(`{"type":%q,"data":"%s"}`, h.name(), bytes))).To(beInvalid(), "emitting data with the bytes %q", bytes)
-			}
-			good := h.emit()
-			Expect(h.logged(start)).To(beEvents(good), "the log")
-		}, alone),
-
-		define("robustness/not-json", "malformed-body", "a body that is not JSON is refused", func(h *session) {
-			expectBodiesRefused(h, func(good string) []string {
-				return []string{`{"type":`, good[:len(good)-1], good + good, good + "x", "type=a", good[:len(good)-1] + `,"data":NaN}`}
+func robustnessSpecs() {
+	Describe("robustness", Label("robustness"), Serial, func() {
+		It("the routes that other profiles add refuse a body that is not JSON",
+			Check("not-json-elsewhere", "malformed-body"), needsMoreRoutes, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.Claims(spec.Economics) || hub.Claims(spec.Capabilities))
+				sub := hub.Subscribe()
+				for _, op := range hub.Operations() {
+					takesBody := op.Method == http.MethodPost || op.Method == http.MethodPatch
+					if takesBody && op.Profile != spec.Core {
+						path := strings.Replace(op.Path, "/subscriptions/{id}", sub.Path, 1)
+						Expect(hub.Do(op.Method, path, `{"a":`)).To(BeInvalid(),
+							"%s %s with a body that breaks off", op.Method, op.Path)
+					}
+				}
+				Expect(sub.Get()).To(HaveStatus(200), "getting the subscription, whose routes these were")
 			})
-		}, alone),
 
-		define("robustness/keeps-serving", "keeps-serving", "the hub serves on after malformed, huge and deeply nested requests", func(h *session) {
-			sub := h.subscribe()
-			deep := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
-			other := fmt.Sprintf(`{"type":%q,"data":`, h.name("hostile"))
-			for _, request := range [][2]string{
-				{"/events", `{"type":`},
-				{"/events", ""},
-				{"/events", other + deep(30_000) + "}"},
-				{"/events", other + strings.Repeat(`{"a":`, 12_000)},
-				{"/events", other + strings.Repeat("[", 4<<20)},
-				{"/subscriptions", `{"filter":` + deep(30_000) + "}"},
-				{sub.path + "/ack", `{"cursor":1e999999999}`},
-				{sub.path + "/ack", "\x00\xff\xfe"},
-			} {
-				tryHostile(h, request[0], request[1])
-				Expect(h.post("/events", h.draft())).To(beAccepted(), "a good emit after a bad request")
+		It("a body that is JSON but no object is refused",
+			Check("not-an-object", "malformed-body"), func(ctx SpecContext) {
+				expectBodiesRefused(Connect(ctx), func(good string) []string {
+					return []string{"null", "[" + good + "]", "7", `"text"`}
+				})
+			})
+
+		It("a body that is not UTF-8 is refused", Check("not-utf8", "malformed-body"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			start := hub.Mark()
+			for _, bytes := range []string{"\xff", "caf\xe9", "\xe2\x82"} {
+				Expect(tryHostile(hub, "/events", fmt.Sprintf(`{"type":%q,"data":"%s"}`, hub.Name(), bytes))).
+					To(BeInvalid(), "emitting data with the bytes %q", bytes)
 			}
-			for _, target := range []string{"/subscriptions/%00/wait?timeout=0", "/subscriptions/%ff%fe", "/events?limit=1&types=" + h.name() + "&after=%ff"} {
-				_, _ = h.try(transport.Request{Method: http.MethodGet, Target: target}, 0)
-			}
-			Expect(sub.poll()).To(beAPing(), "a wait after the bad requests")
-			Expect(len(sub.read())).To(be(8), "the number of good events that can be read")
-		}, alone),
-	}
+			good := hub.Emit()
+			Expect(hub.Logged(start)).To(BeEvents(good), "the log")
+		})
+
+		It("a body that is not JSON is refused", Check("not-json", "malformed-body"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			expectBodiesRefused(hub, func(good string) []string {
+				return []string{`{"type":`, good[:len(good)-1], good + good,
+					good + "x", "type=a", good[:len(good)-1] + `,"data":NaN}`}
+			})
+		})
+
+		It("the hub serves on after malformed, huge and deeply nested requests",
+			Check("keeps-serving", "keeps-serving"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				deep := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
+				other := fmt.Sprintf(`{"type":%q,"data":`, hub.Name("hostile"))
+				for _, request := range [][2]string{
+					{"/events", `{"type":`},
+					{"/events", ""},
+					{"/events", other + deep(30_000) + "}"},
+					{"/events", other + strings.Repeat(`{"a":`, 12_000)},
+					{"/events", other + strings.Repeat("[", 4<<20)},
+					{"/subscriptions", `{"filter":` + deep(30_000) + "}"},
+					{sub.Path + "/ack", `{"cursor":1e999999999}`},
+					{sub.Path + "/ack", "\x00\xff\xfe"},
+				} {
+					tryHostile(hub, request[0], request[1])
+					Expect(hub.Post("/events", hub.Draft())).To(BeAccepted(), "a good emit after a bad request")
+				}
+				for _, target := range []string{"/subscriptions/%00/wait?timeout=0", "/subscriptions/%ff%fe",
+					"/events?limit=1&types=" + hub.Name() + "&after=%ff"} {
+					_, _ = hub.Try(GetRequest(target), 0)
+				}
+				Expect(sub.Poll()).To(BeAPing(), "a wait after the bad requests")
+				Expect(len(sub.Read())).To(Equal(8), "the number of good events that can be read")
+			})
+	})
 }
 
 // tryHostile returns even where the hub drops the connection, unless it has stopped answering altogether.
-func tryHostile(h *session, path, body string) *answer {
-	a, err := h.try(transport.Request{Method: http.MethodPost, Target: path, Body: []byte(body)}, 0)
+func tryHostile(hub *Hub, path, body string) *Answer {
+	a, err := hub.Try(transport.Request{Method: http.MethodPost, Target: path, Body: []byte(body)}, 0)
 	if err != nil {
-		h.get("/info")
+		hub.Get("/info")
 	}
 	return a
 }
 
 // expectBodiesRefused spoils a good body of each route that takes one.
-func expectBodiesRefused(h *session, spoil func(good string) []string) {
-	sub := h.subscribe()
-	e := h.emit()
-	sub.read()
-	for path, good := range sortedMembers(map[string]object{"/events": h.draft(), "/subscriptions": h.request(), sub.path + "/ack": {"cursor": e.Seq}}) {
-		for _, body := range spoil(string(encode(good))) {
-			Expect(tryHostile(h, path, body)).To(beInvalid(), "POST %s with the body %s", path, body)
+func expectBodiesRefused(hub *Hub, spoil func(good string) []string) {
+	sub := hub.Subscribe()
+	e := hub.Emit()
+	sub.Read()
+	for path, good := range SortedMembers(map[string]Object{"/events": hub.Draft(),
+		"/subscriptions": hub.Request(), sub.Path + "/ack": {"cursor": e.Seq}}) {
+		for _, body := range spoil(string(Encode(good))) {
+			Expect(tryHostile(hub, path, body)).To(BeInvalid(), "POST %s with the body %s", path, body)
 		}
 	}
-	sub.expectPending("after the refusals", e)
+	sub.ExpectPending("after the refusals", e)
 }

@@ -5,83 +5,84 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+	rig "github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
 const shortLease = 2 * time.Second
 
-func leaseChecks() []check.Check {
-	return area("leases", both,
-		scenario{name: "release", rule: "release", title: "it releases the lease when the agent exits, however it exits, and not before", takes: 3 * time.Second, run: releases},
-		scenario{name: "lease-lost", rule: "lease-lost", title: "the run and later wakes go on after lease_lost", takes: 4 * time.Second, run: outlivesLostLease},
-		scenario{name: "renew", rule: "renew", title: "it keeps renewing the lease during a run", takes: 3 * time.Second, run: renews},
-	)
+func leases() {
+	Describe("leases", Label("leases"), func() {
+		for _, role := range watcherAndReceiver {
+			Context(role, func() {
+				It("it releases the lease when the agent exits, however it exits, and not before",
+					Check(role+"-release", role+"-release"), Takes(3), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						hub.StrictLeases = true
+						target.Start()
+						expectReleaseOnExit(target, hub, target.RunForEvent("runs"), hub.WakeID(1), 0)
+						// More work, in case the target has acked for the agent.
+						expectReleaseOnExit(target, hub, target.RunForEvent("runs-again"), hub.WakeID(2), 1)
+					})
+
+				It("the run and later wakes go on after lease_lost",
+					Check(role+"-lease-lost", role+"-lease-lost"), Takes(4), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						hub.StrictLeases, hub.Lease = true, shortLease
+						target.Start()
+						run := target.RunForEvent("runs")
+						hub.AckAll()
+
+						// A target need not renew. One that does gets the time to act on the refusal.
+						refused := func(r *rig.Request) bool {
+							return r.Route == rig.RouteRenew && r.Status == http.StatusConflict
+						}
+						stoppedOrRefused := func() bool { return run.CutShort() || hub.Saw(refused) }
+						if target.WaitUpTo(shortLease+target.QuietTime(), stoppedOrRefused) {
+							target.WaitUpTo(target.QuietTime(), run.CutShort)
+						}
+						Expect(run.CutShort()).To(rig.Worded(BeFalse(),
+							"the run goes on until the agent exits", "the "+role+" stopped the run, or exited"),
+							"the run was cut short after the agent's final ack had ended the lease")
+						run.Exit(0)
+						target.WaitUpTo(target.QuietTime(), func() bool { return hub.Count(rig.RouteRelease) > 0 })
+						target.RunForEvent("lease-lost")
+					})
+
+				It("it keeps renewing the lease during a run",
+					Check(role+"-renew", role+"-renew"), Takes(3), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						hub.Lease = shortLease
+						target.Start()
+						run := target.RunForEvent("runs")
+						wake := hub.WakeID(1)
+						// One renewal as the run starts would not keep the lease, so a later one has to follow.
+						for _, notBefore := range []time.Time{{}, run.Started.Add(shortLease / 2)} {
+							var renewals []*rig.Request
+							renewed := run.KeepGoing(shortLease+target.Slack, func() bool {
+								renewals = hub.LeaseCalls(rig.RouteRenew, wake)
+								return len(renewals) > 0 && renewals[len(renewals)-1].Arrived.After(notBefore)
+							})
+							expected := "renewals of wake " + wake + " for as long as the agent runs"
+							actual := fmt.Sprintf("%d in %v", len(renewals), time.Since(run.Started).Round(time.Second))
+							Expect(renewed).To(rig.Worded(BeTrue(), expected, actual),
+								"a lease of %v ran out during the run", shortLease)
+						}
+					})
+			})
+		}
+	})
 }
 
-// leaseCalls returns the requests on a route that name the wake. The caller holds the lock.
-func (s *scene) leaseCalls(on route, wake string) (calls []*request) {
-	for _, r := range s.hub.seen(on) {
-		if r.body.Wake == wake {
-			calls = append(calls, r)
-		}
-	}
-	return calls
-}
-
-func releases(s *scene) {
-	s.hub.strictLeases = true
-	s.start()
-	r, wake := s.runFor("runs"), s.hub.wakeID(1)
-	released := func() bool { return len(s.leaseCalls(routeRelease, wake)) > 0 }
-	for _, status := range []int{0, 1} {
-		if s.hold(r, s.quietTime()/2, released) {
-			s.blame(look(s, func() *request { return s.leaseCalls(routeRelease, wake)[0] }))
-			s.Fail("it released the lease too soon", "a release after the agent has exited", "a release while the agent was running")
-		}
-		s.finish(r, status)
-		s.expect("release", fmt.Sprintf("a release of wake %s after the agent exited %d", wake, status), released)
-		if status == 0 {
-			// More work, in case the target has acked for the agent.
-			r, wake = s.runFor("runs-again"), s.hub.wakeID(2)
-		}
-	}
-}
-
-func outlivesLostLease(s *scene) {
-	s.hub.strictLeases, s.hub.leaseS = true, shortLease.Seconds()
-	s.start()
-	r := s.runFor("runs")
-	s.hub.ackAll()
-
-	// A target need not renew. One that does gets the time to act on the refusal.
-	stopped := func() bool { return r.ended || s.target.exited }
-	refused := func() bool {
-		return s.hub.first(func(r *request) bool { return r.status == http.StatusConflict && r.route == routeRenew }) != nil
-	}
-	if s.await(shortLease+s.quietTime(), func() bool { return stopped() || refused() }) {
-		s.await(s.quietTime(), stopped)
-	}
-	if look(s, stopped) {
-		s.Fail("the run was cut short after the agent's final ack had ended the lease", "the run goes on until the agent exits", "the "+string(s.role)+" stopped the run, or exited")
-	}
-	s.finish(r, 0)
-	s.await(s.quietTime(), func() bool { return len(s.hub.seen(routeRelease)) > 0 })
-	s.runFor("lease-lost")
-}
-
-func renews(s *scene) {
-	s.hub.leaseS = shortLease.Seconds()
-	s.start()
-	r, wake := s.runFor("runs"), s.hub.wakeID(1)
-	// One renewal as the run starts would not keep the lease, so a later one has to follow.
-	for _, notBefore := range []time.Time{{}, r.started.Add(shortLease / 2)} {
-		if !s.hold(r, shortLease+s.Slack, func() bool {
-			calls := s.leaseCalls(routeRenew, wake)
-			return len(calls) > 0 && calls[len(calls)-1].arrived.After(notBefore)
-		}) {
-			count := look(s, func() int { return len(s.leaseCalls(routeRenew, wake)) })
-			s.Fail(fmt.Sprintf("a lease of %v ran out during the run", shortLease), "renewals of wake "+wake+" for as long as the agent runs",
-				fmt.Sprintf("%d in %v", count, time.Since(r.started).Round(time.Second)))
-		}
-	}
+func expectReleaseOnExit(target *rig.Target, hub *rig.Hub, run *rig.Run, wake string, status int) {
+	released := func() bool { return len(hub.LeaseCalls(rig.RouteRelease, wake)) > 0 }
+	run.KeepGoing(target.QuietTime()/2, released)
+	show := func(*rig.Request) string { return "a release while the agent was running" }
+	Expect(hub.LeaseCalls(rig.RouteRelease, wake)).To(rig.BeNoRequests("a release after the agent has exited", show),
+		"it released the lease too soon")
+	run.Exit(status)
+	target.Require("release", fmt.Sprintf("a release of wake %s after the agent exited %d", wake, status), released)
 }

@@ -2,70 +2,74 @@ package target
 
 import (
 	"net/http"
-	"strconv"
 	"time"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+	rig "github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
 // silenceLimit is how long past its timeout a wait may stay silent before a watcher has to give it up.
 const silenceLimit = 10 * time.Second
 
-func outageChecks() []check.Check {
-	return area("outages", watchers,
-		scenario{name: "hub-restart", rule: "outlives-hub", title: "it goes on after the hub was down for a while", takes: 5 * time.Second, run: outlivesHub},
-		scenario{name: "silent-hub", rule: "silence", title: "it gives up on a wait that is never answered, and waits again", takes: 12 * time.Second,
-			run: leavesSilentWait(answer{stalls: true})},
-		scenario{name: "stalled-answer", rule: "silence", title: "it gives up on an answer that stops halfway, and waits again", takes: 12 * time.Second,
-			run: leavesSilentWait(answer{status: http.StatusOK, body: `{"hub":`, stalls: true})},
-		stopsWhenRefused(http.StatusUnauthorized, "unauthorized"),
-		stopsWhenRefused(http.StatusForbidden, "forbidden"),
-		stopsWhenRefused(http.StatusNotFound, "not_found"),
-	)
-}
+func outages() {
+	Describe("outages", Label("outages"), func() {
+		It("it goes on after the hub was down for a while",
+			Check("watcher-hub-restart", "watcher-outlives-hub"), Takes(5), func(ctx SpecContext) {
+				const outage = 2 * time.Second
+				watcher, hub := rig.New(ctx, "watcher")
+				watcher.Start()
+				watcher.HandleEvent("runs")
+				watcher.Require("runs", "another wait after the run", hub.HoldsWait)
+				hub.GoDownFor(outage)
+				watcher.LongestPause = outage
+				watcher.HandleEvent("outlives-hub")
+			})
 
-func outlivesHub(s *scene) {
-	const outage = 2 * time.Second
-	s.start()
-	s.work("runs")
-	s.expect("runs", "another wait after the run", s.hub.holdsWait)
-	s.hub.server.Close()
-	s.Sleep(outage)
-	s.hub.open()
-	s.longestPause = outage
-	s.work("outlives-hub")
-}
+		DescribeTable("a hub that falls silent",
+			func(ctx SpecContext, silence rig.Answer) {
+				watcher, hub := rig.New(ctx, "watcher")
+				watcher.WaitTimeout = time.Second
+				since := time.Now()
+				hub.AnswerNext(rig.RouteWait, silence)
+				watcher.Start()
+				timeout := hub.Requests(rig.RouteWait)[0].Timeout()
+				watcher.PauseAfterAnswer(since, timeout+silenceLimit, "silence")
+				watcher.HandleEvent("runs")
+			},
+			Entry("it gives up on a wait that is never answered, and waits again",
+				Check("watcher-silent-hub", "watcher-silence"), Takes(12), rig.Answer{Stalls: true}),
+			Entry("it gives up on an answer that stops halfway, and waits again",
+				Check("watcher-stalled-answer", "watcher-silence"), Takes(12),
+				rig.Answer{Status: http.StatusOK, Body: `{"hub":`, Stalls: true}),
+		)
 
-func leavesSilentWait(silence answer) func(*scene) {
-	return func(s *scene) {
-		since := time.Now()
-		s.waitTimeout = time.Second
-		s.hub.play(routeWait, silence)
-		s.start()
-		timeout := look(s, func() time.Duration { return s.hub.seen(routeWait)[0].timeout() })
-		s.followAnswer(since, timeout+silenceLimit, "silence")
-		s.work("runs")
-	}
-}
+		DescribeTable("a hub that refuses",
+			func(ctx SpecContext, status int, code string) {
+				watcher, hub := rig.New(ctx, "watcher")
+				// The control: it was willing to go on until it was refused.
+				watcher.Start()
+				watcher.HandleEvent("runs")
+				watcher.Require("runs", "another wait after the run", hub.HoldsWait)
 
-func stopsWhenRefused(status int, code string) scenario {
-	name := strconv.Itoa(status)
-	return scenario{name: "stops-on-" + name, rule: "stops-refused", title: "it stops with a message when a wait gets " + name, run: func(s *scene) {
-		// The control: it was willing to go on until it was refused.
-		s.start()
-		s.work("runs")
-		s.expect("runs", "another wait after the run", s.hub.holdsWait)
-
-		var printed int
-		s.update(func() {
-			printed = s.target.printed
-			s.hub.always[routeWait], s.hub.always[routeSubscription] = refusal(status, code), refusal(status, code)
-		})
-		if !s.await(s.patience(), func() bool { return s.target.exited }) {
-			s.Fail("it goes on after "+name+", which no retry can mend", "it exits with a message", "it is still running")
-		}
-		if look(s, func() bool { return s.target.printed == printed }) {
-			s.Fail("it stopped on "+name+" without a word", "a message on standard output or error", "nothing")
-		}
-	}}
+				printed := watcher.Printed()
+				refusal := rig.Refusal(status, code)
+				hub.AnswerAlways(map[rig.Route]rig.Answer{rig.RouteWait: refusal, rig.RouteSubscription: refusal})
+				Expect(watcher.WaitUpTo(watcher.Deadline(), watcher.Exited)).To(
+					rig.Worded(BeTrue(), "it exits with a message", "it is still running"),
+					"it goes on after %d, which no retry can mend", status)
+				Expect(watcher.Printed()).To(
+					rig.Worded(BeNumerically(">", printed), "a message on standard output or error", "nothing"),
+					"it stopped on %d without a word", status)
+			},
+			Entry("it stops with a message when a wait gets 401",
+				Check("watcher-stops-on-401", "watcher-stops-refused"), Takes(1), 401, "unauthorized"),
+			Entry("it stops with a message when a wait gets 403",
+				Check("watcher-stops-on-403", "watcher-stops-refused"), Takes(1), 403, "forbidden"),
+			Entry("it stops with a message when a wait gets 404",
+				Check("watcher-stops-on-404", "watcher-stops-refused"), Takes(1), 404, "not_found"),
+		)
+	})
 }

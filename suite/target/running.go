@@ -1,235 +1,152 @@
 package target
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/wakespec/wakespec/spec"
-	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+	rig "github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
-func runningChecks() []check.Check {
-	return slices.Concat(
-		area("running", both,
-			scenario{name: "runs", rule: "runs", title: "a ping starts WAKE_CMD, with the ping in WAKE_PING", run: runsWithPing},
-			scenario{name: "unknown-members", rule: "runs", title: "a ping with a member that it does not know starts a run too", run: runsWithUnknownMembers},
-			scenario{name: "stdin", rule: "stdin", title: "the run gets the ping on standard input, which is then closed", run: writesPingToInput},
-			scenario{name: "keeps-cursor", rule: "keeps-cursor", title: "it acks nothing, whether the agent succeeds or fails", takes: 3 * time.Second, run: keepsCursor},
-			scenario{name: "no-orphans", rule: "no-orphans", title: "when it is stopped, the agent and the agent's child go too", when: signalCondition, run: leavesNoOrphans},
-		),
-		area("running", watchers,
-			scenario{name: "core-hub", rule: "runs", title: "it works with a hub that has only core, and integers for cursors", run: runsOnCoreHub},
-			scenario{name: "idle", rule: "idle", title: "a 204 starts nothing, and it waits again", takes: 3 * time.Second, run: idles},
-		),
-		area("tokens", both,
-			scenario{name: "sends-token", rule: "sends-token", title: "every request to the hub bears the token", run: sendsToken},
-			scenario{name: "passes-token", rule: "token", title: "the run gets the subscription's token in WAKE_TOKEN", run: passesToken},
-		),
-		area("tokens", receivers,
-			scenario{name: "hides-secret", rule: "token", title: "the run does not get WAKE_SECRET, under any name", run: hidesSecret},
-		),
-	)
-}
+func running() {
+	Describe("running", Label("running"), func() {
+		for _, role := range watcherAndReceiver {
+			Context(role, func() {
+				It("a ping starts WAKE_CMD, with the ping in WAKE_PING",
+					Check(role+"-runs", role+"-runs"), Takes(1), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						target.Start()
+						for range 2 {
+							run := target.RunForEvent("runs")
+							expectPing(target, hub, "in WAKE_PING", run.Getenv("WAKE_PING"))
+							run.AckAndExit()
+						}
+					})
 
-// parsePing reads a ping that a run was given.
-func (s *scene) parsePing(rule, where, text string) ping {
-	var p ping
-	if err := json.Unmarshal([]byte(text), &p); err != nil {
-		s.broken(rule, "the run got no ping "+where, "the ping, as a JSON object", show(text))
-	}
-	p.Hub, p.Future = strings.TrimSuffix(p.Hub, "/"), nil
-	return p
+				It("a ping with a member that it does not know starts a run too",
+					Check(role+"-unknown-members", role+"-runs"), Takes(1), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						hub.Forge(func(p *rig.Ping) { p.Future = []byte(`{"nested":[1,null,"€"]}`) })
+						target.Start()
+						expectPing(target, hub, "in WAKE_PING", target.RunForEvent("runs").Getenv("WAKE_PING"))
+					})
+
+				It("the run gets the ping on standard input, which is then closed",
+					Check(role+"-stdin", role+"-stdin"), Takes(1), func(ctx SpecContext) {
+						target, hub := rig.New(ctx, role)
+						target.Start()
+						run := target.RunForEvent("runs")
+						Expect(run.KeepGoing(target.Slack, run.StdinClosed)).To(
+							rig.Worded(BeTrue(), "the ping, then the end of the input", "the input stayed open"),
+							"an agent that reads its standard input to the end would hang")
+						expectPing(target, hub, "on standard input", run.Stdin())
+					})
+
+				It("it acks nothing, whether the agent succeeds or fails",
+					Check(role+"-keeps-cursor", role+"-keeps-cursor"), Takes(3), func(ctx SpecContext) {
+						target, _ := rig.New(ctx, role)
+						target.Start()
+						// Each step expects no ack up to the next run, when the target is done with the one before.
+						run, _ := target.ExitWithoutAck(target.RunForEvent("runs"), 0)
+						target.ExitWithoutAck(run, 1)
+					})
+
+				It("when it is stopped, the agent and the agent's child go too", rig.NeedsSignals,
+					Check(role+"-no-orphans", role+"-no-orphans"), Takes(1), func(ctx SpecContext) {
+						target, _ := rig.New(ctx, role)
+						target.OnlyIf(rig.HasSignals)
+						target.Start()
+						run := target.RunForEvent("runs")
+						child := run.StartChild()
+
+						targetRuns := target.Terminate(run)
+						if target.WaitEvenAfterExit(target.Slack, func() bool { return run.Ended() && child.Ended() }) {
+							return
+						}
+						left := "the agent"
+						if run.Ended() {
+							left = "the agent's child"
+						}
+						Expect(targetRuns()).To(
+							rig.Worded(BeTrue(), "no process of the agent", left+" is still running"),
+							"the %s exited on SIGTERM and left a process behind", role)
+
+						// It may let the run come to its end first.
+						child.Exit(0)
+						run.Exit(0)
+						for began := time.Now(); targetRuns() && time.Since(began) < target.Slack; {
+							target.Sleep(50 * time.Millisecond)
+						}
+						const stops = "it stops the agent, or waits for it, and exits"
+						Expect(targetRuns()).To(rig.Worded(BeFalse(), stops, "it is still running"),
+							"SIGTERM did not stop the %s", role)
+					})
+			})
+		}
+
+		Context("watcher", func() {
+			It("it works with a hub that has only core, and integers for cursors",
+				Check("watcher-core-hub", "watcher-runs"), Takes(1), func(ctx SpecContext) {
+					watcher, hub := rig.New(ctx, "watcher")
+					hub.OnlyCore = true
+					hub.IntegerCursors, hub.CursorText = true, strconv.Itoa
+					watcher.Start()
+					run := watcher.RunForEvent("runs")
+					expectPing(watcher, hub, "in WAKE_PING", run.Getenv("WAKE_PING"))
+					run.AckAndExit()
+					watcher.RunForEvent("runs")
+				})
+
+			It("a 204 starts nothing, and it waits again",
+				Check("watcher-idle", "watcher-idle"), Takes(3), func(ctx SpecContext) {
+					watcher, hub := rig.New(ctx, "watcher")
+					watcher.WaitTimeout = time.Second
+					// Work is pending all along, as on a hub that holds a wake back.
+					quiet := rig.Answer{Status: http.StatusNoContent, Held: true}
+					hub.AnswerNext(rig.RouteWait, quiet, quiet.With("Wake-State", "parked"))
+					hub.Emit(1)
+					watcher.Start()
+					for waits := 2; waits <= 3; waits++ {
+						watcher.RequireWithin(rig.MaxWait+watcher.Deadline(), "idle", "another wait after the 204",
+							func() bool { return hub.Count(rig.RouteWait) >= waits || watcher.HasNewRun() })
+					}
+					Expect(watcher.NextRun("runs")).To(rig.HaveHadAPing(), "a 204 started the agent")
+				})
+		})
+
+		Context("receiver", func() {
+			It("it answers a push with 2xx while the agent is still running",
+				Check("receiver-answers-first", "receiver-answers-first"), Takes(1), func(ctx SpecContext) {
+					receiver, hub := rig.New(ctx, "receiver")
+					receiver.Start()
+					hub.Emit(1)
+					delivery := receiver.Pusher.NewPush().Send()
+					run := receiver.NextRun("runs")
+					late := fmt.Sprintf("no answer within %v", receiver.Slack)
+					for _, which := range []string{"the push that started the run", "a push during a run"} {
+						Expect(run.KeepGoing(receiver.Slack, delivery.Done)).To(
+							rig.Worded(BeTrue(), "2xx while the agent is running", late), "it did not answer %s", which)
+						receiver.Blame(delivery.Exchange)
+						Expect(delivery.Status/100).To(rig.Worded(Equal(2), "2xx", delivery.String()),
+							"it refused %s", which)
+						hub.AckAll()
+						hub.Emit(1)
+						delivery = receiver.Pusher.NewPush().Send()
+					}
+				})
+		})
+	})
 }
 
 // expectPing compares what a run was given with the ping that the hub sent last.
-func (s *scene) expectPing(where, text string) {
-	sent := look(s, func() ping {
-		if len(s.hub.pings) == 0 {
-			return ping{}
-		}
-		return s.hub.pings[len(s.hub.pings)-1]
-	})
+func expectPing(target *rig.Target, hub *rig.Hub, where, text string) {
+	sent := hub.LastPing()
 	sent.Future = nil
-	if want := jsonAnswer(0, sent).body; jsonAnswer(0, s.parsePing(s.rule(), where, text)).body != want {
-		s.Fail("the run got another ping "+where, want, show(text))
-	}
-}
-
-func runsWithPing(s *scene) {
-	s.start()
-	for range 2 {
-		r := s.runFor("runs")
-		s.expectPing("in WAKE_PING", r.variable("WAKE_PING"))
-		s.hub.ackAll()
-		s.finish(r, 0)
-	}
-}
-
-func runsWithUnknownMembers(s *scene) {
-	s.hub.forge = func(p *ping) { p.Future = json.RawMessage(`{"nested":[1,null,"€"]}`) }
-	s.start()
-	s.expectPing("in WAKE_PING", s.runFor("runs").variable("WAKE_PING"))
-}
-
-func runsOnCoreHub(s *scene) {
-	s.hub.onlyCore, s.hub.integerCursors, s.hub.cursorText = true, true, strconv.Itoa
-	s.start()
-	r := s.runFor("runs")
-	s.expectPing("in WAKE_PING", r.variable("WAKE_PING"))
-	s.hub.ackAll()
-	s.finish(r, 0)
-	s.runFor("runs")
-}
-
-func writesPingToInput(s *scene) {
-	s.start()
-	r := s.runFor("runs")
-	if !s.hold(r, s.Slack, func() bool { return r.Input != nil }) {
-		s.Fail("an agent that reads its standard input to the end would hang", "the ping, then the end of the input", "the input stayed open")
-	}
-	s.expectPing("on standard input", look(s, func() string { return *r.Input }))
-}
-
-func idles(s *scene) {
-	// Work is pending all along, as on a hub that holds a wake back.
-	s.waitTimeout = time.Second
-	quiet := answer{status: http.StatusNoContent, held: true}
-	s.hub.play(routeWait, quiet, quiet.with("Wake-State", "parked"))
-	s.hub.emit(1)
-	s.start()
-	for count := 2; count <= 3; count++ {
-		s.expectWithin(maxWait+s.patience(), "idle", "another wait after the 204", func() bool { return len(s.hub.seen(routeWait)) >= count || s.hasNewRun() })
-	}
-	if r := s.nextRun("runs"); r.unasked {
-		s.Fail("a 204 started the agent", "no run without a ping", "a run with WAKE_PING set to "+show(r.variable("WAKE_PING")))
-	}
-}
-
-func keepsCursor(s *scene) {
-	s.start()
-	// Each next run shows that the target is done with the one before.
-	r, _ := s.stuckRun(s.runFor("runs"), 0)
-	s.stuckRun(r, 1)
-}
-
-// takeRun returns the next run, for which the check has already waited.
-func (s *scene) takeRun(rule string) *run {
-	if !look(s, s.runBegun) {
-		s.broken(rule, "the "+string(s.role)+" started no run", "a run of WAKE_CMD for the pending events", s.whyNot(s.patience()))
-	}
-	return s.nextRun(rule)
-}
-
-// blame has the report point at a request, once it has been answered.
-func (s *scene) blame(r *request) {
-	if s.waitFor(s.Context().Done(), 100*time.Millisecond, func() bool { return r.exchange != nil }) {
-		s.Blame(r.exchange)
-	}
-}
-
-func sendsToken(s *scene) {
-	s.start()
-	// No ack, so that the lease is still there to release.
-	s.finish(s.runFor("runs"), 0)
-	released := func() bool { return len(s.hub.seen(routeRelease)) > 0 }
-	if s.role == spec.Receiver {
-		s.expect("release", "a release of the lease, which is the one request that a receiver has to make", released)
-	} else {
-		s.await(s.quietTime(), released)
-	}
-	bare := look(s, func() *request {
-		return s.hub.first(func(r *request) bool { return strings.Contains(string(r.route), "*") && r.bearer != s.hub.token })
-	})
-	if bare != nil {
-		s.blame(bare)
-		s.Fail(string(bare.route)+" came without the token", "Authorization: Bearer and the value of WAKE_TOKEN", describeBearer(bare.bearer))
-	}
-}
-
-func describeBearer(token string) string {
-	if token == "" {
-		return "no token"
-	}
-	return "another token"
-}
-
-func passesToken(s *scene) {
-	s.start()
-	if got := s.runFor("runs").variable("WAKE_TOKEN"); got != s.hub.token {
-		s.Fail("the agent cannot use its subscription", "the subscription's token in the run's WAKE_TOKEN", describeBearer(got))
-	}
-}
-
-func hidesSecret(s *scene) {
-	s.start()
-	r := s.runFor("runs")
-	s.hold(r, s.quietTime(), func() bool { return r.Input != nil })
-	key := strings.TrimRight(strings.TrimPrefix(s.secret, "whsec_"), "=")
-	leak := func(where string) {
-		s.Fail("the agent could sign its own wakes", "the secret stays with the receiver", "the run has it in "+where)
-	}
-	for _, variable := range r.Environment {
-		if name, value, _ := strings.Cut(variable, "="); strings.Contains(value, key) {
-			leak(show(name))
-		}
-	}
-	if look(s, func() bool { return r.Input != nil && strings.Contains(*r.Input, key) }) {
-		leak("its standard input")
-	}
-	if strings.Contains(strings.Join(r.Arguments, " "), key) {
-		leak("its arguments")
-	}
-}
-
-var shellOfRun = regexp.MustCompile(`^\S*sh -\w*c .*the probe\.sh`)
-
-func leavesNoOrphans(s *scene) {
-	if signalCondition != "" {
-		s.NotApplicable()
-	}
-	s.start()
-	r := s.runFor("runs")
-	r.order(probeOrder{StartChild: true})
-	if !s.hold(r, s.Slack, func() bool { return len(s.children) > 0 }) {
-		s.Inconclusive("the probe's child did not start")
-	}
-	child := look(s, func() *run { return s.children[0] })
-
-	// The signal goes to the target and to any wrapper around it, but not to the run: that is the target's job.
-	stopped := []int{s.target.pid}
-	for _, pid := range descendantsOf(s.target.pid) {
-		if slices.Contains(descendantsOf(pid), r.PID) && !shellOfRun.MatchString(commandLine(pid)) {
-			stopped = append(stopped, pid)
-		}
-	}
-	for _, pid := range stopped {
-		terminate(pid)
-	}
-	if s.waitFor(s.Context().Done(), s.Slack, func() bool { return r.ended && child.ended }) {
-		return
-	}
-	stillThere := func() bool { return slices.ContainsFunc(stopped, func(pid int) bool { return commandLine(pid) != "" }) }
-	if !stillThere() {
-		left := look(s, func() string {
-			if r.ended {
-				return "the agent's child"
-			}
-			return "the agent"
-		})
-		s.Fail(fmt.Sprintf("the %s exited on SIGTERM and left a process behind", s.role), "no process of the agent", left+" is still running")
-	}
-	// It may let the run come to its end first.
-	s.finish(child, 0)
-	s.finish(r, 0)
-	for deadline := time.Now().Add(s.Slack); stillThere(); s.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fail("SIGTERM did not stop the "+string(s.role), "it stops the agent, or waits for it, and exits", "it is still running")
-		}
-	}
+	Expect(target.ParsePing(target.Rule(), where, text)).To(rig.Worded(Equal(sent), sent.String(), rig.Show(text)),
+		"the run got another ping %s", where)
 }

@@ -5,57 +5,31 @@
 package target
 
 import (
-	"slices"
-	"time"
-
-	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/catalog"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/targetrig"
 )
+
+var watcherAndReceiver = []string{"watcher", "receiver"}
+
+// Specs declares the Ginkgo tree of the checks. Importing the package declares nothing.
+func Specs() {
+	running()
+	tokens()
+	duplicatePings()
+	forgedPings()
+	pauses()
+	outages()
+	leases()
+	challenge()
+	signatures()
+	reading()
+	acking()
+}
 
 // Checks returns every check of a wake target.
-func Checks() []check.Check {
-	return slices.Concat(
-		runningChecks(),
-		duplicateChecks(),
-		forgeryChecks(),
-		pauseChecks(),
-		outageChecks(),
-		leaseChecks(),
-		signatureChecks(),
-		agentChecks(),
-	)
-}
+func Checks() []check.Check { return catalog.Of("target") }
 
-// scenario is a check before it is given to a role. Its requirement's id is the role's name, a hyphen and rule.
-type scenario struct {
-	name, rule, title string
-	takes             time.Duration
-	when              string
-	run               func(*scene)
-}
-
-// area makes a check of each scenario for each of the roles.
-func area(name string, roles []spec.Profile, scenarios ...scenario) []check.Check {
-	var checks []check.Check
-	for _, role := range roles {
-		for _, s := range scenarios {
-			requirement := string(role) + "-" + s.rule
-			checks = append(checks, check.Check{
-				ID:       "target/" + name + "/" + string(role) + "-" + s.name,
-				Title:    s.title,
-				Requires: requirement,
-				When:     s.when,
-				Takes:    max(s.takes, time.Second),
-				Run:      func(t *check.T) { s.run(newScene(t, role, requirement)) },
-			})
-		}
-	}
-	return checks
-}
-
-var (
-	watchers  = []spec.Profile{spec.Watcher}
-	receivers = []spec.Profile{spec.Receiver}
-	both      = []spec.Profile{spec.Watcher, spec.Receiver}
-	agents    = []spec.Profile{spec.Agent}
-)
+// RunProbeIfAsked turns the process into the probe, and never returns, if it was started as one.
+// The probe is the WAKE_CMD of a target under test. Call this first in main and in TestMain.
+func RunProbeIfAsked() { targetrig.RunProbeIfAsked() }

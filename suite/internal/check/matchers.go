@@ -3,8 +3,11 @@ package check
 import (
 	"fmt"
 	"reflect"
-	"time"
+	"regexp"
+	"strings"
+	"sync"
 
+	"github.com/onsi/gomega/format"
 	"github.com/onsi/gomega/types"
 )
 
@@ -33,21 +36,34 @@ func (m *matcher[V]) FailureMessage(any) string { return Contrast(m.expected, m.
 
 func (m *matcher[V]) NegatedFailureMessage(any) string { return Contrast("not "+m.expected, m.actual) }
 
-// Be matches a value that is deeply equal to want.
-func Be[V any](want V) types.GomegaMatcher {
-	return Matcher(show(want), func(got V) (bool, string) { return reflect.DeepEqual(got, want), show(got) })
-}
-
-// BeAtLeast matches a duration that is not shorter than least.
-func BeAtLeast(least time.Duration) types.GomegaMatcher {
-	return Matcher(fmt.Sprintf("at least %v", least), func(got time.Duration) (bool, string) {
-		return got >= least, got.Round(time.Millisecond).String()
+// formatPlainly makes Gomega show each value whole and on one line. Text is cut only after secrets are hidden,
+// or half a token could show.
+var formatPlainly = sync.OnceFunc(func() {
+	format.MaxLength = 0
+	format.TruncatedDiff = false
+	format.RegisterCustomFormatter(func(value any) (string, bool) {
+		if reflect.ValueOf(value).Kind() == reflect.String {
+			return fmt.Sprintf("%q", value), true
+		}
+		return strings.ReplaceAll(fmt.Sprintf("%+v", value), "\n", `\n`), true
 	})
+})
+
+// gomegaFailure is the form that Gomega's own matchers share: the actual value, a verb, and maybe another value.
+var gomegaFailure = regexp.MustCompile(`(?m)^Expected\n +<.*?>: (.*)\n(.*)(?:\n +<.*?>: (.*))?\z`)
+
+// restate gives the failure of one of Gomega's own matchers the suite's form, which has no Go types in it.
+func restate(message string) string {
+	match := gomegaFailure.FindStringSubmatch(message)
+	if match == nil {
+		return message
+	}
+	actual, verb, operand := match[1], match[2], match[3]
+	expected := plainVerbs.Replace(verb + " ")
+	return strings.TrimSuffix(message, match[0]) + Contrast(strings.TrimSpace(expected+operand), actual)
 }
 
-func show(value any) string {
-	if reflect.ValueOf(value).Kind() == reflect.String {
-		return fmt.Sprintf("%q", value)
-	}
-	return fmt.Sprintf("%+v", value)
-}
+var plainVerbs = strings.NewReplacer(
+	"to equal ", "", "to be >= ", "at least ", "to be <= ", "at most ", "to be > ", "more than ",
+	"to be < ", "less than ", "to be ", "", "to have ", "",
+)

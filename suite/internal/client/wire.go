@@ -35,6 +35,9 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// String keeps a list of events short in a failure.
+func (e Event) String() string { return "seq " + string(e.Seq) }
+
 // Member returns the JSON of an attribute, or nil.
 func (e Event) Member(name string) json.RawMessage {
 	return Decode[map[string]json.RawMessage](e.Raw)[name]

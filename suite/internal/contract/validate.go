@@ -29,11 +29,21 @@ const (
 )
 
 // Violation is one way in which an exchange departs from the standard.
-type Violation struct {
-	Requirement      string
-	Expected, Actual string
-	// OfStatus marks a wrong choice of status, which a check that expected another has already reported.
-	OfStatus bool
+type Violation = check.Violation
+
+// ValidateAll judges the exchanges of one check. It returns the first violation of each kind for each requirement.
+func (c *Contract) ValidateAll(exchanges []*check.Exchange) []Violation {
+	var found []Violation
+	for i, e := range exchanges {
+		for _, v := range c.Validate(e) {
+			v.Index = i
+			same := func(w Violation) bool { return w.Requirement == v.Requirement && w.OfStatus == v.OfStatus }
+			if !slices.ContainsFunc(found, same) {
+				found = append(found, v)
+			}
+		}
+	}
+	return found
 }
 
 // Validate judges one answered exchange with a hub.

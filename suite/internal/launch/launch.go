@@ -50,8 +50,8 @@ func (p *Process) Ended(evenWell bool) bool {
 	}
 }
 
-// Epitaph says how the process ended, if it has, and what it last wrote.
-func (p *Process) Epitaph() string {
+// State says how the process ended, if it has, and what it last wrote.
+func (p *Process) State() string {
 	text := "it is still running"
 	select {
 	case <-p.Done():

@@ -124,7 +124,7 @@ func (c *Client) header(r Request) http.Header {
 func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) error {
 	// net/http sends a GET again where its connection breaks, so the error alone does not show that the hub had it.
 	var left atomic.Bool
-	defer func() { e.Left = left.Load() }()
+	defer func() { e.Written = left.Load() }()
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) {
 		left.Store(true)
 		if r.Written != nil {

@@ -119,7 +119,7 @@ func (w *process) read(stdout io.Reader) {
 func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) *check.Outcome {
 	// A failed write means that the worker died, which the end of its notes reports.
 	tell := func(o order) { _ = json.NewEncoder(w.stdin).Encode(o) }
-	tell(order{Check: c.ID, Env: &env})
+	tell(order{Check: &c, Env: &env})
 	deadline := time.NewTimer(c.Limit(env.Slack) + 2*env.Slack + cleanupGrace)
 	defer deadline.Stop()
 	for stopped := ctx.Done(); ; {
@@ -128,10 +128,8 @@ func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness
 			switch {
 			case !open || n.Outcome != nil:
 				return n.Outcome
-			case n.Restart:
-				tell(answered(harness.Restart()))
 			default:
-				tell(answered(harness.Expose(n.Expose)))
+				tell(order{Answer: n.ask(harness)})
 			}
 		case <-stopped:
 			stopped = nil
@@ -143,9 +141,20 @@ func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness
 	}
 }
 
-func answered(url string, err error) order {
-	if err != nil {
-		return order{Answer: &answer{Err: err.Error()}}
+// ask makes the call that a note stands for.
+func (n note) ask(harness check.Harness) *answer {
+	var a answer
+	var err error
+	switch {
+	case n.Restart:
+		a.URL, err = harness.Restart()
+	case n.Expose != "":
+		a.URL, err = harness.Expose(n.Expose)
+	default:
+		a.Violations, err = harness.Validate(n.Validate)
 	}
-	return order{Answer: &answer{URL: url}}
+	if err != nil {
+		a.Err = err.Error()
+	}
+	return &a
 }

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"slices"
 	"sync"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -24,26 +23,31 @@ const (
 
 // order is a line from the parent: a check to run, the end of that check, or the answer to a call.
 type order struct {
-	Check  string     `json:",omitempty"`
-	Env    *check.Env `json:",omitempty"`
-	Cancel bool       `json:",omitempty"`
-	Answer *answer    `json:",omitempty"`
+	Check  *check.Check `json:",omitempty"`
+	Env    *check.Env   `json:",omitempty"`
+	Cancel bool         `json:",omitempty"`
+	Answer *answer      `json:",omitempty"`
 }
 
-type answer struct{ URL, Err string }
+type answer struct {
+	URL, Err   string
+	Violations []check.Violation
+}
 
 // note is a line from the worker: a call on the harness, or the outcome.
 type note struct {
-	Expose  string         `json:",omitempty"`
-	Restart bool           `json:",omitempty"`
-	Outcome *check.Outcome `json:",omitempty"`
+	Expose   string            `json:",omitempty"`
+	Restart  bool              `json:",omitempty"`
+	Validate []*check.Exchange `json:",omitempty"`
+	Outcome  *check.Outcome    `json:",omitempty"`
 }
 
 // Asked reports whether this process was started as a worker.
 func Asked() bool { return os.Getenv(roleVariable) != "" }
 
-// Serve runs the checks that the parent names until standard input ends, which is also how a worker learns that its parent died.
-func Serve(checks []check.Check) {
+// Serve runs the checks that the parent names until standard input ends, as it also does when the parent dies.
+// It is given the function that declares each role's tree.
+func Serve(trees map[string]func()) {
 	os.Unsetenv(roleVariable) // a target or a probe may be this same program
 	debug.SetGCPercent(400)   // workers are short-lived and many
 	parent := &parent{answers: make(chan answer, 1)}
@@ -64,10 +68,8 @@ func Serve(checks []check.Check) {
 			cancel = cancelThis
 			running.Go(func() {
 				defer cancelThis(nil)
-				outcome := check.Outcome{Ending: check.Inconclusive, Message: "the worker does not know this check"}
-				if i := slices.IndexFunc(checks, func(c check.Check) bool { return c.ID == o.Check }); i >= 0 {
-					outcome = check.Execute(ctx, checks[i], *o.Env, parent)
-				}
+				job := &job{parent: parent, ctx: ctx, check: *o.Check, env: *o.Env}
+				outcome := job.run(trees)
 				send(note{Outcome: &outcome})
 			})
 		}
@@ -90,20 +92,31 @@ type parent struct {
 	answers chan answer
 }
 
-func (p *parent) Expose(address string) (string, error) { return p.call(note{Expose: address}) }
+func (p *parent) Expose(address string) (string, error) {
+	a, err := p.call(note{Expose: address})
+	return a.URL, err
+}
 
-func (p *parent) Restart() (string, error) { return p.call(note{Restart: true}) }
+func (p *parent) Restart() (string, error) {
+	a, err := p.call(note{Restart: true})
+	return a.URL, err
+}
 
-func (p *parent) call(n note) (string, error) {
+func (p *parent) Validate(exchanges []*check.Exchange) ([]check.Violation, error) {
+	a, err := p.call(note{Validate: exchanges})
+	return a.Violations, err
+}
+
+func (p *parent) call(n note) (answer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	send(n)
 	a, open := <-p.answers
 	switch {
 	case !open:
-		return "", errStopped
+		return a, errStopped
 	case a.Err != "":
-		return "", errors.New(a.Err)
+		return a, errors.New(a.Err)
 	}
-	return a.URL, nil
+	return a, nil
 }

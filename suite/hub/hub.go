@@ -1,0 +1,63 @@
+// Package hub is the Ginkgo tree that tests a hub, with one file for each area. Its specs speak only HTTP.
+//
+//	WAKE_TOKEN=... go test ./suite/hub -hub URL -ginkgo.label-filter=cursor-idempotency
+//
+// A spec works in event types, sources and subscriptions of its own, and deletes what it can: the log may be
+// huge, and others may be writing to it. It reads before it acks. It asserts "not before" from causes, from
+// before the request that started a timer was sent to after the answer came, so a slow machine cannot fail it.
+// Where it asserts that nothing happens, it also shows that something can.
+package hub
+
+import (
+	"github.com/wakespec/wakespec/suite/internal/catalog"
+	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+)
+
+// Specs declares the tree, for the suite's own workers and tests. Reports list the areas in this order,
+// and `conformance run` runs their Serial specs in it.
+func Specs() {
+	infoSpecs()
+	contractSpecs()
+	eventsSpecs()
+	logSpecs()
+	subscriptionsSpecs()
+	mailboxSpecs()
+	duplicatePingsSpecs()
+	cursorIdempotencySpecs()
+	concurrencySpecs()
+	browsersSpecs()
+	resumeAfterAWeekSpecs()
+	limitsSpecs()
+	coalescingSpecs()
+	parkingSpecs()
+	deadLettersSpecs()
+	capabilityOwnershipSpecs()
+	filtersSpecs()
+	robustnessSpecs()
+	pushSpecs()
+	durabilitySpecs()
+}
+
+// Checks lists the checks of a hub.
+func Checks() []check.Check { return catalog.Of("hub") }
+
+// The conditions under which some specs apply.
+var (
+	needsInfo           = Condition("info", "the hub offers /info")
+	needsTestClock      = Condition("test-clock", "the hub offers the test clock")
+	needsEconomics      = Condition("economics", "the hub has economics")
+	needsCapabilities   = Condition("capabilities", "the hub has capabilities")
+	needsFilters        = Condition("filters", "the hub has filters")
+	needsOpenHub        = Condition("open-hub", "the hub is open")
+	needsMoreRoutes     = Condition("more-routes", "the hub has economics or capabilities")
+	needsMissingProfile = Condition("missing-profile", "the hub lacks economics or filters")
+	needsOtherParking   = Condition("other-parking", "the hub has capabilities, or parks after a failed push")
+	needsCallback       = Condition("callback", "the hub has push and reaches the suite's callback")
+	needsPushAccepted   = Condition("push-accepted", "the hub accepts a push subscription to the suite's callback")
+	needsSizeLimit      = Condition("size-limit", "the hub states a max_event_bytes of at most 64 MiB")
+	needsShortCap       = Condition("short-cap", "the hub states a max_wait_s of at most 120")
+	needsSoak           = Condition("soak", "the run has the state of `conformance soak start`")
+	needsDecimalCursors = Condition("decimal-cursors",
+		"the hub's cursors are decimal numbers, so that one beyond the end can be made")
+)

@@ -1,0 +1,194 @@
+package hub
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/spec"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+)
+
+const (
+	day  = 24 * time.Hour
+	week = 7 * day
+)
+
+func resumeAfterAWeekSpecs() {
+	Describe("resume-after-a-week", Label("resume-after-a-week"), func() {
+		It("a cold client catches up on a backlog of many pages",
+			Check("simulated", "resume-cold"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				expectColdCatchUp(sub, backlog(hub, 120))
+			})
+
+		It("a cold client catches up after the hub's clock has moved past a week",
+			Check("clock", "resume-cold"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.TestClock)
+				sub := hub.Subscribe()
+				var events []Event
+				for _, away := range []time.Duration{8 * day, 30 * day, 400 * day} {
+					events = append(events, backlog(hub, 15)...)
+					hub.Advance(away)
+				}
+				hub.Emit(hub.OfType("other")) // a hub may tidy up only when it writes
+				expectColdCatchUp(sub, events)
+			})
+
+		// It only reads, so it can be run early, and again.
+		It("what was left on the hub a week ago is still there",
+			Check("soak", "resume-cold"), needsSoak, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				state := hub.Soak
+				hub.OnlyIf(state != nil)
+				if state.Token != "" {
+					hub = hub.As(state.Token)
+				}
+				sub := &Subscription{Hub: hub, ID: state.Subscription,
+					Path: "/subscriptions/" + url.PathEscape(state.Subscription)}
+				a := sub.Get()
+				if a.Status != http.StatusOK && Canonical(state.Hub) != Canonical(hub.URL) {
+					hub.Inconclusive("the soak was started on %s, and %s does not have its subscription",
+						state.Hub, hub.URL)
+				}
+				// The shorter by the two clocks, so that setting one of them forward proves nothing.
+				passed := time.Since(state.Started)
+				if now, err := http.ParseTime(a.ResponseHeader.Get("Date")); err == nil && !state.HubStarted.IsZero() {
+					passed = min(passed, now.Sub(state.HubStarted))
+				}
+				passed = max(passed, 0).Truncate(time.Second)
+				elapsed := fmt.Sprintf("%d days and %v", passed/day, passed%day)
+
+				Expect(a).To(HaveStatus(200), "getting the subscription after %s", elapsed)
+				want := make([]Event, len(state.Seqs))
+				for i, seq := range state.Seqs {
+					want[i].Seq = seq
+				}
+				events := sub.Reader(10).All("")
+				Expect(events).To(BeEvents(want...), "the pending events after %s", elapsed)
+				for i, e := range events {
+					Expect(e.Data).To(BeJSON(Object{"n": i}), "the data of the event with seq %s", e.Seq)
+				}
+				if passed < week {
+					hub.Inconclusive("all %d events are there, but only %s have passed: "+
+						"less than seven days is not a week", len(events), elapsed)
+				}
+				hub.Say("all %d events are there after %s", len(events), elapsed)
+			})
+
+		It("an event that nobody waits for is kept for 8 days",
+			Check("retention", "retention"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.TestClock)
+				start, e := hub.Mark(), hub.Emit()
+				hub.Advance(8*day - time.Hour)
+				later := hub.Emit()
+				Expect(hub.Get("/events"+Query(start, 1, hub.Name()))).To(HaveStatus(200),
+					"reading the log an hour short of 8 days later")
+				Expect(hub.Logged(start)).To(BeEvents(e, later), "the log, an hour short of 8 days later")
+			})
+
+		It("a read from before dropped events says so",
+			Check("no-silent-gap", "cursor-expired"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.TestClock)
+				start, old := hub.Mark(), hub.EmitSeveral(2)
+				hub.Advance(400 * day)
+				later := hub.Emit()
+				// A hub that drops events in the background can take longer, and is not failed for it.
+				hub.Sleep(100 * time.Millisecond)
+
+				var read []Event
+				for after, more := start, true; more; {
+					a := hub.Get("/events" + Query(after, 0, hub.Name()))
+					if a.Status == http.StatusGone {
+						oldest := Body[struct{ Oldest Cursor }](a).Oldest
+						Expect(oldest).NotTo(BeEmpty(), "oldest, in the 410")
+						Expect(hub.Get("/events"+Query(oldest, 1, hub.Name()))).To(HaveStatus(200),
+							"reading the log after oldest")
+						kept := hub.Logged(oldest)
+						Expect(kept[max(0, len(kept)-1):]).To(BeEvents(later), "the last event after oldest")
+						return
+					}
+					Expect(a).To(HaveStatus(200, 410), "reading the log 400 days later")
+					p := Body[Page](a)
+					read, more, after = append(read, p.Events...), p.HasMore && p.Cursor != after, p.Cursor
+				}
+				Expect(read).To(BeEvents(append(old, later)...),
+					"the log 400 days later, since the hub did not answer 410")
+			})
+
+		It("the test clock moves the hub's time by as much as it is told",
+			Check("test-clock", "test-clock"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.TestClock)
+				stamp := func() time.Time {
+					at, _ := time.Parse(time.RFC3339, hub.ReadBack(hub.Draft()).Time)
+					return at
+				}
+				began, before := time.Now(), stamp()
+				hub.Advance(time.Hour)
+				moved := stamp().Sub(before)
+				// A time may be in whole seconds.
+				if moved < time.Hour-time.Second || moved > time.Hour+time.Since(began)+time.Second {
+					hub.Fail("the time of an event after the clock moved an hour, against one before",
+						"1h later", fmt.Sprintf("%v later", moved))
+				}
+				if !hub.Claims(spec.Economics) {
+					return
+				}
+				for _, limit := range []Object{{"batch_window_s": 7200}, {"min_interval_s": 7200},
+					{"lease_s": 7200}, {"budget": Object{"wakes": 1, "per_s": 7200}}} {
+					sub := hub.Subscribe(limit)
+					hub.Emit()
+					sub.Poll()
+					hub.Advance(time.Hour)
+					Expect(sub.Poll()).To(BeNoWake(), "a wait with %s, an hour on", Encode(limit))
+					hub.Advance(time.Hour + time.Minute)
+					sub.ExpectWake(0, fmt.Sprintf("a wait with %s, two hours on", Encode(limit)))
+				}
+			})
+	})
+}
+
+// backlog emits events that match among others that do not, and returns the former in the order of the log.
+func backlog(hub *Hub, n int) []Event {
+	start := hub.Mark()
+	emitted := make([]Event, n)
+	hub.Spread(n, func(i int) {
+		if emitted[i] = hub.Emit(); i%4 == 0 {
+			hub.Emit(hub.OfType("other"))
+		}
+	})
+	inOrder := hub.Logged(start)
+	NeedSameEvents(hub, inOrder, emitted)
+	return inOrder
+}
+
+// expectColdCatchUp starts anew for each page, as an agent would: on a new connection, with only the id and the token.
+func expectColdCatchUp(sub *Subscription, want []Event) {
+	if sub.Token != "" {
+		sub = sub.As(sub.Token)
+	}
+	Expect(sub.Get()).To(HaveStatus(200), "getting the subscription")
+	Expect(sub.Poll()).To(BeAPing(), "the first wait")
+	var handled []Event
+	for len(handled) <= len(want) {
+		sub.Hub.Client.Close()
+		events := sub.Reader(12).First(1)
+		if len(events) == 0 {
+			break
+		}
+		handled = append(handled, events...)
+		sub.Ack(events[len(events)-1].Seq)
+	}
+	Expect(handled).To(BeEvents(want...), "what the client got, page by page")
+	Expect(sub.Poll()).To(BeNoWake(), "a wait after the last ack")
+}

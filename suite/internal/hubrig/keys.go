@@ -1,0 +1,69 @@
+package hubrig
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+func (h *Hub) NewKey(members ...Object) Key {
+	a := h.Operator().Post("/keys", Merged(members...)).Need("key-lifecycle", http.StatusCreated)
+	k := Body[Key](a)
+	if k.ID == "" || k.Token == "" {
+		a.Breaks("key-lifecycle", "a key with an id and a token", "another body")
+	}
+	return k
+}
+
+func (h *Hub) EmitterKey(members ...Object) Key {
+	return h.NewKey(Object{"role": "emitter", "source": h.Name()}, Merged(members...))
+}
+
+func (h *Hub) SubscriberKey(members ...Object) Key {
+	return h.NewKey(Object{"role": "subscriber"}, Merged(members...))
+}
+
+func (h *Hub) Revoke(k Key) {
+	h.Operator().Delete(k.Path()).Need("key-lifecycle", http.StatusNoContent)
+}
+
+// OwnToken is a step of the set-up: the subscription was made with a token.
+func (s *Subscription) OwnToken() string {
+	if s.Token == "" {
+		s.Made.Breaks("token-strength", "a subscription with a token", "no token")
+	}
+	return s.Token
+}
+
+// Rotate returns the subscription's new token.
+func (s *Subscription) Rotate() string {
+	a := s.Post("token", nil).Need("token-rotation", http.StatusOK)
+	if Body[Key](a).Token == "" {
+		a.Breaks("token-rotation", "{token}", "no token")
+	}
+	return Body[Key](a).Token
+}
+
+// MostBits bounds the randomness of tokens from above, so it never fails good ones:
+// each place where they differ counts for the whole of the smallest usual alphabet that fits.
+func MostBits(tokens []string) float64 {
+	varying, places := "", 0
+	for i := range len(slices.MaxFunc(tokens, func(a, b string) int { return len(a) - len(b) })) {
+		column := ""
+		for _, token := range tokens {
+			column += token[min(i, len(token)):min(i+1, len(token))]
+		}
+		if len(column) < len(tokens) || strings.Trim(column, column[:1]) != "" {
+			varying, places = varying+column, places+1
+		}
+	}
+	const digits, lower, upper = "0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	for _, alphabet := range []string{digits, digits + lower[:6], digits + upper[:6],
+		digits + lower, digits + upper, digits + lower + upper + "+/-_"} {
+		if strings.Trim(varying, alphabet) == "" {
+			return float64(places) * math.Log2(float64(len(alphabet)))
+		}
+	}
+	return float64(places) * 8
+}

@@ -1,0 +1,265 @@
+package hubrig
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+const (
+	// QuietSpan is how long a check listens for a push that must not come.
+	QuietSpan    = 1200 * time.Millisecond
+	maxPushBytes = 1 << 20
+	maxAttempts  = 256
+	// HangUp, in place of a status, closes the connection.
+	HangUp = 0
+)
+
+// Receiver is a push endpoint of the check's own. It passes challenges, and holds each attempt until the check answers
+// it.
+type Receiver struct {
+	hub      *Hub
+	URL      string
+	Secret   string
+	Attempts chan *Attempt
+
+	mu        sync.Mutex
+	challenge func(w http.ResponseWriter, challenge string)
+	queries   []url.Values
+}
+
+// Attempt is one POST from the hub.
+type Attempt struct {
+	Ping
+	Header  http.Header
+	Query   url.Values
+	body    []byte
+	Arrived time.Time
+	// Answered is from before the answer left.
+	Answered time.Time
+	status   int
+	reply    chan reply
+	// Ended is closed when the answer has left, or the hub has given up.
+	Ended chan struct{}
+}
+
+type reply struct {
+	status int
+	header http.Header
+}
+
+func NewSecret(bytes int) string {
+	key := make([]byte, bytes)
+	_, _ = rand.Read(key)
+	return "whsec_" + base64.StdEncoding.EncodeToString(key)
+}
+
+func (h *Hub) NewReceiver() *Receiver {
+	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxAttempts),
+		challenge: func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		h.Inconclusive("listening for pushes: %v", err)
+	}
+	server := &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
+	ginkgo.DeferCleanup(func() { _ = server.Close() })
+	if r.URL, err = h.Expose(listener.Addr().String()); err != nil {
+		_ = listener.Close()
+		h.Inconclusive("listening for pushes: %v", err)
+	}
+	go func() { _ = server.Serve(listener) }()
+	return r
+}
+
+// Delivery is the member that makes a subscription push to the receiver.
+func (r *Receiver) Delivery(members ...Object) Object {
+	return Object{"delivery": Merged(Object{"mode": "webhook", "url": r.URL, "secret": r.Secret}, Merged(members...))}
+}
+
+func (r *Receiver) OnChallenge(answer func(w http.ResponseWriter, challenge string)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.challenge = answer
+}
+
+// Challenges returns the query of each GET so far.
+func (r *Receiver) Challenges() []url.Values {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.queries)
+}
+
+func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if request.Method == http.MethodGet {
+		r.mu.Lock()
+		r.queries = append(r.queries, request.URL.Query())
+		answer := r.challenge
+		r.mu.Unlock()
+		w.Header().Set("Content-Type", "text/plain")
+		answer(w, request.URL.Query().Get("hub.challenge"))
+		return
+	}
+	a := &Attempt{Header: request.Header, Query: request.URL.Query(),
+		reply: make(chan reply, 1), Ended: make(chan struct{})}
+	defer close(a.Ended)
+	var err error
+	if a.body, err = io.ReadAll(io.LimitReader(request.Body, maxPushBytes)); err != nil {
+		panic(http.ErrAbortHandler) // the hub gave up or was killed, and half a body is no Ping to judge
+	}
+	_ = json.Unmarshal(a.body, &a.Ping) // the schema reports a wrong shape
+	a.Arrived = time.Now()
+	r.hub.Record(&check.Exchange{Method: request.Method, URL: r.URL, RequestHeader: request.Header, RequestBody: a.body,
+		Sent: a.Arrived, Answered: a.Arrived, Err: "a push from the hub; the check chooses the answer", Push: true})
+	select {
+	case r.Attempts <- a:
+	default:
+	}
+	select {
+	case answer := <-a.reply:
+		if answer.status == HangUp {
+			panic(http.ErrAbortHandler)
+		}
+		for name, values := range answer.header {
+			w.Header()[name] = values
+		}
+		w.WriteHeader(answer.status)
+	case <-request.Context().Done():
+	}
+}
+
+// ExpectPush asserts that an attempt comes, given that it is due within the time given.
+func (r *Receiver) ExpectPush(due time.Duration, why string) *Attempt {
+	a := r.PushWithin(due + r.hub.Slack)
+	if a == nil {
+		r.hub.Fail(why, "a push", fmt.Sprintf("none within %v", due+r.hub.Slack))
+	}
+	return a
+}
+
+// NeedPush is next for a step of the set-up, which depends on the requirement given.
+func (r *Receiver) NeedPush(requirement string, due time.Duration) *Attempt {
+	a := r.PushWithin(due + r.hub.Slack)
+	if a == nil {
+		r.hub.Breaks(requirement, "waiting for an attempt that is due",
+			"a push", fmt.Sprintf("none within %v", due+r.hub.Slack))
+	}
+	return a
+}
+
+// NeedRetry returns the attempt that follows a failed one. If none comes, the lease tells which requirement is broken.
+func (r *Receiver) NeedRetry(sub *Subscription, failed *Attempt, due time.Duration) *Attempt {
+	a := r.PushWithin(due + r.hub.Slack)
+	if a != nil {
+		return a
+	}
+	requirement, actual := "push-retry", fmt.Sprintf("none within %v", due+r.hub.Slack)
+	if sub.Renew(failed.Wake).Status == http.StatusNoContent {
+		if a := r.StrayWithin(0); a != nil {
+			return a // the lease was that of a retry on its way
+		}
+		requirement = "push-sent"
+		actual += ", and the attempt's lease runs on as after a success"
+		if failed.status == http.StatusInternalServerError {
+			requirement = "push-lease" // no hub takes a 500 for success
+		}
+	}
+	what := fmt.Sprintf("the receiver, after it answered %d", failed.status)
+	if failed.status == HangUp {
+		what = "the receiver, after it closed the connection"
+	}
+	r.hub.Breaks(requirement, what, "a retry", actual)
+	return nil
+}
+
+// NeedFirst returns the first attempt of a wake that is due now.
+func (r *Receiver) NeedFirst() *Attempt { return r.NeedPush("push-sent", 0) }
+
+func (r *Receiver) PushWithin(d time.Duration) *Attempt {
+	select {
+	case a := <-r.Attempts:
+		return a
+	case <-time.After(d):
+	case <-r.hub.Context().Done():
+		r.hub.Abandon()
+	}
+	return nil
+}
+
+// StrayWithin returns an attempt that should not come. A machine that stalls for the whole span would hide one,
+// so the silence has to last until a later push, of a subscription made for the purpose, has come the same way.
+func (r *Receiver) StrayWithin(d time.Duration) *Attempt {
+	if a := r.PushWithin(d); a != nil {
+		return a
+	}
+	hub, canary := r.hub, r.hub.NewReceiver()
+	sub := hub.Subscribe(canary.Delivery(), OnlyTypes(hub.Name("canary")))
+	hub.Emit(hub.OfType("canary"))
+	select {
+	case a := <-r.Attempts:
+		return a
+	case a := <-canary.Attempts:
+		a.Answer(http.StatusOK)
+	case <-time.After(hub.Slack): // a hub that sends one push at a time is the business of push-isolated
+	case <-hub.Context().Done():
+		hub.Abandon()
+	}
+	hub.Delete(sub.Path)
+	select {
+	case a := <-r.Attempts:
+		return a
+	default:
+		return nil
+	}
+}
+
+func (r *Receiver) ExpectQuiet(why string) {
+	if r.StrayWithin(QuietSpan) != nil {
+		r.hub.Fail("the receiver, "+why, "no push", "a push")
+	}
+}
+
+// Answer replies with a status and pairs of header name and value.
+func (a *Attempt) Answer(status int, header ...string) *Attempt {
+	a.Answered, a.status = time.Now(), status
+	a.reply <- reply{status, headerOf(header)}
+	<-a.Ended
+	return a
+}
+
+// Verify leaves the signature to the Standard Webhooks library, which also checks the timestamp.
+func (a *Attempt) Verify(secret string) error {
+	webhook, err := webhooks.NewWebhook(secret)
+	if err != nil {
+		return err
+	}
+	return webhook.Verify(a.body, a.Header)
+}
+
+func (r *Receiver) ExpectSigned(a *Attempt, secret, why string) {
+	if err := a.Verify(secret); err != nil {
+		r.hub.Fail("the signature of "+why, "one that Standard Webhooks verifies", err.Error())
+	}
+}
+
+// IsOver reports whether the hub has hung up, or does so within the time given.
+func (a *Attempt) IsOver(within time.Duration) bool {
+	select {
+	case <-a.Ended:
+		return true
+	case <-time.After(within):
+		return false
+	}
+}

@@ -1,0 +1,185 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
+)
+
+const (
+	keepsServing = "keeps-serving"
+	// maxDeaths bounds the time spent on a hub that dies again and again among parallel checks.
+	maxDeaths = 20
+)
+
+// suspect is a check that had a request in flight when the hub died.
+type suspect struct {
+	planned
+	*result
+}
+
+// runTogether runs checks in parallel. If the hub dies, the results that its death could have caused are dropped,
+// the check that kills it is sought, and the others run again.
+func (rd *round) runTogether(ctx context.Context, checks []planned) {
+	for deaths := 0; len(checks) > 0 && ctx.Err() == nil && rd.hub.gone == nil; deaths++ {
+		suspects, death := rd.batch(ctx, checks)
+		if death == nil || ctx.Err() != nil {
+			return
+		}
+		rd.investigate(ctx, suspects, death)
+		if deaths == maxDeaths {
+			rd.giveUp(fmt.Errorf("it died %d times", deaths+1))
+		}
+		checks = slices.DeleteFunc(checks, func(c planned) bool { return rd.has(c.ID) })
+	}
+}
+
+func (rd *round) has(id string) bool {
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
+	return rd.results[id] != nil
+}
+
+// batch runs checks until they are done or the hub is dead. The suspects come in the order of their lost requests.
+func (rd *round) batch(outer context.Context, checks []planned) (suspects []suspect, death error) {
+	ctx, abort := context.WithCancel(outer)
+	defer abort()
+	var mu sync.Mutex
+	rd.each(ctx, checks, func(c planned) {
+		res := rd.execute(ctx, c)
+		var problem error
+		if res.Ending != check.Held && res.Ending != check.NotApplicable {
+			problem = rd.hub.probe(ctx)
+		}
+		if problem == nil {
+			rd.keep(c, res)
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if ctx.Err() == nil {
+			death = problem
+			abort()
+		}
+		if res.lost != nil {
+			suspects = append(suspects, suspect{c, res})
+		}
+	})
+	if death == nil {
+		death = rd.hub.probe(ctx)
+	}
+	slices.SortFunc(suspects, func(a, b suspect) int { return last(a.lost).Sent.Compare(last(b.lost).Sent) })
+	return suspects, death
+}
+
+// investigate restarts the hub and tries the suspects one at a time. Only a check that ran alone can be blamed.
+func (rd *round) investigate(ctx context.Context, suspects []suspect, death error) {
+	unexplained := finding{requirement: keepsServing}
+	unexplained.message = fmt.Sprintf("The hub stopped answering while checks ran in parallel: %v.", death)
+	if len(suspects) > 0 {
+		first := suspects[0]
+		unexplained.seenIn, unexplained.exchanges = first.ID, first.lost
+		unexplained.message += fmt.Sprintf(
+			" The likeliest cause is %s of %s, the first request that it left unanswered.",
+			last(first.lost), first.ID)
+	}
+	unexplained.message += rd.hub.processState()
+
+	var silence *transport.SilenceError
+	if len(suspects) > 0 && errors.As(death, &silence) && rd.hub.canRestart() && rd.hub.probe(ctx) == nil {
+		// A hub that was only slow has not stopped serving.
+		message := fmt.Sprintf("The hub stalled while checks ran in parallel (%v), and then answered again. "+
+			"A slow hub needs a larger --slack or a lower --parallel.", death)
+		rd.keep(suspects[0].planned, ended(check.Lost, message, suspects[0].lost))
+		return
+	}
+	if !rd.hub.canRestart() {
+		// It may as well have been stopped, or the network cut, so this is no verdict.
+		if len(suspects) > 0 {
+			rd.keep(suspects[0].planned, ended(check.Lost, unexplained.message, unexplained.exchanges))
+		}
+		rd.note("%s", unexplained.message)
+		rd.revive(ctx)
+		return
+	}
+	rd.revive(ctx)
+	for _, s := range suspects {
+		if rd.runAlone(ctx, s.planned) {
+			return
+		}
+	}
+	rd.deaths = append(rd.deaths, unexplained)
+}
+
+// runAlone runs a check with the hub to itself, and reports whether it killed the hub.
+func (rd *round) runAlone(ctx context.Context, c planned) (killed bool) {
+	if rd.hub.gone != nil {
+		return false
+	}
+	rd.each(ctx, []planned{c}, func(c planned) {
+		res := rd.execute(ctx, c)
+		if !res.counts(ctx) {
+			return
+		}
+		if rd.hub.gone != nil { // a restart that the check asked for failed, and the check has said so
+			rd.giveUp(rd.hub.gone)
+		} else if death := rd.hub.probe(ctx); death != nil && ctx.Err() == nil {
+			killed = true
+			rd.blame(c, res, death)
+			rd.revive(ctx)
+		}
+		rd.keep(c, res)
+	})
+	return killed
+}
+
+func (rd *round) blame(c planned, res *result, death error) {
+	if res.lost != nil {
+		res.excerpt = res.lost
+	} else if res.lastAnswered != nil {
+		res.excerpt = res.lastAnswered
+	}
+	request := "a request of this check"
+	if len(res.excerpt) > 0 {
+		request = last(res.excerpt).String()
+	}
+	res.Ending, res.BlockedBy = check.Blocked, keepsServing
+	contrast := check.Contrast("an answer, and a hub that keeps serving", death.Error())
+	res.Message = request + " killed the hub\n" + contrast + rd.hub.processState()
+	if c.Requires == keepsServing {
+		res.Ending = check.Broken
+	}
+	// Ahead of any death that could not be explained, since the first is the one that is shown.
+	rd.deaths = slices.Insert(rd.deaths, 0, finding{keepsServing, c.ID, res.Message, res.excerpt})
+}
+
+func (rd *round) revive(ctx context.Context) {
+	if !rd.hub.canRestart() {
+		rd.giveUp(errors.New("with --start CMD the suite would have started it again"))
+	} else if err := rd.hub.restart(ctx); err != nil {
+		rd.giveUp(err)
+	}
+}
+
+func (rd *round) giveUp(reason error) {
+	rd.hub.gone = reason
+	rd.note("The hub is down, so the remaining checks were not run: %v.", reason)
+}
+
+// isLost reports whether a request reached the hub and got no answer from it.
+// A wait that was being held is cut by any death, and so points to nothing.
+func isLost(e *check.Exchange) bool {
+	held := strings.HasSuffix(e.Path, "/wait") && e.Answered.Sub(e.Sent) > 100*time.Millisecond
+	unanswered := e.Status == http.StatusBadGateway || e.Status == 0 && e.Written
+	return e.Path != "" && unanswered && !held
+}
+
+func last[E any](list []E) E { return list[len(list)-1] }

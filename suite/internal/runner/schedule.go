@@ -1,0 +1,148 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+// round is one pass over the plan.
+type round struct {
+	*run
+	stop context.CancelCauseFunc
+
+	mu      sync.Mutex
+	results map[string]*result
+	// deaths are the findings against keeps-serving.
+	deaths []finding
+	// unrun says why a check has no result.
+	unrun string
+	// cut says that the round was stopped, so that no other follows.
+	cut bool
+}
+
+var errFailFast = errors.New("an earlier check failed, and the run has --fail-fast")
+
+func (r *run) round(outer context.Context) *round {
+	ctx, stop := context.WithCancelCause(outer)
+	defer stop(nil)
+	rd := &round{run: r, stop: stop, results: map[string]*result{}}
+
+	var together, alone, targets []planned
+	for _, c := range r.plan {
+		switch {
+		case c.Long && !r.Long:
+			rd.keep(c, ended(check.NotApplicable, "applies only where "+c.Condition(), nil))
+		case r.barred[c.requirement.Profile] != "":
+		case !c.OfHub():
+			targets = append(targets, c)
+		case c.Alone:
+			alone = append(alone, c)
+		default:
+			together = append(together, c)
+		}
+	}
+	// Target checks never touch the hub, so they run beside those that want it alone.
+	var lanes sync.WaitGroup
+	lanes.Go(func() {
+		r.each(ctx, targets, func(c planned) {
+			if res := r.execute(ctx, c); res.counts(ctx) {
+				rd.keep(c, res)
+			}
+		})
+	})
+	lanes.Go(func() {
+		rd.runTogether(ctx, together)
+		for _, c := range alone {
+			rd.runAlone(ctx, c)
+		}
+	})
+	lanes.Wait()
+
+	rd.cut = ctx.Err() != nil && (outer.Err() == nil || len(rd.results) < len(r.plan))
+	switch {
+	case outer.Err() != nil:
+		rd.unrun = "the run was interrupted"
+	case ctx.Err() != nil:
+		rd.unrun = errFailFast.Error()
+	default:
+		rd.unrun = "the hub stopped answering"
+	}
+	return rd
+}
+
+// each calls fn for the checks, the slowest first, as slots come free and until ctx ends.
+func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
+	for _, c := range slices.SortedStableFunc(slices.Values(checks), slowestFirst) {
+		select {
+		case r.slots <- struct{}{}:
+		case <-ctx.Done():
+			return
+		}
+		running.Go(func() {
+			defer func() { <-r.slots }()
+			if ctx.Err() == nil {
+				fn(c)
+			}
+		})
+	}
+}
+
+func (r *run) execute(ctx context.Context, c planned) *result {
+	return r.examine(c.Check, r.workers.Run(ctx, c.Check, r.envOf(c.Check), harness{r, ctx}))
+}
+
+func (r *run) envOf(c check.Check) check.Env {
+	env := check.Env{Targets: r.Targets, Slack: r.Slack, Seed: r.Seed}
+	if c.OfHub() {
+		env.Hub = r.hub.env
+	}
+	return env
+}
+
+func (rd *round) keep(c planned, res *result) {
+	rd.mu.Lock()
+	rd.results[c.ID] = res
+	rd.mu.Unlock()
+	failed := res.Ending == check.Broken && c.requirement.Level == spec.Must
+	failsAnother := rd.Focus == "" && slices.ContainsFunc(res.violations, rd.breaksMust)
+	if rd.FailFast && (failed || failsAnother) {
+		rd.stop(errFailFast)
+	}
+	rd.run.mu.Lock()
+	defer rd.run.mu.Unlock()
+	rd.done++
+	if rd.Progress != nil {
+		rd.Progress(rd.done, len(rd.plan)*rd.Repeat, c.ID)
+	}
+}
+
+func (r *run) breaksMust(f finding) bool {
+	requirement, _ := r.Spec.Requirement(f.requirement)
+	return requirement.Level != spec.Should
+}
+
+// harness answers the calls of a check.
+type harness struct {
+	*run
+	ctx context.Context
+}
+
+func (h harness) Expose(address string) (string, error) { return h.callback.Expose(address), nil }
+
+func (h harness) Restart() (string, error) {
+	err := h.hub.restart(h.ctx)
+	return h.hub.env.URL, err
+}
+
+func (h harness) Validate(exchanges []*check.Exchange) ([]check.Violation, error) {
+	return h.contract.ValidateAll(exchanges), nil
+}

@@ -1,0 +1,56 @@
+package targetrig
+
+import (
+	"context"
+	"fmt"
+)
+
+// Agent is an agent under test. The rig starts it for each ping, as a watcher would.
+type Agent struct {
+	*rig
+	// failureRule is the one to blame if the agent does not work at all.
+	failureRule string
+}
+
+// NewAgent begins the check of an agent.
+func NewAgent(ctx context.Context) (*Agent, *Hub) {
+	a := &Agent{rig: newRig(ctx, "agent"), failureRule: "works"}
+	a.hub.CursorText = decimalCursor
+	return a, a.hub
+}
+
+// Run runs the agent once, to its exit, and ends the check if it broke any rule on the way.
+func (a *Agent) Run(ping Ping) {
+	violations := func() []violation { return locked(a.monitor, func() []violation { return a.hub.violations }) }
+	a.launch([]string{"WAKE_PING=" + ping.String(), "WAKE_TOKEN=" + a.hub.Token})
+	exited := a.WaitUpTo(a.Slack, func() bool { return a.Exited() || len(violations()) > 0 })
+	if len(violations()) > 0 {
+		v := violations()[0]
+		v.request.blame()
+		a.failRule(v.rule, v.what, v.expected, v.actual)
+	}
+	if !exited {
+		a.failRule(a.failureRule, "the agent did not exit", "it does its work and exits", a.whyNot(a.Slack))
+	}
+}
+
+// ExpectToAckAll wakes the agent until nothing is pending. It may leave events for a later run,
+// but each run has to move the cursor.
+func (a *Agent) ExpectToAckAll() {
+	cursor := func() int { return a.hub.cursor }
+	for locked(a.monitor, a.hub.pending) > 0 {
+		before := locked(a.monitor, cursor)
+		a.Run(a.hub.NewPing())
+		if locked(a.monitor, cursor) == before {
+			a.failRule(a.failureRule, "a run left the cursor where it was, so no later run would get further",
+				"an ack", fmt.Sprintf("none, with %d pending (%s)", locked(a.monitor, a.hub.pending), a.process.status))
+		}
+	}
+}
+
+// HandleEvent is the control: once the agent has handled a plain event, a failure is due to what the spec changes.
+func (a *Agent) HandleEvent() {
+	a.hub.Emit(1)
+	a.ExpectToAckAll()
+	a.failureRule = a.Rule()
+}

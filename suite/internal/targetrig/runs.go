@@ -1,0 +1,183 @@
+package targetrig
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+)
+
+// probes is the harness's side of the probe.
+type probes struct {
+	*rig
+	runs, children []*Run
+	// taken is how many of the runs the spec has been given.
+	taken int
+	// launches are the moments at which WAKE_CMD began, known sooner than the probe can report.
+	launches []time.Time
+}
+
+// listen returns the shell command that starts a probe. Probes live until connected ends.
+func (p *probes) listen(connected context.Context, dir string) string {
+	self, err := os.Executable()
+	if err != nil {
+		p.Inconclusive("find this program, which is also the probe: %v", err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		p.Inconclusive("listen for the probe: %v", err)
+	}
+	ginkgo.DeferCleanup(func() { listener.Close() })
+	nonce := rand.Text()
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			context.AfterFunc(connected, func() { conn.Close() })
+			go p.follow(conn, nonce)
+		}
+	}()
+	command, err := p.command(dir, self, probeArgument, listener.Addr().String(), nonce, probeOfRun)
+	if err != nil {
+		p.Inconclusive("set up the probe: %v", err)
+	}
+	return command
+}
+
+func (p *probes) follow(conn net.Conn, nonce string) {
+	defer conn.Close()
+	r := &Run{probes: p, conn: conn}
+	reports := json.NewDecoder(io.LimitReader(conn, 16*maxProbeInput))
+	if reports.Decode(&r.probeReport) != nil || r.Nonce != nonce {
+		return
+	}
+	p.update(func() {
+		r.Started = time.Now()
+		if r.Kind == probeOfChild {
+			p.children = append(p.children, r)
+			return
+		}
+		r.wake = p.hub.lease
+		p.hub.liveRuns[r.wake]++
+		r.unasked = len(p.runs) >= len(p.hub.pings)
+		p.runs = append(p.runs, r)
+		r.launched = r.Started
+		// The latest launch is this run's or a later one's, once every run has had its own.
+		if len(p.launches) >= len(p.runs) {
+			r.launched = p.launches[len(p.launches)-1]
+		}
+	})
+	for report := (probeReport{}); reports.Decode(&report) == nil; {
+		p.update(func() { r.Input = report.Input })
+	}
+	p.update(func() {
+		r.ended = true
+		if r.Kind == probeOfRun {
+			p.hub.endRun(r.wake)
+		}
+	})
+}
+
+// next returns the first run that the spec has not been given, or nil.
+func (p *probes) next() *Run {
+	return locked(p.monitor, func() *Run {
+		if p.taken == len(p.runs) {
+			return nil
+		}
+		return p.runs[p.taken]
+	})
+}
+
+// Run is one start of the probe. It goes on until the spec or the target ends it.
+type Run struct {
+	probeReport
+	// launched is from after WAKE_CMD began, and Started from when the probe reported.
+	launched, Started time.Time
+
+	probes *probes
+	conn   net.Conn
+	// wake is the lease that was running when it started.
+	wake string
+	// unasked marks a run beyond the number of pings that the hub had sent.
+	unasked bool
+	// dismissed is from before the probe was told to exit.
+	dismissed time.Time
+	ended     bool
+}
+
+func (r *Run) String() string { return "a run with WAKE_PING set to " + Show(r.Getenv("WAKE_PING")) }
+
+// Getenv returns a variable of the run's environment.
+func (r *Run) Getenv(name string) string {
+	for _, variable := range r.Environment {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// StdinClosed reports whether the run has read its standard input to the end.
+func (r *Run) StdinClosed() bool {
+	return locked(r.probes.monitor, func() bool { return r.Input != nil })
+}
+
+// Stdin is the run's standard input, or empty while that is open.
+func (r *Run) Stdin() string {
+	if !r.StdinClosed() {
+		return ""
+	}
+	return *r.Input
+}
+
+// Ended reports whether the probe is gone.
+func (r *Run) Ended() bool { return locked(r.probes.monitor, func() bool { return r.ended }) }
+
+// CutShort reports, of a run that the spec has not ended, that the target stopped it or exited.
+func (r *Run) CutShort() bool { return r.Ended() || r.probes.Exited() }
+
+// KeepGoing lets the run go on until the condition holds, and reports whether it did within limit.
+// A run that the target stops meanwhile proves nothing, and ends the check.
+func (r *Run) KeepGoing(limit time.Duration, condition func() bool) bool {
+	holds := r.probes.WaitUpTo(limit, func() bool { return condition() || r.Ended() }) && condition()
+	if !holds && r.CutShort() {
+		r.probes.failRule("runs", "the run was cut short",
+			"a run of a few seconds goes on until the agent exits", "the "+r.probes.role+" stopped the run, or exited")
+	}
+	return holds
+}
+
+func (r *Run) order(order probeOrder) { _ = json.NewEncoder(r.conn).Encode(order) }
+
+// Exit has the run exit with a status, and waits until it has.
+func (r *Run) Exit(status int) {
+	r.dismissed = time.Now()
+	r.order(probeOrder{Exit: &status})
+	if !r.probes.WaitEvenAfterExit(r.probes.Slack, r.Ended) {
+		r.probes.Inconclusive("the probe did not exit when it was told to")
+	}
+}
+
+// AckAndExit ends the run as an agent that has done its work.
+func (r *Run) AckAndExit() {
+	r.probes.hub.AckAll()
+	r.Exit(0)
+}
+
+// StartChild has the run start a process of its own.
+func (r *Run) StartChild() *Run {
+	children := func() []*Run { return locked(r.probes.monitor, func() []*Run { return r.probes.children }) }
+	r.order(probeOrder{StartChild: true})
+	if !r.KeepGoing(r.probes.Slack, func() bool { return len(children()) > 0 }) {
+		r.probes.Inconclusive("the probe's child did not start")
+	}
+	return children()[0]
+}

@@ -1,0 +1,130 @@
+package targetrig
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/onsi/ginkgo/v2"
+)
+
+// Target is a watcher or a receiver under test. Its WAKE_CMD is the probe.
+type Target struct {
+	*rig
+	// Dir is a folder that is removed when the check ends.
+	Dir string
+	// WaitTimeout is the WAIT_TIMEOUT_S that Start gives the target.
+	WaitTimeout time.Duration
+	// Pusher is nil for a watcher.
+	Pusher *Pusher
+	probes probes
+}
+
+// New begins the check of a "watcher" or a "receiver". Set the hub's options, then call Start.
+func New(ctx context.Context, role string) (*Target, *Hub) {
+	t := &Target{rig: newRig(ctx, role), WaitTimeout: MaxWait}
+	dir, err := os.MkdirTemp("", "wakespec-")
+	if err != nil {
+		t.Inconclusive("make a folder for the check: %v", err)
+	}
+	ginkgo.DeferCleanup(func() { os.RemoveAll(dir) })
+	t.Dir = dir
+	t.probes.rig = t.rig
+	if role == "receiver" {
+		t.Pusher = newPusher(t.rig)
+	}
+	return t, t.hub
+}
+
+// Start starts the target, and returns when it has asked the mailbox or opened its port.
+func (t *Target) Start() {
+	connected, disconnect := context.WithCancel(context.Background())
+	// The probes are let go before the target is killed, which would otherwise wait for them to close its output.
+	defer ginkgo.DeferCleanup(disconnect)
+	environment := []string{
+		"HUB_URL=" + t.hub.URL,
+		"SUB_ID=" + t.hub.Subscription,
+		"WAKE_TOKEN=" + t.hub.Token,
+		"WAKE_CMD=" + t.probes.listen(connected, t.Dir),
+		"WAIT_TIMEOUT_S=" + strconv.Itoa(int(t.WaitTimeout.Seconds())),
+	}
+	if t.Pusher != nil {
+		t.launch(append(environment, "WAKE_LISTEN="+t.Pusher.address, "WAKE_SECRET="+t.Pusher.Secret))
+		t.Pusher.requireListener()
+		return
+	}
+	t.launch(environment)
+	t.Require("runs", "a wait on the mailbox of subscription "+t.hub.Subscription,
+		func() bool { return t.hub.Count(RouteWait) > 0 })
+}
+
+// Wake gets a ping for the pending events to a receiver. A watcher fetches its own.
+func (t *Target) Wake() {
+	if t.Pusher != nil {
+		t.Pusher.NewPush().Send()
+	}
+}
+
+// WakeForEvent emits an event and gets a ping for it to the target.
+func (t *Target) WakeForEvent() {
+	t.hub.Emit(1)
+	t.Wake()
+}
+
+// RunAfter returns the run that cause leads to, which goes on until the spec ends it.
+func (t *Target) RunAfter(rule string, cause func()) *Run {
+	began := time.Now()
+	cause()
+	run := t.NextRun(rule)
+	t.latency = max(t.latency, run.launched.Sub(began))
+	return run
+}
+
+// RunForEvent returns the run for a new event.
+func (t *Target) RunForEvent(rule string) *Run { return t.RunAfter(rule, t.WakeForEvent) }
+
+// HandleEvent plays one ordinary wake from the event to the agent's exit. It is the control of most checks.
+func (t *Target) HandleEvent(rule string) { t.RunForEvent(rule).AckAndExit() }
+
+// HasNewRun reports a run that NextRun has not returned yet.
+func (t *Target) HasNewRun() bool { return t.probes.next() != nil }
+
+// HasBegunRun is HasNewRun, and also counts a run whose probe has not reported yet.
+func (t *Target) HasBegunRun() bool {
+	return t.HasNewRun() || locked(t.monitor, func() int { return len(t.probes.launches) }) > t.probes.taken
+}
+
+// NextRun waits for the next run. If none comes, the rule is broken.
+func (t *Target) NextRun(rule string) *Run {
+	what := "a run of WAKE_CMD for the ping"
+	if t.probes.taken > 0 {
+		what = "another run of WAKE_CMD, for the new ping"
+	}
+	t.Require(rule, what, t.HasNewRun)
+	run := t.probes.next()
+	t.probes.taken++
+	return run
+}
+
+// BegunRun is NextRun for a spec that has already waited out the deadline.
+func (t *Target) BegunRun(rule string) *Run {
+	if !t.HasBegunRun() {
+		t.failRule(rule, "the "+t.role+" started no run",
+			"a run of WAKE_CMD for the pending events", t.whyNot(t.Deadline()))
+	}
+	return t.NextRun(rule)
+}
+
+// ParsePing reads the members that a check knows from a ping that a run was given.
+func (t *Target) ParsePing(rule, where, text string) Ping {
+	var ping Ping
+	if err := json.Unmarshal([]byte(text), &ping); err != nil {
+		t.failRule(rule, "the run got no ping "+where, "the ping, as a JSON object", Show(text))
+	}
+	ping.Hub = strings.TrimSuffix(ping.Hub, "/")
+	ping.Future = nil
+	return ping
+}

@@ -1,0 +1,42 @@
+package target_test
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/runner"
+	"github.com/wakespec/wakespec/suite/target"
+)
+
+var config = runner.Config{Targets: map[spec.Profile]string{}}
+
+func init() {
+	for _, role := range references.TargetProfiles {
+		flag.Func(string(role), "test this shell `command` as the "+string(role), func(command string) error {
+			config.Targets[role] = command
+			return nil
+		})
+	}
+	flag.DurationVar(&config.Slack, "slack", runner.DefaultSlack, "the deadline for what has to happen eventually")
+}
+
+func TestMain(m *testing.M) {
+	target.RunProbeIfAsked()
+	references.RunTargetIfAsked()
+	os.Exit(m.Run())
+}
+
+func TestTarget(t *testing.T) {
+	config := config
+	ofReferences := len(config.Targets) == 0
+	if ofReferences {
+		var err error
+		if config.Targets, err = references.Targets(""); err != nil {
+			t.Fatal(err)
+		}
+	}
+	runner.RunSpecs(t, "target", target.Specs, config, ofReferences)
+}
