@@ -31,7 +31,7 @@ type caller struct {
 
 var errUnauthorized = unauthorized.Errorf("this needs a token that the hub knows, in Authorization: Bearer")
 
-// admit finds out who calls and loads the subscription in the path, unless the caller may not use the route or that.
+// admit finds out who calls, checks that their role may use the route, and loads the subscription in the path.
 func (h *Hub) admit(c *call, roles role) (err error) {
 	if h.config.Open || roles == anyone && c.Request.Header.Get("Authorization") == "" {
 		if err := h.refuseBrowsers(c.Request); err != nil {

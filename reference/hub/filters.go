@@ -37,7 +37,7 @@ func readFilter(o *object) (f client.Filter) {
 // backlog returns the subscription's pending events. After a long search it notes in s how far
 // there were none, which spares the next start of the hub that search if s is stored.
 func (h *Hub) backlog(ctx context.Context, s *Subscription) (pending.Backlog, error) {
-	search, err := h.searches.Search(s.ID, s.Filter)
+	search, err := h.searches.Search(s.ID, &s.Filter)
 	if err != nil {
 		return pending.Backlog{}, err
 	}
@@ -54,7 +54,7 @@ func (h *Hub) pendingAfter(ctx context.Context, s *Subscription, after, until Se
 	if err != nil {
 		return pending.Backlog{}, err
 	}
-	search, err := h.searches.Search(s.ID, s.Filter)
+	search, err := h.searches.Search(s.ID, &s.Filter)
 	if err != nil {
 		return pending.Backlog{}, err
 	}

@@ -26,12 +26,18 @@ func (h *Hub) wait(c *call) error {
 	}
 	update := func(change func(*Subscription) error) (Subscription, error) { return h.update(c, change) }
 	d, err := h.awaitWake(c.ctx, &c.sub, timeout, (*Subscription).decide, update)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case d.wake != "":
+	}
+	return h.answerWait(c, d)
+}
+
+// answerWait is apart from wait so that its locals are not on the stack of every held wait.
+func (h *Hub) answerWait(c *call, d *decision) error {
+	if d.wake != "" {
 		return c.Answer(http.StatusOK, d.ping(h.baseURL(c)))
-	case d.sub.parked():
+	}
+	if d.sub.parked() {
 		c.Writer.Header().Set("Wake-State", "parked")
 	}
 	return c.NoContent()
@@ -71,24 +77,13 @@ func (h *Hub) awaitWake(
 	ctx context.Context, of *Subscription, timeout time.Duration, decide rule, update updater,
 ) (*decision, error) {
 	deadline := time.Now().Add(timeout)
-	search, err := h.searches.Search(of.ID, of.Filter)
+	search, err := h.searches.Search(of.ID, &of.Filter)
 	if err != nil {
 		return nil, err
 	}
 	d := new(decision)
-	// The decision and its record are one atomic step.
-	step := func(s *Subscription) error {
-		backlog, err := h.backlog(ctx, s)
-		if err != nil {
-			return err
-		}
-		now := h.now()
-		d.verdict = decide(s, backlog, now, ids.New("wk_", now))
-		d.pending = backlog.Count()
-		return ctx.Err() // no wake is spent on a client that has left
-	}
-	return d, h.waiters.Hold(ctx, of.ID, search.Filter, func() (_ *waiters.Sleep, err error) {
-		d.sub, err = update(step)
+	return d, h.waiters.Hold(ctx, of.ID, search.Filter, func() (*waiters.Sleep, error) {
+		err := h.decideOnce(ctx, d, decide, update)
 		pause := time.Until(deadline)
 		if err != nil || d.wake != "" || pause <= 0 {
 			return nil, err
@@ -99,4 +94,19 @@ func (h *Hub) awaitWake(
 		// Once an event is pending, further ones change no decision.
 		return &waiters.Sleep{For: pause, OrEvent: d.pending == 0}, nil
 	})
+}
+
+// decideOnce decides on a wake and records it, in one atomic step.
+func (h *Hub) decideOnce(ctx context.Context, d *decision, decide rule, update updater) (err error) {
+	d.sub, err = update(func(s *Subscription) error {
+		backlog, err := h.backlog(ctx, s)
+		if err != nil {
+			return err
+		}
+		now := h.now()
+		d.verdict = decide(s, backlog, now, ids.New("wk_", now))
+		d.pending = backlog.Count()
+		return ctx.Err() // no wake is spent on a client that has left
+	})
+	return err
 }

@@ -172,7 +172,7 @@ func NewCache(log record.Scanner) *Cache {
 }
 
 // Search returns the search of a subscription.
-func (c *Cache) Search(id string, spec client.Filter) (*Search, error) {
+func (c *Cache) Search(id string, filter *client.Filter) (*Search, error) {
 	c.mu.Lock()
 	search := c.byID[id]
 	if search == nil {
@@ -182,6 +182,7 @@ func (c *Cache) Search(id string, spec client.Filter) (*Search, error) {
 			}
 			delete(c.byID, other)
 		}
+		spec := *filter
 		// Compiling a schema can be slow, so it happens once the lock is released.
 		search = sync.OnceValues(func() (*Search, error) { return NewSearch(c.log, spec) })
 		c.byID[id] = search

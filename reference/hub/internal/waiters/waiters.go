@@ -166,7 +166,7 @@ func (n *Notifier) Changed(change record.Change) {
 
 // Run follows the log until ctx ends, and then ends every Hold.
 func (n *Notifier) Run(ctx context.Context) {
-	defer close(n.closed)
+	context.AfterFunc(ctx, func() { close(n.closed) }) // at once, even while a scan is waiting for the store
 	for {
 		select {
 		case <-ctx.Done():
