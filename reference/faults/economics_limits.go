@@ -137,7 +137,7 @@ func wakeCheckThenAct(r *rig) {
 	const gap = 100 * time.Millisecond
 	layer := r.store()
 	layer.update = func(ctx context.Context, id string, change subChange) (hub.Subscription, error) {
-		checked, err := layer.Store.Subscription(ctx, id)
+		checked, err := layer.Subscription(ctx, id)
 		if err != nil || !during(ctx, wait) || checked.LeaseS == 0 && checked.MinIntervalS == 0 {
 			return layer.Store.Update(ctx, id, change)
 		}

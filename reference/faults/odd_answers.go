@@ -62,7 +62,7 @@ func emptyPages(r *rig) {
 	layer := r.store()
 	layer.update = func(ctx context.Context, id string, change subChange) (hub.Subscription, error) {
 		if ctx.Value(peekKey{}) != nil {
-			return layer.Store.Subscription(ctx, id)
+			return layer.Subscription(ctx, id)
 		}
 		return layer.Store.Update(ctx, id, change)
 	}
