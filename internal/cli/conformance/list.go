@@ -3,7 +3,6 @@ package conformance
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakespec/wakespec/internal/cli/display"
+	"github.com/wakespec/wakespec/internal/focus"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -24,15 +24,15 @@ type listedCheck struct {
 
 func listCommand() *cobra.Command {
 	var profiles []string
-	var focus string
+	var pattern string
 	var asJSON bool
 	cmd := &cobra.Command{Use: "list", Short: "List the checks, each with its requirement", Args: cobra.NoArgs}
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
-	cmd.Flags().StringVar(&focus, "focus", "",
+	cmd.Flags().StringVar(&pattern, "focus", "",
 		"list only the checks whose id, or whose requirement's id, matches this `REGEX`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		checks, err := listChecks(profiles, focus)
+		checks, err := listChecks(profiles, pattern)
 		if err != nil {
 			return err
 		}
@@ -48,10 +48,10 @@ func listCommand() *cobra.Command {
 	return cmd
 }
 
-func listChecks(profiles []string, focus string) ([]listedCheck, error) {
-	pattern, err := regexp.Compile(focus)
+func listChecks(profiles []string, pattern string) ([]listedCheck, error) {
+	matches, err := focus.Compile(pattern)
 	if err != nil {
-		return nil, fmt.Errorf("--focus: %w", err)
+		return nil, err
 	}
 	for _, name := range profiles {
 		if !spec.Profile(name).Known() {
@@ -62,18 +62,14 @@ func listChecks(profiles []string, focus string) ([]listedCheck, error) {
 	for _, c := range suite.Checks() {
 		requirement, _ := spec.Embedded().Requirement(c.Requirement)
 		inProfiles := len(profiles) == 0 || slices.Contains(profiles, string(requirement.Profile))
-		if inProfiles && inFocus(pattern, c) {
+		if inProfiles && matches(c.ID, c.Requirement) {
 			checks = append(checks, listedCheck{c, requirement.Level, requirement.Profile})
 		}
 	}
 	if len(checks) == 0 {
-		return nil, fmt.Errorf("no check matches --focus %q", focus)
+		return nil, fmt.Errorf("no check matches --focus %q", pattern)
 	}
 	return checks, nil
-}
-
-func inFocus(pattern *regexp.Regexp, c suite.CheckInfo) bool {
-	return pattern.MatchString(c.ID) || pattern.MatchString(c.Requirement)
 }
 
 func explainCommand() *cobra.Command {
