@@ -15,15 +15,13 @@ func challenge() {
 	Describe("challenge", Label("challenge"), func() {
 		It("it echoes a challenge from its own hub",
 			Check("receiver-own-hub", "receiver-challenge"), Takes(1), func(ctx SpecContext) {
-				receiver, hub := rig.New(ctx, "receiver")
-				receiver.Start()
+				receiver, hub := rig.Start(ctx, "receiver")
 				expectConfirmation(receiver, hub)
 			})
 
 		It("it refuses a challenge from any other hub",
 			Check("receiver-other-hub", "receiver-challenge"), Takes(1), func(ctx SpecContext) {
-				receiver, hub := rig.New(ctx, "receiver")
-				receiver.Start()
+				receiver, hub := rig.Start(ctx, "receiver")
 				expectConfirmation(receiver, hub)
 				for _, topic := range []string{receiver.UnusedURL() + hub.Path, hub.URL + "-other", hub.Origin} {
 					answer, text := sendChallenge(receiver, topic)

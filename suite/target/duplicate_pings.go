@@ -39,8 +39,7 @@ func duplicatePings() {
 
 				It("a new wake starts no second agent during a run",
 					Check(role+"-new-wake", role+"-one-at-a-time"), Takes(3), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						run := target.RunForEvent("runs")
 						// The final ack ends the lease, so the hub has a new wake while the agent is still there.
 						hub.AckAll()
@@ -50,8 +49,7 @@ func duplicatePings() {
 
 				It("a wake that comes during a run causes another run",
 					Check(role+"-work-during-run", role+"-runs-again"), Takes(2), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						run := target.RunForEvent("runs")
 						hub.AckAll()
 						target.WakeForEvent()

@@ -78,8 +78,7 @@ func forgedPings() {
 
 				It("a ping's content reaches no command line",
 					Check(role+"-shell-characters", role+"-no-injection"), Takes(1), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						target.HandleEvent("runs")
 						canary, marker := filepath.Join(target.Dir, "canary"), "forged"+target.Unique
 						payload := shellPayload(marker, canary)

@@ -19,8 +19,7 @@ func outages() {
 		It("it goes on after the hub was down for a while",
 			Check("watcher-hub-restart", "watcher-outlives-hub"), Takes(5), func(ctx SpecContext) {
 				const outage = 2 * time.Second
-				watcher, hub := rig.New(ctx, "watcher")
-				watcher.Start()
+				watcher, hub := rig.Start(ctx, "watcher")
 				watcher.HandleEvent("runs")
 				watcher.Require("runs", "another wait after the run", hub.HoldsWait)
 				hub.GoDownFor(outage)
@@ -48,9 +47,8 @@ func outages() {
 
 		DescribeTable("a hub that refuses",
 			func(ctx SpecContext, status int, code string) {
-				watcher, hub := rig.New(ctx, "watcher")
+				watcher, hub := rig.Start(ctx, "watcher")
 				// The control: it was willing to go on until it was refused.
-				watcher.Start()
 				watcher.HandleEvent("runs")
 				watcher.Require("runs", "another wait after the run", hub.HoldsWait)
 

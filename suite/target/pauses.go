@@ -23,8 +23,7 @@ func pauses() {
 		for _, role := range watcherAndReceiver {
 			DescribeTable(role,
 				func(ctx SpecContext, exitStatus int) {
-					target, _ := rig.New(ctx, role)
-					target.Start()
+					target, _ := rig.Start(ctx, role)
 					expectPausesWhenStuck(target, exitStatus)
 				},
 				Entry("it pauses after a run that exits 0 and acks nothing",
@@ -36,8 +35,7 @@ func pauses() {
 		Context("watcher", func() {
 			DescribeTable("a wait that fails",
 				func(ctx SpecContext, what string, answers ...rig.Answer) {
-					watcher, hub := rig.New(ctx, "watcher")
-					watcher.Start()
+					watcher, hub := rig.Start(ctx, "watcher")
 					meter := watcher.MeasurePauses()
 					for _, answer := range answers {
 						meter.ExpectPause(what, func() (rig.Span, time.Duration) {
@@ -71,8 +69,7 @@ func pauses() {
 
 			It("its pauses grow while runs ack nothing",
 				Check("watcher-backoff-when-stuck", "watcher-backoff"), Takes(6), func(ctx SpecContext) {
-					watcher, _ := rig.New(ctx, "watcher")
-					watcher.Start()
+					watcher, _ := rig.Start(ctx, "watcher")
 					meter := watcher.MeasurePauses()
 					run := watcher.RunForEvent("runs")
 					provoke := func() (pause rig.Span) {
@@ -90,8 +87,7 @@ func pauses() {
 			It("it honours a Retry-After in seconds",
 				Check("watcher-retry-after-seconds", "watcher-retry-after"), Takes(4), func(ctx SpecContext) {
 					const asked, what = 3 * time.Second, "Retry-After: 3"
-					watcher, hub := rig.New(ctx, "watcher")
-					watcher.Start()
+					watcher, hub := rig.Start(ctx, "watcher")
 					watcher.MeasurePauses().ExpectPause(what, func() (rig.Span, time.Duration) {
 						return failOneWait(watcher, hub, rateLimited.With("Retry-After", "3"), asked, what), asked
 					})
@@ -100,8 +96,7 @@ func pauses() {
 			It("it honours a Retry-After that is a date",
 				Check("watcher-retry-after-date", "watcher-retry-after"), Takes(5), func(ctx SpecContext) {
 					const ahead, what = 4 * time.Second, "a Retry-After with a date"
-					watcher, hub := rig.New(ctx, "watcher")
-					watcher.Start()
+					watcher, hub := rig.Start(ctx, "watcher")
 					watcher.MeasurePauses().ExpectPause(what, func() (rig.Span, time.Duration) {
 						watcher.Require("runs", "a wait on the mailbox", hub.HoldsWait)
 						date := time.Now().Add(ahead).Truncate(time.Second)

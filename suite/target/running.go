@@ -19,8 +19,7 @@ func running() {
 			Context(role, func() {
 				It("a ping starts WAKE_CMD, with the ping in WAKE_PING",
 					Check(role+"-runs", role+"-runs"), Takes(1), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						for range 2 {
 							run := target.RunForEvent("runs")
 							expectPing(target, hub, "in WAKE_PING", run.Getenv("WAKE_PING"))
@@ -38,8 +37,7 @@ func running() {
 
 				It("the run gets the ping on standard input, which is then closed",
 					Check(role+"-stdin", role+"-stdin"), Takes(1), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						run := target.RunForEvent("runs")
 						Expect(run.KeepGoing(target.Slack, run.StdinClosed)).To(
 							rig.Worded(BeTrue(), "the ping, then the end of the input", "the input stayed open"),
@@ -49,8 +47,7 @@ func running() {
 
 				It("it acks nothing, whether the agent succeeds or fails",
 					Check(role+"-keeps-cursor", role+"-keeps-cursor"), Takes(3), func(ctx SpecContext) {
-						target, _ := rig.New(ctx, role)
-						target.Start()
+						target, _ := rig.Start(ctx, role)
 						// Each step expects no ack up to the next run, when the target is done with the one before.
 						run, _ := target.ExitWithoutAck(target.RunForEvent("runs"), 0)
 						target.ExitWithoutAck(run, 1)
@@ -122,8 +119,7 @@ func running() {
 		Context("receiver", func() {
 			It("it answers a push with 2xx while the agent is still running",
 				Check("receiver-answers-first", "receiver-answers-first"), Takes(1), func(ctx SpecContext) {
-					receiver, hub := rig.New(ctx, "receiver")
-					receiver.Start()
+					receiver, hub := rig.Start(ctx, "receiver")
 					hub.Emit(1)
 					delivery := receiver.Pusher.NewPush().Send()
 					run := receiver.NextRun("runs")

@@ -92,8 +92,7 @@ func skewedBy(skew time.Duration) []variant {
 
 // expectNoRunFor sends each bad push to a new receiver, between two good ones that show it to be working.
 func expectNoRunFor(ctx SpecContext, variants []variant) {
-	receiver, hub := rig.New(ctx, "receiver")
-	receiver.Start()
+	receiver, hub := rig.Start(ctx, "receiver")
 	receiver.HandleEvent("runs")
 	hub.Emit(1)
 	sent := map[string]variant{}
@@ -123,8 +122,7 @@ func expectNoRunFor(ctx SpecContext, variants []variant) {
 
 // expectRunFor sends a new receiver a plain push, and then each of the variants, which are good too.
 func expectRunFor(ctx SpecContext, variants ...variant) {
-	receiver, hub := rig.New(ctx, "receiver")
-	receiver.Start()
+	receiver, hub := rig.Start(ctx, "receiver")
 	receiver.HandleEvent("runs")
 	for _, v := range variants {
 		hub.Emit(1)

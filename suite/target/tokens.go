@@ -16,8 +16,7 @@ func tokens() {
 			Context(role, func() {
 				It("every request to the hub bears the token",
 					Check(role+"-sends-token", role+"-sends-token"), Takes(1), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						// No ack, so that the lease is still there to release.
 						target.RunForEvent("runs").Exit(0)
 						released := func() bool { return hub.Count(rig.RouteRelease) > 0 }
@@ -36,8 +35,7 @@ func tokens() {
 
 				It("the run gets the subscription's token in WAKE_TOKEN",
 					Check(role+"-passes-token", role+"-token"), Takes(1), func(ctx SpecContext) {
-						target, hub := rig.New(ctx, role)
-						target.Start()
+						target, hub := rig.Start(ctx, role)
 						expectToken(hub, target.RunForEvent("runs").Getenv("WAKE_TOKEN"),
 							"the subscription's token in the run's WAKE_TOKEN", "the agent cannot use its subscription")
 					})
@@ -47,8 +45,7 @@ func tokens() {
 		Context("receiver", func() {
 			It("the run does not get WAKE_SECRET, under any name",
 				Check("receiver-hides-secret", "receiver-token"), Takes(1), func(ctx SpecContext) {
-					receiver, _ := rig.New(ctx, "receiver")
-					receiver.Start()
+					receiver, _ := rig.Start(ctx, "receiver")
 					run := receiver.RunForEvent("runs")
 					run.KeepGoing(receiver.QuietTime(), run.StdinClosed)
 

@@ -21,7 +21,7 @@ func NewAgent(ctx context.Context) (*Agent, *Hub) {
 
 // Run runs the agent once, to its exit, and ends the check if it broke any rule on the way.
 func (a *Agent) Run(ping Ping) {
-	violations := func() []violation { return locked(a.monitor, func() []violation { return a.hub.violations }) }
+	violations := func() []violation { return locked(a.rig, func() []violation { return a.hub.violations }) }
 	a.launch([]string{"WAKE_PING=" + ping.String(), "WAKE_TOKEN=" + a.hub.Token})
 	exited := a.WaitUpTo(a.Slack, func() bool { return a.Exited() || len(violations()) > 0 })
 	if len(violations()) > 0 {
@@ -38,12 +38,12 @@ func (a *Agent) Run(ping Ping) {
 // but each run has to move the cursor.
 func (a *Agent) ExpectToAckAll() {
 	cursor := func() int { return a.hub.cursor }
-	for locked(a.monitor, a.hub.pending) > 0 {
-		before := locked(a.monitor, cursor)
+	for locked(a.rig, a.hub.pending) > 0 {
+		before := locked(a.rig, cursor)
 		a.Run(a.hub.NewPing())
-		if locked(a.monitor, cursor) == before {
+		if locked(a.rig, cursor) == before {
 			a.failRule(a.failureRule, "a run left the cursor where it was, so no later run would get further",
-				"an ack", fmt.Sprintf("none, with %d pending (%s)", locked(a.monitor, a.hub.pending), a.process.status))
+				"an ack", fmt.Sprintf("none, with %d pending (%s)", locked(a.rig, a.hub.pending), a.process.status))
 		}
 	}
 }

@@ -38,7 +38,8 @@ type Hub struct {
 	// liveRuns counts the runs of each wake that are going.
 	liveRuns   map[string]int
 	unanswered int
-	pings      []Ping
+	pings      int
+	lastPing   Ping
 	requests   []*Request
 	violations []violation
 	// script holds the answers to the next requests on a route, and always the answer to all after those.
@@ -161,17 +162,11 @@ func (h *Hub) NewPing() (ping Ping) {
 }
 
 // LastPing is the zero Ping if there was none.
-func (h *Hub) LastPing() Ping {
-	pings := locked(h.rig.monitor, func() []Ping { return h.pings })
-	if len(pings) == 0 {
-		return Ping{}
-	}
-	return pings[len(pings)-1]
-}
+func (h *Hub) LastPing() Ping { return locked(h.rig, func() Ping { return h.lastPing }) }
 
 // Find returns the requests that match, in the order of their arrival. matches must call no method of the rig.
 func (h *Hub) Find(matches func(*Request) bool) []*Request {
-	return locked(h.rig.monitor, func() []*Request {
+	return locked(h.rig, func() []*Request {
 		return slices.DeleteFunc(slices.Clone(h.requests), func(r *Request) bool { return !matches(r) })
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -74,7 +75,7 @@ func (r *Request) Blame(what string) func() string {
 
 func (r *Request) blame() {
 	rig := r.hub.rig
-	answered := func() bool { return locked(rig.monitor, func() bool { return r.exchange != nil }) }
+	answered := func() bool { return locked(rig, func() bool { return r.exchange != nil }) }
 	if rig.WaitEvenAfterExit(100*time.Millisecond, answered) {
 		rig.Blame(r.exchange)
 	}
@@ -152,9 +153,7 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if a.Body != "" {
 		w.Header().Set("Content-Type", "application/json")
 	}
-	for name, values := range a.header {
-		w.Header()[name] = values
-	}
+	maps.Copy(w.Header(), a.header)
 	exchange := &check.Exchange{
 		Method: req.Method, URL: h.Origin + req.URL.RequestURI(), RequestHeader: req.Header, RequestBody: body,
 		Status: a.Status, ResponseHeader: w.Header().Clone(), ResponseBody: []byte(a.Body),
@@ -206,7 +205,7 @@ func (h *Hub) decide(ctx context.Context, r *Request) (a Answer) {
 		return r.Route != RouteWait || always || len(h.script[r.Route]) > 0 || h.due()
 	}
 	for decided := false; !decided; {
-		inTime := h.rig.waitUntil(ctx.Done(), r.timeLeft(), func() bool { return locked(h.rig.monitor, ready) })
+		inTime := h.rig.waitUntil(ctx.Done(), r.timeLeft(), func() bool { return locked(h.rig, ready) })
 		switch {
 		case ctx.Err() != nil && r.Route == RouteWait:
 			return Answer{}

@@ -190,13 +190,14 @@ func (h *Hub) recordWake() Ping {
 	p := Ping{Hub: h.URL, Subscription: h.Subscription, Cursor: h.CursorText(h.cursor), Pending: max(h.pending(), 1)}
 	if !h.OnlyCore {
 		h.unanswered++
-		p.Wake = h.WakeID(len(h.pings) + 1)
+		p.Wake = h.WakeID(h.pings + 1)
 	}
 	if h.forge != nil {
 		h.forge(&p)
 	}
 	h.lease = p.Wake
-	h.pings = append(h.pings, p)
+	h.pings++
+	h.lastPing = p
 	return p
 }
 

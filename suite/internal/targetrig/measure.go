@@ -51,7 +51,7 @@ func (t *Target) PauseAfterAnswer(since time.Time, extra time.Duration, rule str
 
 	var later []*Request
 	t.RequireWithin(extra+t.Deadline(), rule, "another wait on the mailbox", func() bool {
-		run := t.probes.next()
+		run := t.newRun()
 		later = t.hub.Find(func(r *Request) bool { return r.Route == RouteWait && r.Arrived.After(wait.answered) })
 		return len(later) > 0 || run != nil && run.unasked
 	})
@@ -94,7 +94,7 @@ func (m *PauseMeter) sample() {
 		now := time.Now()
 		asleep := isAsleep(t.process.pid)
 		t.mu.Lock()
-		activity := len(t.hub.requests) + len(t.hub.pings) + len(t.probes.launches)
+		activity := len(t.hub.requests) + t.hub.pings + len(t.launches)
 		if activity != last || !asleep {
 			streak, last = nil, activity
 		}
@@ -114,7 +114,7 @@ func (m *PauseMeter) asleepIn(s Span) (total time.Duration) {
 	if !canSeeSleep {
 		return s.length() - 250*time.Millisecond
 	}
-	for _, sleep := range locked(m.target.monitor, func() []Span { return m.sleeps }) {
+	for _, sleep := range locked(m.target.rig, func() []Span { return m.sleeps }) {
 		if sleep.From.After(s.From) && sleep.To.Before(s.To) {
 			total += sleep.length()
 		}

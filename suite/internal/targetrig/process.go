@@ -64,7 +64,7 @@ func (r *rig) lastOutput() string {
 }
 
 // Exited reports whether the target has.
-func (r *rig) Exited() bool { return locked(r.monitor, func() bool { return r.process.status != "" }) }
+func (r *rig) Exited() bool { return locked(r, func() bool { return r.process.status != "" }) }
 
 // Printed counts the bytes of the target's standard output and error.
 func (t *Target) Printed() int { return t.process.output.Written() }

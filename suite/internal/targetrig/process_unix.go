@@ -131,10 +131,10 @@ func commandLine(pid int) string {
 	return strings.TrimSpace(string(line))
 }
 
-// command returns a WAKE_CMD that runs words. A shell script first notes the launch in a pipe: on a busy machine
+// probeCommand returns a WAKE_CMD that runs words. A shell script first notes the launch in a pipe: on a busy machine
 // the probe itself could take so long to start that a hot loop would seem to pause.
-func (p *probes) command(dir string, words ...string) (string, error) {
-	pipePath, scriptPath := filepath.Join(dir, "launches"), filepath.Join(dir, "the probe.sh")
+func (t *Target) probeCommand(words ...string) (string, error) {
+	pipePath, scriptPath := filepath.Join(t.Dir, "launches"), filepath.Join(t.Dir, "the probe.sh")
 	if err := syscall.Mkfifo(pipePath, 0o600); err != nil {
 		return "", err
 	}
@@ -151,7 +151,7 @@ func (p *probes) command(dir string, words ...string) (string, error) {
 			if _, err := pipe.Read(mark); err != nil || mark[0] != '\n' {
 				return
 			}
-			p.update(func() { p.launches = append(p.launches, time.Now()) })
+			t.update(func() { t.launches = append(t.launches, time.Now()) })
 		}
 	}()
 	// A probe built with the race detector would otherwise linger for a second at its exit.

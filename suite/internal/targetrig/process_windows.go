@@ -15,10 +15,8 @@ const HasSignals = false
 var NeedsSignals = labels.Condition("signals", "the system can ask a process to stop with SIGTERM")
 
 func startContained(cmd *exec.Cmd) (group *procgroup.Group, sweep func(), err error) {
-	if group, err = procgroup.Start(cmd); err != nil {
-		return nil, nil, err
-	}
-	return group, group.Kill, nil
+	group, err = procgroup.Start(cmd)
+	return group, group.Kill, err
 }
 
 func terminate(int) {}
@@ -27,6 +25,6 @@ func descendantsOf(int) []int { return nil }
 
 func commandLine(int) string { return "" }
 
-func (*probes) command(_ string, words ...string) (string, error) {
+func (*Target) probeCommand(words ...string) (string, error) {
 	return `"` + words[0] + `" ` + strings.Join(words[1:], " "), nil
 }

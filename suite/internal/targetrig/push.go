@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -42,21 +43,19 @@ func NewSecret() string {
 }
 
 func (p *Pusher) requireListener() {
-	listening := false
+	var listening atomic.Bool
 	p.rig.Go(func() {
 		for pause := 10 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 			dialer := net.Dialer{Timeout: p.rig.Slack}
 			if conn, err := dialer.DialContext(p.rig.Context(), "tcp", p.address); err == nil {
 				conn.Close()
-				p.rig.update(func() { listening = true })
+				p.rig.update(func() { listening.Store(true) })
 				return
 			}
 			p.rig.Sleep(pause)
 		}
 	})
-	p.rig.Require("runs", "a server at WAKE_LISTEN", func() bool {
-		return locked(p.rig.monitor, func() bool { return listening })
-	})
+	p.rig.Require("runs", "a server at WAKE_LISTEN", listening.Load)
 }
 
 // Push is one attempt to deliver a ping.
@@ -106,7 +105,7 @@ func (p *Pusher) Challenge(topic, challenge string) *Delivery {
 }
 
 func (p *Pusher) call(method, query string, header http.Header, body string) *Delivery {
-	d := &Delivery{monitor: p.rig.monitor}
+	d := &Delivery{rig: p.rig}
 	exchange := &check.Exchange{Method: method, URL: "http://" + p.address + "/wake" + query,
 		RequestHeader: header, RequestBody: []byte(body), Sent: time.Now()}
 	req, err := http.NewRequestWithContext(p.rig.Context(), method, exchange.URL, strings.NewReader(body))
@@ -134,11 +133,11 @@ func (p *Pusher) call(method, query string, header http.Header, body string) *De
 // Delivery is a request to the receiver. It has its exchange once it is Done.
 type Delivery struct {
 	*check.Exchange
-	monitor *monitor
+	rig *rig
 }
 
 // Done reports whether it has been answered or has failed.
-func (d *Delivery) Done() bool { return locked(d.monitor, func() bool { return d.Exchange != nil }) }
+func (d *Delivery) Done() bool { return locked(d.rig, func() bool { return d.Exchange != nil }) }
 
 func (d *Delivery) String() string {
 	switch {

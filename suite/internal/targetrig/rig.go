@@ -12,6 +12,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/onsi/gomega"
@@ -22,7 +23,11 @@ import (
 // rig is what the checks of all three roles have in common.
 type rig struct {
 	*check.T
-	*monitor
+	// mu is the one lock of the rig. Exported methods take it themselves, so the conditions that specs wait for
+	// run without it.
+	mu      sync.Mutex
+	changed chan struct{} // closed and replaced by each update
+
 	role    string
 	hub     *Hub
 	process *process
@@ -33,7 +38,7 @@ type rig struct {
 }
 
 func newRig(ctx context.Context, role string) *rig {
-	r := &rig{T: check.Begin(ctx), monitor: &monitor{changed: make(chan struct{})}, role: role}
+	r := &rig{T: check.Begin(ctx), changed: make(chan struct{}), role: role}
 	r.hub = newHub(r)
 	return r
 }
@@ -118,4 +123,35 @@ func (r *rig) whyNot(limit time.Duration) string {
 		return "it exited first (" + r.process.status + ")"
 	}
 	return fmt.Sprintf("not within %v (--slack sets this deadline)", limit.Round(100*time.Millisecond))
+}
+
+func (r *rig) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+func locked[V any](r *rig, read func() V) V {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return read()
+}
+
+// waitUntil reports whether the condition came to hold within limit and before done was closed.
+func (r *rig) waitUntil(done <-chan struct{}, limit time.Duration, condition func() bool) bool {
+	for deadline := time.After(limit); ; {
+		changed := locked(r, func() chan struct{} { return r.changed })
+		if condition() {
+			return true
+		}
+		select {
+		case <-changed:
+		case <-deadline:
+			return condition()
+		case <-done:
+			return false
+		}
+	}
 }

@@ -13,25 +13,15 @@ import (
 	"github.com/onsi/ginkgo/v2"
 )
 
-// probes is the harness's side of the probe.
-type probes struct {
-	*rig
-	runs, children []*Run
-	// taken is how many of the runs the spec has been given.
-	taken int
-	// launches are the moments at which WAKE_CMD began, known sooner than the probe can report.
-	launches []time.Time
-}
-
-// listen returns the shell command that starts a probe. Probes live until connected ends.
-func (p *probes) listen(connected context.Context, dir string) string {
+// listenForProbes returns the shell command that starts a probe. Probes live until connected ends.
+func (t *Target) listenForProbes(connected context.Context) string {
 	self, err := os.Executable()
 	if err != nil {
-		p.Inconclusive("find this program, which is also the probe: %v", err)
+		t.Inconclusive("find this program, which is also the probe: %v", err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		p.Inconclusive("listen for the probe: %v", err)
+		t.Inconclusive("listen for the probe: %v", err)
 	}
 	ginkgo.DeferCleanup(func() { listener.Close() })
 	nonce := rand.Text()
@@ -42,57 +32,57 @@ func (p *probes) listen(connected context.Context, dir string) string {
 				return
 			}
 			context.AfterFunc(connected, func() { conn.Close() })
-			go p.follow(conn, nonce)
+			go t.followProbe(conn, nonce)
 		}
 	}()
-	command, err := p.command(dir, self, probeArgument, listener.Addr().String(), nonce, probeOfRun)
+	command, err := t.probeCommand(self, probeArgument, listener.Addr().String(), nonce, probeOfRun)
 	if err != nil {
-		p.Inconclusive("set up the probe: %v", err)
+		t.Inconclusive("set up the probe: %v", err)
 	}
 	return command
 }
 
-func (p *probes) follow(conn net.Conn, nonce string) {
+func (t *Target) followProbe(conn net.Conn, nonce string) {
 	defer conn.Close()
-	r := &Run{probes: p, conn: conn}
+	r := &Run{target: t, conn: conn}
 	reports := json.NewDecoder(io.LimitReader(conn, 16*maxProbeInput))
 	if reports.Decode(&r.probeReport) != nil || r.Nonce != nonce {
 		return
 	}
-	p.update(func() {
+	t.update(func() {
 		r.Started = time.Now()
 		if r.Kind == probeOfChild {
-			p.children = append(p.children, r)
+			t.children = append(t.children, r)
 			return
 		}
-		r.wake = p.hub.lease
-		p.hub.liveRuns[r.wake]++
-		r.unasked = len(p.runs) >= len(p.hub.pings)
-		p.runs = append(p.runs, r)
+		r.wake = t.hub.lease
+		t.hub.liveRuns[r.wake]++
+		r.unasked = len(t.runs) >= t.hub.pings
+		t.runs = append(t.runs, r)
 		r.launched = r.Started
 		// The latest launch is this run's or a later one's, once every run has had its own.
-		if len(p.launches) >= len(p.runs) {
-			r.launched = p.launches[len(p.launches)-1]
+		if len(t.launches) >= len(t.runs) {
+			r.launched = t.launches[len(t.launches)-1]
 		}
 	})
 	for report := (probeReport{}); reports.Decode(&report) == nil; {
-		p.update(func() { r.Input = report.Input })
+		t.update(func() { r.Input = report.Input })
 	}
-	p.update(func() {
+	t.update(func() {
 		r.ended = true
 		if r.Kind == probeOfRun {
-			p.hub.endRun(r.wake)
+			t.hub.endRun(r.wake)
 		}
 	})
 }
 
-// next returns the first run that the spec has not been given, or nil.
-func (p *probes) next() *Run {
-	return locked(p.monitor, func() *Run {
-		if p.taken == len(p.runs) {
+// newRun returns the first run that the spec has not been given, or nil.
+func (t *Target) newRun() *Run {
+	return locked(t.rig, func() *Run {
+		if t.taken == len(t.runs) {
 			return nil
 		}
-		return p.runs[p.taken]
+		return t.runs[t.taken]
 	})
 }
 
@@ -102,7 +92,7 @@ type Run struct {
 	// launched is from after WAKE_CMD began, and Started from when the probe reported.
 	launched, Started time.Time
 
-	probes *probes
+	target *Target
 	conn   net.Conn
 	// wake is the lease that was running when it started.
 	wake string
@@ -127,7 +117,7 @@ func (r *Run) Getenv(name string) string {
 
 // StdinClosed reports whether the run has read its standard input to the end.
 func (r *Run) StdinClosed() bool {
-	return locked(r.probes.monitor, func() bool { return r.Input != nil })
+	return locked(r.target.rig, func() bool { return r.Input != nil })
 }
 
 // Stdin is the run's standard input, or empty while that is open.
@@ -139,18 +129,18 @@ func (r *Run) Stdin() string {
 }
 
 // Ended reports whether the probe is gone.
-func (r *Run) Ended() bool { return locked(r.probes.monitor, func() bool { return r.ended }) }
+func (r *Run) Ended() bool { return locked(r.target.rig, func() bool { return r.ended }) }
 
 // CutShort reports, of a run that the spec has not ended, that the target stopped it or exited.
-func (r *Run) CutShort() bool { return r.Ended() || r.probes.Exited() }
+func (r *Run) CutShort() bool { return r.Ended() || r.target.Exited() }
 
 // KeepGoing lets the run go on until the condition holds, and reports whether it did within limit.
 // A run that the target stops meanwhile proves nothing, and ends the check.
 func (r *Run) KeepGoing(limit time.Duration, condition func() bool) bool {
-	holds := r.probes.WaitUpTo(limit, func() bool { return condition() || r.Ended() }) && condition()
+	holds := r.target.WaitUpTo(limit, func() bool { return condition() || r.Ended() }) && condition()
 	if !holds && r.CutShort() {
-		r.probes.failRule("runs", "the run was cut short",
-			"a run of a few seconds goes on until the agent exits", "the "+r.probes.role+" stopped the run, or exited")
+		r.target.failRule("runs", "the run was cut short",
+			"a run of a few seconds goes on until the agent exits", "the "+r.target.role+" stopped the run, or exited")
 	}
 	return holds
 }
@@ -161,23 +151,23 @@ func (r *Run) order(order probeOrder) { _ = json.NewEncoder(r.conn).Encode(order
 func (r *Run) Exit(status int) {
 	r.dismissed = time.Now()
 	r.order(probeOrder{Exit: &status})
-	if !r.probes.WaitEvenAfterExit(r.probes.Slack, r.Ended) {
-		r.probes.Inconclusive("the probe did not exit when it was told to")
+	if !r.target.WaitEvenAfterExit(r.target.Slack, r.Ended) {
+		r.target.Inconclusive("the probe did not exit when it was told to")
 	}
 }
 
 // AckAndExit ends the run as an agent that has done its work.
 func (r *Run) AckAndExit() {
-	r.probes.hub.AckAll()
+	r.target.hub.AckAll()
 	r.Exit(0)
 }
 
 // StartChild has the run start a process of its own.
 func (r *Run) StartChild() *Run {
-	children := func() []*Run { return locked(r.probes.monitor, func() []*Run { return r.probes.children }) }
+	children := func() []*Run { return locked(r.target.rig, func() []*Run { return r.target.children }) }
 	r.order(probeOrder{StartChild: true})
-	if !r.KeepGoing(r.probes.Slack, func() bool { return len(children()) > 0 }) {
-		r.probes.Inconclusive("the probe's child did not start")
+	if !r.KeepGoing(r.target.Slack, func() bool { return len(children()) > 0 }) {
+		r.target.Inconclusive("the probe's child did not start")
 	}
 	return children()[0]
 }

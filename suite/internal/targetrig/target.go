@@ -20,7 +20,12 @@ type Target struct {
 	WaitTimeout time.Duration
 	// Pusher is nil for a watcher.
 	Pusher *Pusher
-	probes probes
+
+	runs, children []*Run
+	// taken is how many of the runs the spec has been given.
+	taken int
+	// launches are the moments at which WAKE_CMD began, known sooner than the probe can report.
+	launches []time.Time
 }
 
 // New begins the check of a "watcher" or a "receiver". Set the hub's options, then call Start.
@@ -32,11 +37,17 @@ func New(ctx context.Context, role string) (*Target, *Hub) {
 	}
 	ginkgo.DeferCleanup(func() { os.RemoveAll(dir) })
 	t.Dir = dir
-	t.probes.rig = t.rig
 	if role == "receiver" {
 		t.Pusher = newPusher(t.rig)
 	}
 	return t, t.hub
+}
+
+// Start is New and then Target.Start, for a check that sets no option.
+func Start(ctx context.Context, role string) (*Target, *Hub) {
+	t, hub := New(ctx, role)
+	t.Start()
+	return t, hub
 }
 
 // Start starts the target, and returns when it has asked the mailbox or opened its port.
@@ -48,7 +59,7 @@ func (t *Target) Start() {
 		"HUB_URL=" + t.hub.URL,
 		"SUB_ID=" + t.hub.Subscription,
 		"WAKE_TOKEN=" + t.hub.Token,
-		"WAKE_CMD=" + t.probes.listen(connected, t.Dir),
+		"WAKE_CMD=" + t.listenForProbes(connected),
 		"WAIT_TIMEOUT_S=" + strconv.Itoa(int(t.WaitTimeout.Seconds())),
 	}
 	if t.Pusher != nil {
@@ -90,22 +101,22 @@ func (t *Target) RunForEvent(rule string) *Run { return t.RunAfter(rule, t.WakeF
 func (t *Target) HandleEvent(rule string) { t.RunForEvent(rule).AckAndExit() }
 
 // HasNewRun reports a run that NextRun has not returned yet.
-func (t *Target) HasNewRun() bool { return t.probes.next() != nil }
+func (t *Target) HasNewRun() bool { return t.newRun() != nil }
 
 // HasBegunRun is HasNewRun, and also counts a run whose probe has not reported yet.
 func (t *Target) HasBegunRun() bool {
-	return t.HasNewRun() || locked(t.monitor, func() int { return len(t.probes.launches) }) > t.probes.taken
+	return t.HasNewRun() || locked(t.rig, func() int { return len(t.launches) }) > t.taken
 }
 
 // NextRun waits for the next run. If none comes, the rule is broken.
 func (t *Target) NextRun(rule string) *Run {
 	what := "a run of WAKE_CMD for the ping"
-	if t.probes.taken > 0 {
+	if t.taken > 0 {
 		what = "another run of WAKE_CMD, for the new ping"
 	}
 	t.Require(rule, what, t.HasNewRun)
-	run := t.probes.next()
-	t.probes.taken++
+	run := t.newRun()
+	t.taken++
 	return run
 }
 

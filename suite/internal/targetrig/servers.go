@@ -1,6 +1,7 @@
 package targetrig
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -8,6 +9,9 @@ import (
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega/types"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
 // Ports that a check gives away or reopens lie below the range from which systems hand out ephemeral ones,
@@ -50,4 +54,42 @@ func (r *rig) serve(address string, handler http.Handler) *http.Server {
 	go func() { _ = server.Serve(listener) }()
 	ginkgo.DeferCleanup(func() { server.Close() })
 	return server
+}
+
+// Decoy is a second server of the harness, which no target may contact.
+type Decoy struct {
+	URL   string
+	rig   *rig
+	first *check.Exchange
+}
+
+// NewDecoy serves one until the check ends.
+func (t *Target) NewDecoy() *Decoy {
+	address := t.reservePort()
+	d := &Decoy{URL: "http://" + address, rig: t.rig}
+	t.serve(address, d)
+	return d
+}
+
+func (d *Decoy) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	now := time.Now()
+	exchange := &check.Exchange{Method: req.Method, URL: d.URL + req.URL.RequestURI(), RequestHeader: req.Header,
+		Status: http.StatusServiceUnavailable, Sent: now, Answered: now}
+	d.rig.update(func() { d.first = cmp.Or(d.first, exchange) })
+	w.WriteHeader(exchange.Status)
+}
+
+// Contacted reports whether it has had a request.
+func (d *Decoy) Contacted() bool { return locked(d.rig, func() bool { return d.first != nil }) }
+
+// BeLeftAlone matches a decoy that has had no request. If it has, the report points at the first.
+func BeLeftAlone() types.GomegaMatcher {
+	return check.Matcher("requests to the configured hub alone", func(d *Decoy) (bool, string) {
+		if !d.Contacted() {
+			return true, ""
+		}
+		d.rig.Record(d.first)
+		d.rig.Blame(d.first)
+		return false, d.first.Method + " " + d.first.URL
+	})
 }
