@@ -32,13 +32,11 @@ func stricterLevels() map[string]checker.Level {
 }
 
 func diffAPI(older, newer *spec.Spec) ([]Change, error) {
-	for _, side := range []struct {
-		name string
-		spec *spec.Spec
-	}{{"old", older}, {"new", newer}} {
-		if _, err := contract.Load(side.spec); err != nil {
-			return nil, fmt.Errorf("the %s copy: %w", side.name, err)
-		}
+	if _, err := contract.Load(older); err != nil {
+		return nil, fmt.Errorf("the old copy: %w", err)
+	}
+	if _, err := contract.Load(newer); err != nil {
+		return nil, fmt.Errorf("the new copy: %w", err)
 	}
 	found, err := runOasdiff(older.Files, newer.Files)
 	if err != nil {
@@ -138,7 +136,7 @@ func unjudged(file string, older, newer *spec.Spec) []Change {
 // firstDifference returns the node of the new schema where the two part, in more than what is written for people.
 func firstDifference(was, is *node) *node {
 	forPeople := func(n *node) bool {
-		return slices.ContainsFunc([]string{"title", "description", "$comment", "examples", "x-requirement"}, n.isKeyword)
+		return n.isKeyword("title", "description", "$comment", "examples", "x-requirement")
 	}
 	if len(was.children) == 0 || len(is.children) == 0 {
 		if reflect.DeepEqual(was.value, is.value) {
@@ -146,7 +144,7 @@ func firstDifference(was, is *node) *node {
 		}
 		return is
 	}
-	unordered := is.isKeyword("enum") || is.isKeyword("required") || is.isKeyword("type")
+	unordered := is.isKeyword("enum", "required", "type")
 	counterpart := func(n, in *node) *node {
 		if i := slices.IndexFunc(in.children, func(other *node) bool { return unordered && reflect.DeepEqual(other.value, n.value) }); i >= 0 {
 			return in.children[i]

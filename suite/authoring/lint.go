@@ -51,12 +51,11 @@ func (l *linter) add(file string, line int, format string, args ...any) {
 }
 
 func (l *linter) addProseErrors(err error) {
-	var mistake *spec.ProseError
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
 			l.addProseErrors(each)
 		}
-	} else if errors.As(err, &mistake) {
+	} else if mistake, ok := errors.AsType[*spec.ProseError](err); ok {
 		l.add(spec.ProseFile, mistake.Line, "%s", mistake.Problem)
 	}
 }
@@ -105,10 +104,7 @@ func isSchema(file string) bool { return strings.HasPrefix(file, "schemas/") }
 
 func (l *linter) checkRequirementMarks() {
 	for file, tree := range l.trees {
-		for n := range tree.all() {
-			if !n.isKeyword("x-requirement") {
-				continue
-			}
+		for _, n := range tree.keywords("x-requirement") {
 			if _, found := l.spec.Requirement(n.text()); !found {
 				l.add(file, n.line, "x-requirement names %q, which is no requirement of %s", fmt.Sprint(n.value), spec.ProseFile)
 			}

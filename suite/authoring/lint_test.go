@@ -146,7 +146,7 @@ func FuzzParseJSON(f *testing.F) {
 		if err := decoder.Decode(&want); err != nil || !reflect.DeepEqual(want, tree.value) {
 			t.Fatalf("got %v, want %v, %v", tree.value, want, err)
 		}
-		for n := range tree.all() {
+		for _, n := range tree.all() {
 			if found, _ := tree.at(n.pointer()); found != n || n.line > lines {
 				t.Fatalf("%q on line %d leads elsewhere", n.pointer(), n.line)
 			}

@@ -1,12 +1,9 @@
 package authoring
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"net/url"
 	"path"
 	"regexp"
@@ -67,14 +64,6 @@ func (l *linter) checkSchemas() {
 
 // validate reports, once for each place, where a value departs from a schema.
 func (l *linter) validate(file string, value *node, schema *jsonschema.Schema, lead string) {
-	err := schema.Validate(value.value)
-	var invalid *jsonschema.ValidationError
-	if !errors.As(err, &invalid) {
-		if err != nil {
-			l.add(file, value.line, "%s: %v", lead, err)
-		}
-		return
-	}
 	reported := map[string]bool{}
 	var report func(*jsonschema.ValidationError)
 	report = func(e *jsonschema.ValidationError) {
@@ -88,7 +77,12 @@ func (l *linter) validate(file string, value *node, schema *jsonschema.Schema, l
 			report(cause)
 		}
 	}
-	report(invalid)
+	err := schema.Validate(value.value)
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		report(invalid)
+	} else if err != nil {
+		l.add(file, value.line, "%s: %v", lead, err)
+	}
 }
 
 // target splits a reference that stands in a file.
@@ -103,10 +97,7 @@ func target(from, reference string) (file, fragment string) {
 
 func (l *linter) checkReferences() {
 	for from, tree := range l.trees {
-		for n := range tree.all() {
-			if !n.isKeyword("$ref") {
-				continue
-			}
+		for _, n := range tree.keywords("$ref") {
 			file, fragment := target(from, n.text())
 			if l.trees[file] == nil {
 				l.add(from, n.line, "the reference %q names no file of the standard", n.text())
@@ -126,11 +117,9 @@ func (l *linter) checkUse() {
 			return
 		}
 		used[file] = true
-		for n := range l.trees[file].all() {
-			if n.isKeyword("$ref") {
-				next, _ := target(file, n.text())
-				use(next)
-			}
+		for _, n := range l.trees[file].keywords("$ref") {
+			next, _ := target(file, n.text())
+			use(next)
 		}
 	}
 	for _, file := range append([]string{spec.OpenAPIFile}, fileSchemas...) {
@@ -141,7 +130,7 @@ func (l *linter) checkUse() {
 			l.add(file, 1, "no route refers to this schema, so nothing is held to it")
 		}
 	}
-	for n := range l.trees[spec.OpenAPIFile].all() {
+	for _, n := range l.trees[spec.OpenAPIFile].all() {
 		if schema := n.get("schema"); n.name == "application/json" && schema != nil {
 			if file := path.Clean(schema.get("$ref").text()); !isSchema(file) || l.trees[file] == nil {
 				l.add(spec.OpenAPIFile, schema.line, "the schema of a body has to be a $ref to a whole file in schemas/")
@@ -179,20 +168,14 @@ func mentioned(n *node, message string) *node {
 }
 
 func (l *linter) checkExamples(p prose) {
-	const base = "spec:///"
-	compiler := jsonschema.NewCompiler()
-	compiler.Draft, compiler.AssertFormat = jsonschema.Draft2020, true
-	compiler.LoadURL = func(location string) (io.ReadCloser, error) {
-		tree := l.trees[strings.TrimPrefix(location, base)]
-		if tree == nil {
-			return nil, fmt.Errorf("%s is not a file of the standard", location)
-		}
-		text, err := json.Marshal(tree.value)
-		return io.NopCloser(bytes.NewReader(text)), err
+	asJSON := map[string][]byte{}
+	for file, tree := range l.trees {
+		asJSON[file], _ = json.Marshal(tree.value) // a tree holds only JSON values
 	}
+	compiler := contract.NewCompiler(asJSON)
 	check := func(file string, example *node, schemaFile string, schema *node) {
 		location := url.URL{Fragment: schema.pointer()}
-		compiled, err := compiler.Compile(base + schemaFile + location.String())
+		compiled, err := compiler.Compile(contract.SchemaBase + schemaFile + location.String())
 		if err != nil {
 			l.add(schemaFile, schema.line, "not a valid schema: %v", err)
 			return
@@ -203,34 +186,30 @@ func (l *linter) checkExamples(p prose) {
 		}
 		l.validate(file, example, compiled, "the example does not satisfy "+cmp.Or(schema.get("$ref").text(), name))
 	}
-	schemaExamples := func(file string) func(*node) {
-		return func(schema *node) {
-			for _, example := range append(slices.Clone(schema.get("examples").items()), schema.get("example")) {
-				if example != nil {
-					check(file, example, file, schema)
-				}
+	checkAll := func(file string, schema *node, examples ...*node) {
+		for _, example := range examples {
+			if example != nil {
+				check(file, example, file, schema)
 			}
 		}
+	}
+	checkWithin := func(file string, outer *node) {
+		eachSchema(outer, func(schema *node) {
+			checkAll(file, schema, schema.get("examples").items()...)
+			checkAll(file, schema, schema.get("example"))
+		})
 	}
 
 	for file, tree := range l.trees {
 		if isSchema(file) {
-			eachSchema(tree, schemaExamples(file))
+			checkWithin(file, tree)
 		}
 	}
-	for schema := range l.trees[spec.OpenAPIFile].all() {
-		if !schema.isKeyword("schema") {
-			continue
-		}
-		eachSchema(schema, schemaExamples(spec.OpenAPIFile))
-		examples := []*node{schema.parent.get("example")}
+	for _, schema := range l.trees[spec.OpenAPIFile].keywords("schema") {
+		checkWithin(spec.OpenAPIFile, schema)
+		checkAll(spec.OpenAPIFile, schema, schema.parent.get("example"))
 		for _, named := range schema.parent.get("examples").items() {
-			examples = append(examples, l.resolved(named).get("value"))
-		}
-		for _, example := range examples {
-			if example != nil {
-				check(spec.OpenAPIFile, example, spec.OpenAPIFile, schema)
-			}
+			checkAll(spec.OpenAPIFile, schema, l.resolved(named).get("value"))
 		}
 	}
 	for _, block := range p.blocks {

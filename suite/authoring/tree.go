@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -75,29 +75,25 @@ func (n *node) pointer() string {
 	return n.parent.pointer() + "/" + jsonpointer.Escape(n.name)
 }
 
-// all yields the node and those under it, but for what lies in examples and other literal values.
-func (n *node) all() iter.Seq[*node] {
-	return func(yield func(*node) bool) { n.walk(yield) }
-}
-
-func (n *node) walk(yield func(*node) bool) bool {
-	if !yield(n) {
-		return false
-	}
-	if n.isKeyword("example") || n.isKeyword("examples") || n.isKeyword("const") || n.isKeyword("enum") || n.isKeyword("default") {
-		return true
-	}
-	for _, child := range n.children {
-		if !child.walk(yield) {
-			return false
+// all lists the node and those under it, but for what lies in examples and other literal values.
+func (n *node) all() []*node {
+	nodes := []*node{n}
+	if !n.isKeyword("example", "examples", "const", "enum", "default") {
+		for _, child := range n.children {
+			nodes = append(nodes, child.all()...)
 		}
 	}
-	return true
+	return nodes
+}
+
+// keywords lists the uses of a keyword among all.
+func (n *node) keywords(name string) []*node {
+	return slices.DeleteFunc(n.all(), func(each *node) bool { return !each.isKeyword(name) })
 }
 
 // isKeyword tells a keyword from a member of a body that has the same name.
-func (n *node) isKeyword(name string) bool {
-	return n.name == name && n.parent != nil && !n.parent.isKeyword("properties")
+func (n *node) isKeyword(names ...string) bool {
+	return slices.Contains(names, n.name) && n.parent != nil && !n.parent.isKeyword("properties")
 }
 
 // gather sets the value of an object or an array from its children.

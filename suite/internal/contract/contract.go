@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -26,7 +27,9 @@ import (
 type Contract struct {
 	// Document is the OpenAPI document, with its references resolved.
 	Document *openapi3.T
-	schemas  *schemaSet
+	// schemas are the compiled ones, and sources their JSON for x-requirement, by path.
+	schemas map[string]*jsonschema.Schema
+	sources map[string]any
 	// parameters remembers kin-openapi's slow verdicts, by name and value.
 	parameters sync.Map
 }
@@ -43,7 +46,8 @@ func Load(s *spec.Spec) (*Contract, error) {
 var loadEmbedded = sync.OnceValues(func() (*Contract, error) { return load(spec.Embedded()) })
 
 func load(s *spec.Spec) (*Contract, error) {
-	schemas, err := compileSchemas(s)
+	c := &Contract{schemas: map[string]*jsonschema.Schema{}, sources: map[string]any{}}
+	err := c.compileSchemas(s)
 	if err != nil {
 		return nil, err
 	}
@@ -55,14 +59,14 @@ func load(s *spec.Spec) (*Contract, error) {
 		}
 		return nil, fmt.Errorf("%s is not a file of the standard", location)
 	}
-	document, err := loader.LoadFromURI(&url.URL{Path: spec.OpenAPIFile})
+	c.Document, err = loader.LoadFromURI(&url.URL{Path: spec.OpenAPIFile})
 	if err == nil {
-		err = document.Validate(context.Background(), openapi3.DisableExamplesValidation())
+		err = c.Document.Validate(context.Background(), openapi3.DisableExamplesValidation())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.OpenAPIFile, err)
 	}
-	return &Contract{Document: document, schemas: schemas}, nil
+	return c, nil
 }
 
 // Operations lists the routes of a hub, by id.

@@ -16,37 +16,36 @@ import (
 	"github.com/wakespec/wakespec/spec"
 )
 
-const schemaBase = "spec:///"
+// SchemaBase and a path in the standard make the URL by which a compiler knows a file.
+const SchemaBase = "spec:///"
 
-// schemaSet holds the compiled schemas, and their sources for x-requirement, by path.
-type schemaSet struct {
-	compiled map[string]*jsonschema.Schema
-	sources  map[string]any
-}
-
-func compileSchemas(s *spec.Spec) (*schemaSet, error) {
-	set := &schemaSet{compiled: map[string]*jsonschema.Schema{}, sources: map[string]any{}}
+// NewCompiler returns one that knows these files of the standard, and no others.
+func NewCompiler(files map[string][]byte) *jsonschema.Compiler {
 	compiler := jsonschema.NewCompiler()
 	compiler.Draft, compiler.AssertFormat = jsonschema.Draft2020, true
 	compiler.LoadURL = func(location string) (io.ReadCloser, error) {
-		if data, ok := s.Files[strings.TrimPrefix(location, schemaBase)]; ok {
+		if data, ok := files[strings.TrimPrefix(location, SchemaBase)]; ok {
 			return io.NopCloser(bytes.NewReader(data)), nil
 		}
 		return nil, fmt.Errorf("%s is not a file of the standard", location)
 	}
+	return compiler
+}
+
+func (c *Contract) compileSchemas(s *spec.Spec) (err error) {
+	compiler := NewCompiler(s.Files)
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
 		if !strings.HasPrefix(name, "schemas/") {
 			continue
 		}
-		var err error
-		if set.sources[name], err = decode(s.Files[name]); err == nil {
-			set.compiled[name], err = compiler.Compile(schemaBase + name)
+		if c.sources[name], err = decode(s.Files[name]); err == nil {
+			c.schemas[name], err = compiler.Compile(SchemaBase + name)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return set, nil
+	return nil
 }
 
 func decode(data []byte) (any, error) {
@@ -65,7 +64,7 @@ func decode(data []byte) (any, error) {
 // ValidateJSON checks a text against a schema, named by its path in the standard, such as "schemas/ping.json".
 // It returns at most one violation for each requirement.
 func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
-	schema := c.schemas.compiled[schemaPath]
+	schema := c.schemas[schemaPath]
 	if schema == nil {
 		return []Violation{{Expected: "a schema in schemas/", Actual: fmt.Sprintf("the reference %q", schemaPath)}}
 	}
@@ -74,16 +73,17 @@ func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
 	if err == nil {
 		err = schema.Validate(value)
 	}
-	var invalid *jsonschema.ValidationError
-	if !errors.As(err, &invalid) {
-		if err == nil {
-			return nil
-		}
-		return []Violation{{Requirement: c.schemas.requirement(schemaPath + "#"), Expected: expected, Actual: "no JSON value: " + err.Error()}}
+	if err == nil {
+		return nil
+	}
+	ofWhole := c.requirement(schemaPath + "#")
+	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
+	if !ok {
+		return []Violation{{Requirement: ofWhole, Expected: expected, Actual: "no JSON value: " + err.Error()}}
 	}
 	var violations []Violation
 	for _, leaf := range leaves(invalid) {
-		requirement := cmp.Or(c.schemas.requirement(leaf.AbsoluteKeywordLocation), c.schemas.requirement(schemaPath+"#"))
+		requirement := cmp.Or(c.requirement(leaf.AbsoluteKeywordLocation), ofWhole)
 		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Requirement == requirement }) {
 			actual := fmt.Sprintf("at %s: %s", cmp.Or(leaf.InstanceLocation, "the top"), leaf.Message)
 			violations = append(violations, Violation{Requirement: requirement, Expected: expected, Actual: actual})
@@ -106,9 +106,9 @@ func leaves(err *jsonschema.ValidationError) []*jsonschema.ValidationError {
 }
 
 // requirement returns the innermost x-requirement on the way to a keyword.
-func (s *schemaSet) requirement(keywordLocation string) string {
-	file, pointer, _ := strings.Cut(strings.TrimPrefix(keywordLocation, schemaBase), "#")
-	node, _ := s.sources[file].(map[string]any)
+func (c *Contract) requirement(keywordLocation string) string {
+	file, pointer, _ := strings.Cut(strings.TrimPrefix(keywordLocation, SchemaBase), "#")
+	node, _ := c.sources[file].(map[string]any)
 	found := extension(node, "x-requirement")
 	for step := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
 		node, _ = node[step].(map[string]any)
