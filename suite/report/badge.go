@@ -1,6 +1,7 @@
 package report
 
 import (
+	_ "embed"
 	"fmt"
 	"html"
 	"strings"
@@ -11,19 +12,8 @@ import (
 // Each has a contrast of at least 4.5 to 1 with white text.
 var badgeColours = map[outcome]string{passed: "#1a7f37", failed: "#cf222e", warned: "#9a6700", skipped: "#0969da", untested: "#6e7781"}
 
-const badgeTemplate = `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="20" viewBox="0 0 %[1]d 20" role="img" aria-label="%[4]s: %[5]s">
-  <title>%[4]s: %[5]s</title>
-  <clipPath id="corners"><rect width="%[1]d" height="20" rx="3"/></clipPath>
-  <g clip-path="url(#corners)">
-    <rect width="%[2]d" height="20" fill="#3d444d"/>
-    <rect x="%[2]d" width="%[3]d" height="20" fill="%[6]s"/>
-  </g>
-  <g fill="#fff" font-family="Verdana,Geneva,DejaVu Sans,sans-serif" font-size="11">
-    <text x="%[7]d" y="14" textLength="%[8]d">%[4]s</text>
-    <text x="%[9]d" y="14" textLength="%[10]d">%[5]s</text>
-  </g>
-</svg>
-`
+//go:embed page/badge.svg.tmpl
+var badgeTemplate string
 
 // Badge returns an SVG image of the overall verdict. It is green only where every tested profile passed, and for
 // a hub only where the required ones are among those.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -46,17 +45,12 @@ func Parse(data []byte) (*Report, error) {
 // JSON returns the form that every other is rendered from.
 func (r *Report) JSON() ([]byte, error) {
 	whole := *r
-	whole.Settings.Profiles = orEmpty(r.Settings.Profiles)
-	whole.Requirements, whole.Checks = orEmpty(r.Requirements), orEmpty(r.Checks)
+	// The schema wants [] where a nil list would give null.
+	whole.Settings.Profiles = append([]spec.Profile{}, r.Settings.Profiles...)
+	whole.Requirements = append([]spec.Requirement{}, r.Requirements...)
+	whole.Checks = append([]Check{}, r.Checks...)
 	data, err := json.MarshalIndent(whole, "", "  ")
 	return append(data, '\n'), err
-}
-
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
 }
 
 // decode fills into from an untrusted file of the kind that spec/schemas describes, and returns all its members.
@@ -81,12 +75,8 @@ func decode(text []byte, kind string, into any) (map[string]any, error) {
 	if err := compiler.AddResource(url, bytes.NewReader(spec.Embedded().Files[name])); err != nil {
 		return nil, err
 	}
-	schema, err := compiler.Compile(url)
-	if err != nil {
-		return nil, err
-	}
-	var invalid *jsonschema.ValidationError
-	if err := schema.Validate(value); errors.As(err, &invalid) {
+	err = compiler.MustCompile(url).Validate(value) // the schema is built in
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		found := violations(invalid)
 		slices.Sort(found)
 		return nil, fmt.Errorf("it is not a %s as spec/%s defines it:\n%w", kind, name, found.err())
@@ -145,6 +135,7 @@ func syntaxHint(read []byte) string {
 	return ""
 }
 
+// A valueReader reads a text that is known to be valid JSON.
 type valueReader struct {
 	*json.Decoder
 	values int
@@ -169,20 +160,13 @@ func (r *valueReader) value(depth int) (any, error) {
 	if depth > maxDepth {
 		return nil, fmt.Errorf("it is nested deeper than the limit of %d", maxDepth)
 	}
-	var value any
 	if open == '[' {
-		value, err = r.array(depth)
-	} else {
-		value, err = r.object(depth)
+		return r.array(depth)
 	}
-	if err != nil {
-		return nil, err
-	}
-	_, err = r.Token()
-	return value, err
+	return r.object(depth)
 }
 
-func (r *valueReader) array(depth int) ([]any, error) {
+func (r *valueReader) array(depth int) (any, error) {
 	items := []any{}
 	for r.More() {
 		item, err := r.value(depth + 1)
@@ -191,25 +175,26 @@ func (r *valueReader) array(depth int) ([]any, error) {
 		}
 		items = append(items, item)
 	}
-	return items, nil
+	_, err := r.Token()
+	return items, err
 }
 
-func (r *valueReader) object(depth int) (map[string]any, error) {
+func (r *valueReader) object(depth int) (any, error) {
 	members := map[string]any{}
 	for r.More() {
-		token, err := r.Token()
-		name, ok := token.(string)
-		if !ok {
-			return nil, errors.Join(err, io.ErrUnexpectedEOF)
-		}
+		token, _ := r.Token()
+		name, _ := token.(string)
 		if _, twice := members[name]; twice {
 			return nil, fmt.Errorf("the member %q is given twice", textsafe.Cut(name, 100))
 		}
-		if members[name], err = r.value(depth + 1); err != nil {
+		value, err := r.value(depth + 1)
+		if err != nil {
 			return nil, err
 		}
+		members[name] = value
 	}
-	return members, nil
+	_, err := r.Token()
+	return members, err
 }
 
 func lineAt(text []byte, offset int64) int {

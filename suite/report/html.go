@@ -24,7 +24,6 @@ type page struct {
 	Sections []section
 	// Tally counts requirements.
 	Tally tally
-	Total int
 	// Broken are the requirements that failed.
 	Broken    []item
 	Facts     []fact
@@ -42,7 +41,6 @@ func (r *Report) HTML() ([]byte, error) {
 		"earlier":          func(all []Exchange) []Exchange { return all[:len(all)-1] },
 		"last":             func(all []Exchange) Exchange { return all[len(all)-1] },
 		"firstLineAndRest": func(s string) []string { return strings.SplitAfterN(s, "\n", 2) },
-		"bar":              bar,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return nil, err
@@ -57,7 +55,6 @@ func (r *Report) HTML() ([]byte, error) {
 	for _, s := range p.Sections {
 		for _, it := range s.Items {
 			p.Tally[it.Outcome]++
-			p.Total++
 			if it.Outcome == failed {
 				p.Broken = append(p.Broken, it)
 			}
@@ -66,24 +63,4 @@ func (r *Report) HTML() ([]byte, error) {
 	var out bytes.Buffer
 	err = t.Execute(&out, p)
 	return out.Bytes(), err
-}
-
-// stacked is a bar of counts laid end to end. It is drawn in SVG because the page's policy forbids style attributes.
-type stacked struct {
-	Parts []stackedPart
-	Total int
-}
-
-type stackedPart struct {
-	count
-	Start int
-}
-
-func bar(t tally) stacked {
-	var b stacked
-	for _, c := range t.Counts() {
-		b.Parts = append(b.Parts, stackedPart{c, b.Total})
-		b.Total += c.N
-	}
-	return b
 }

@@ -79,11 +79,8 @@ func (r *Report) JUnit() ([]byte, error) {
 }
 
 func (t tally) junit(took float64) junitCounts {
-	counts := junitCounts{Failures: t[failed], Errors: t[errored], Skipped: t[skipped] + t[inapplicable], Time: fmt.Sprintf("%.3f", took)}
-	for _, n := range t {
-		counts.Tests += n
-	}
-	return counts
+	return junitCounts{Tests: t.Total(), Failures: t[failed], Errors: t[errored],
+		Skipped: t[skipped] + t[inapplicable], Time: fmt.Sprintf("%.3f", took)}
 }
 
 func (r *Report) junitProperties(s section) []junitProperty {

@@ -56,16 +56,27 @@ type tally [outcomes]int
 
 type count struct {
 	Outcome outcome
-	N       int
+	// Start is the sum of the counts before it, where its part of a bar begins.
+	N, Start int
+}
+
+// Total counts all outcomes.
+func (t tally) Total() (total int) {
+	for _, n := range t {
+		total += n
+	}
+	return total
 }
 
 // Counts leaves out the outcomes that did not occur.
 func (t tally) Counts() []count {
 	var counts []count
+	start := 0
 	for o, n := range t {
 		if n > 0 {
-			counts = append(counts, count{outcome(o), n})
+			counts = append(counts, count{outcome(o), n, start})
 		}
+		start += n
 	}
 	return counts
 }

@@ -112,14 +112,12 @@ func httpMessage(start string, headers []string, body string) string {
 // Explain returns, as plain text that is safe for a terminal, the requirement of one of the report's checks,
 // what the check found, the exchange that showed it, and the command that runs it alone.
 func (r *Report) Explain(c Check) string {
-	var b strings.Builder
 	for _, q := range r.Requirements {
 		if slices.Contains(c.Requirements, q.ID) {
-			b.WriteString(oneLine(fmt.Sprintf("%s (%s): %s", q.ID, q.Level, q.Text)) + "\n\n")
-			break
+			return oneLine(fmt.Sprintf("%s (%s): %s", q.ID, q.Level, q.Text)) + "\n\n" + c.account()
 		}
 	}
-	return b.String() + c.account()
+	return c.account()
 }
 
 // account is what a reader needs to act on a check that did not pass, as plain text.

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func (r *Report) verifyVerdicts(found *problems) {
 	want.Conclude()
 	for _, profile := range spec.Profiles() {
 		// A report from before a profile existed has no verdict for it.
-		if stated := cmp.Or(r.Profiles[profile], NotTested); stated != want.Profiles[profile] {
+		if stated := r.stated(profile); stated != want.Profiles[profile] {
 			found.add("the verdict of %s is %s, but its checks give %s", profile, stated, want.Profiles[profile])
 		}
 	}
