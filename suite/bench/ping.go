@@ -96,13 +96,11 @@ func (c *waiterGroup) timeOneEmit(ctx context.Context) (check.Cursor, time.Durat
 	}
 	var waits errgroup.Group
 	answers := make([]answer, len(c.conns))
-	arrivals := make([]time.Time, len(c.conns))
 	var closers []func() error
 	for i, conn := range c.conns {
 		closers = append(closers, conn.socket.Close)
 		waits.Go(func() (err error) {
 			answers[i], err = conn.receive()
-			arrivals[i] = conn.lastUsed
 			return err
 		})
 	}
@@ -127,8 +125,9 @@ func (c *waiterGroup) timeOneEmit(ctx context.Context) (check.Cursor, time.Durat
 		}
 	}
 	emitted := c.hub.conn.sentAt
-	if slices.MinFunc(arrivals, time.Time.Compare).Before(emitted) {
+	byArrival := func(a, b *conn) int { return a.lastUsed.Compare(b.lastUsed) }
+	if slices.MinFunc(c.conns, byArrival).lastUsed.Before(emitted) {
 		return "", 0, errors.New("a ping came before its event was emitted")
 	}
-	return seq, slices.MaxFunc(arrivals, time.Time.Compare).Sub(emitted), nil
+	return seq, slices.MaxFunc(c.conns, byArrival).lastUsed.Sub(emitted), nil
 }

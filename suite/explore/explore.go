@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -127,8 +128,8 @@ type explorer struct {
 	contract    *contract.Contract
 	secrets     *redact.Set
 
+	begun  atomic.Int64
 	mu     sync.Mutex
-	begun  int64
 	result Result
 }
 
@@ -169,10 +170,7 @@ func (f *failedTrial) Error() string { return "a trial failed" }
 
 func (x *explorer) search(ctx context.Context, end time.Time) error {
 	for {
-		x.mu.Lock()
-		n := x.begun
-		x.begun++
-		x.mu.Unlock()
+		n := x.begun.Add(1) - 1
 		if n >= historyEvery && time.Now().After(end) {
 			return nil
 		}

@@ -2,10 +2,12 @@ package explore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"math/big"
-	"reflect"
 	"strings"
+
+	"github.com/wakespec/wakespec/suite/internal/hubrig"
 )
 
 // These follow the trial's name. They differ by a prefix, by case, and by what SQL's LIKE would take for a wildcard.
@@ -71,32 +73,11 @@ var samplePredicates = []condition{
 
 var sampleSchema = condition{`{"type":"object","required":["n"]}`, func(p payload) bool { return p.hasN }}
 
-// sameJSON compares two texts as JSON values, with every digit.
-func sameJSON(a, b []byte) bool { return bytes.Equal(a, b) || reflect.DeepEqual(exact(a), exact(b)) }
-
-func exact(text []byte) any {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var value any
-	_ = decoder.Decode(&value) // no text stands for null
-	return byValue(value)
-}
-
-func byValue(value any) any {
-	switch v := value.(type) {
-	case json.Number:
-		// A long exponent would fill the memory, and equals no sample anyway.
-		if _, exponent, _ := strings.Cut(strings.ToLower(v.String()), "e"); len(exponent) <= 4 {
-			return json.Number(number(v.String()).RatString())
-		}
-	case []any:
-		for i := range v {
-			v[i] = byValue(v[i])
-		}
-	case map[string]any:
-		for name := range v {
-			v[name] = byValue(v[name])
-		}
+// sameJSON compares two texts as JSON values, as the checks do. No text stands for null.
+func sameJSON(want, got []byte) bool {
+	if bytes.Equal(want, got) {
+		return true
 	}
-	return value
+	same, _ := hubrig.BeJSON(json.RawMessage(want)).Match(json.RawMessage(cmp.Or(string(got), "null")))
+	return same
 }

@@ -34,7 +34,7 @@ var (
 type Set struct {
 	mu       sync.Mutex
 	values   map[string]bool
-	headers  map[string]bool
+	headers  []string
 	replacer *strings.Replacer
 }
 
@@ -74,10 +74,7 @@ func (s *Set) AddHeaders(header http.Header) {
 			}
 		}
 		s.mu.Lock()
-		if s.headers == nil {
-			s.headers = map[string]bool{}
-		}
-		s.headers[name] = true
+		s.headers = append(s.headers, name)
 		s.mu.Unlock()
 	}
 }
@@ -152,5 +149,6 @@ func (s *Set) headerLines(header http.Header) []string {
 func (s *Set) secretHeader(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.headers[name] || slices.Contains([]string{"Authorization", "Proxy-Authorization", "Cookie", "Set-Cookie"}, name)
+	always := []string{"Authorization", "Proxy-Authorization", "Cookie", "Set-Cookie"}
+	return slices.Contains(always, name) || slices.Contains(s.headers, name)
 }
