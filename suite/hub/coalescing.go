@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -22,8 +21,7 @@ func coalescingSpecs() {
 			It("a batch window of an hour ends an hour after the event",
 				Check("window-by-clock", "batch-window"), func(ctx SpecContext) {
 					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub := hub.Subscribe(Object{"batch_window_s": AnHour})
+					sub := hub.Subscribe(BatchWindow(AnHour))
 					hub.Advance(aWhile)
 					hub.Emit()
 					sub.NeedWakeByClock(time.Hour, "the batch window", "batch-window", "batch-window")
@@ -32,21 +30,16 @@ func coalescingSpecs() {
 			It("a later event does not move the end of the window",
 				Check("later-event-by-clock", "batch-not-extended"), func(ctx SpecContext) {
 					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub := hub.Subscribe(Object{"batch_window_s": AnHour})
-					hub.Emit()
+					sub := hub.SubscribeAndEmit(BatchWindow(AnHour))
 					hub.Advance(aWhile)
 					hub.Emit()
-					sub.NeedWakeByClock(time.Hour-aWhile, "the first event's window",
-						"batch-window", "batch-not-extended")
+					sub.NeedWakeByClock(time.Hour-aWhile, "the first window", "batch-window", "batch-not-extended")
 				})
 
 			It("an interval ends on time, whatever is asked or emitted meanwhile",
 				Check("interval-by-clock", "min-interval"), func(ctx SpecContext) {
 					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub := hub.Subscribe(Object{"min_interval_s": AnHour})
-					hub.Emit()
+					sub := hub.SubscribeAndEmit(Interval(AnHour))
 					sub.NeedWake("min-interval", "the first wake does not wait")
 					for range 2 {
 						hub.Advance(aWhile)
@@ -58,9 +51,7 @@ func coalescingSpecs() {
 			It("each window of a budget lasts per_s from its first wake",
 				Check("budget-by-clock", "budget-enforced"), func(ctx SpecContext) {
 					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub := hub.Subscribe(Budget(1, AnHour))
-					hub.Emit()
+					sub := hub.SubscribeAndEmit(Budget(1, AnHour))
 					for range 2 {
 						hub.Advance(aWhile)
 						sub.NeedWake("budget-reopens", "no window is open")
@@ -72,37 +63,29 @@ func coalescingSpecs() {
 			It("a lease of an hour ends an hour after its wake",
 				Check("lease-by-clock", "lease-holds"), func(ctx SpecContext) {
 					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub := hub.Subscribe(Object{"lease_s": AnHour})
-					hub.Emit()
+					sub := hub.SubscribeAndEmit(Lease(AnHour))
 					hub.Advance(aWhile)
 					sub.TakeWake()
 					sub.NeedWakeByClock(time.Hour, "the lease", "lease-holds", "lease-expires")
 				})
 
-			It("a renewed lease ends lease_s after the renewal",
-				Check("renew-by-clock", "lease-renew"), func(ctx SpecContext) {
-					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub, _, wake := hub.Leased(2)
-					sub.Read()
-					hub.Advance(aWhile)
-					sub.NeedNoWake("lease-holds")
-					Expect(sub.Renew(wake)).To(HaveStatus(204), "a renewal during the lease")
-					sub.NeedWakeByClock(time.Hour, "the renewed lease", "lease-renew", "lease-renew")
-				})
-
-			It("a lease ends lease_s after an ack that left work",
-				Check("ack-renews-by-clock", "lease-ack-renews"), func(ctx SpecContext) {
-					hub := Connect(ctx)
-					hub.OnlyIf(hub.TestClock)
-					sub, events, _ := hub.Leased(2)
-					sub.Read()
-					hub.Advance(aWhile)
-					sub.NeedNoWake("lease-holds")
+			DescribeTable("a renewed lease", func(ctx SpecContext, byAck bool) {
+				hub := Connect(ctx)
+				sub, events, wake := hub.Leased(2)
+				sub.Read()
+				hub.Advance(aWhile)
+				sub.NeedNoWake("lease-holds")
+				if byAck {
 					sub.Ack(events[0].Seq)
-					sub.NeedWakeByClock(time.Hour, "the renewed lease", "lease-ack-renews", "lease-ack-renews")
-				})
+				} else {
+					Expect(sub.Renew(wake)).To(HaveStatus(204), "a renewal during the lease")
+				}
+				sub.NeedWakeByClock(time.Hour, "the renewed lease", hub.Requirement(), hub.Requirement())
+			},
+				Entry("a renewed lease ends lease_s after the renewal", Check("renew-by-clock", "lease-renew"), false),
+				Entry("a lease ends lease_s after an ack that left work",
+					Check("ack-renews-by-clock", "lease-ack-renews"), true),
+			)
 		})
 
 		It("many events give one ping, and none is left after the ack",
@@ -120,16 +103,14 @@ func coalescingSpecs() {
 			Check("burst", "batch-window"), Takes(1.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				// No burst outlasts this window, however slow the hub; a patch then ends it.
-				sub := hub.Subscribe(Object{"batch_window_s": AnHour})
+				sub := hub.Subscribe(BatchWindow(AnHour))
 				for range 3 {
 					hub.Burst(100)
 					Expect(sub.Poll()).To(BeNoWake(), "a wait during the burst")
 				}
-				sub.Patch(Object{"batch_window_s": 0.1})
+				sub.Patch(BatchWindow(0.1))
 				a := sub.Wait(hub.HoldTimeout())
-				if a.Status != http.StatusOK {
-					a.Breaks("patch-applies", "a ping, since the shortened window has ended", a.Summary())
-				}
+				a.NeedExactly("patch-applies", 200, "a ping, since the shortened window has ended")
 				Expect(Body[Ping](a).Pending).To(Equal(300), "the ping's pending")
 				Expect(sub.View().UnansweredWakes).To(Equal(1), "the number of wakes")
 				sub.CatchUp()
@@ -140,40 +121,42 @@ func coalescingSpecs() {
 			Check("window", "batch-window"), Takes(2.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				const window = time.Second
-				sub := hub.Subscribe(Object{"batch_window_s": window.Seconds()})
+				sub := hub.Subscribe(BatchWindow(window.Seconds()))
 				hub.Sleep(window / 2) // a window that began with the subscription would end early
 				sent := time.Now()
 				first := hub.Emit(Object{"time": "2001-01-01T00:00:00Z"})
-				Expect(sub.ExpectWake(window, "a wait").Answered.Sub(sent)).To(LastAtLeast(window),
-					"the time from an event with an old time to its wake")
+				woken := sub.ExpectWake(window, "a wait").Answered
+				Expect(woken.Sub(sent)).To(LastAtLeast(window), "the time from an event with an old time to its wake")
 
 				sent = time.Now()
 				hub.Emit(Object{"time": "2099-01-01T00:00:00Z"})
 				sub.NeedWake("batch-not-extended", "the first event is still pending")
 				sub.Read()
 				sub.Ack(first.Seq)
-				Expect(sub.ExpectWake(window, "a wait for an event with a future time").Answered.Sub(sent)).
-					To(LastAtLeast(window), "the time from the second event to its wake, once the first was acked")
+				woken = sub.ExpectWake(window, "a wait for an event with a future time, after an ack").Answered
+				Expect(woken.Sub(sent)).To(LastAtLeast(window), "the time from the second event to its wake")
 			})
 
 		It("a steady stream cannot put a wake off for ever",
 			Check("steady-stream", "batch-not-extended"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.WithRoom(time.Second, func(window time.Duration) bool {
-					sub := hub.Subscribe(Object{"batch_window_s": window.Seconds()})
+					sub := hub.Subscribe(BatchWindow(window.Seconds()))
 					var woken atomic.Bool
 					steady := true // a gap as long as the window would let any hub wake
 					stream := hub.Go(func() {
 						for previous := time.Now(); ; hub.Sleep(window / 10) {
 							last, sent := woken.Load(), time.Now()
 							hub.Emit()
-							if steady, previous = steady && time.Since(previous) < window, sent; last {
+							steady = steady && time.Since(previous) < window
+							if last {
 								return
 							}
+							previous = sent
 						}
 					})
-					sub.ExpectWake(window,
-						fmt.Sprintf("a wait, with an event every %v and a window of %v", window/10, window))
+					why := fmt.Sprintf("a wait, with an event every %v and a window of %v", window/10, window)
+					sub.ExpectWake(window, why)
 					woken.Store(true)
 					stream()
 					return steady
@@ -183,20 +166,18 @@ func coalescingSpecs() {
 		It("wakes are min_interval_s apart", Check("interval", "min-interval"), Takes(2), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			const interval = time.Second
-			sub := hub.Subscribe(Object{"min_interval_s": interval.Seconds()})
-			hub.Emit()
+			sub := hub.SubscribeAndEmit(Interval(interval.Seconds()))
 			first := sub.ExpectWake(0, "the first wait")
-			for n := range time.Duration(2) {
-				Expect(sub.ExpectWake(interval, "the next wait").Answered.Sub(first.Began)).
-					To(LastAtLeast((n+1)*interval), "the time from the first wake to wake %d", int(n)+2)
+			for i, least := range List(interval, 2*interval) {
+				elapsed := sub.ExpectWake(interval, "the next wait").Answered.Sub(first.Began)
+				Expect(elapsed).To(LastAtLeast(least), "the time from the first wake to wake %d", i+2)
 			}
 		})
 
 		It("the first wake does not wait, and an ack does not cut the interval short",
 			Check("interval-survives-acks", "min-interval"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"min_interval_s": AnHour})
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Interval(AnHour))
 				Expect(sub.Poll()).To(BeAPing(), "the first wait")
 				sub.CatchUp()
 				hub.Emit()
@@ -219,25 +200,21 @@ func coalescingSpecs() {
 				hub := Connect(ctx)
 				skipped, events := hub.Parked(2)
 				resumed, _ := hub.Parked(1)
-				for _, sub := range List(skipped, resumed) {
-					sub.Patch(Object{"min_interval_s": AnHour})
-				}
+				skipped.Patch(Interval(AnHour))
+				resumed.Patch(Interval(AnHour))
 				skipped.Skip(events[0].Seq)
 				Expect(skipped.Poll()).To(BeNoWake(), "a wait after a skip, within the interval")
-				resumed.Resume().Need("unpark-resume", http.StatusOK)
+				resumed.NeedResume()
 				Expect(resumed.Poll()).To(BeNoWake(), "a wait after resume, within the interval")
 			})
 
 		It("neither resume nor a skip gives back what was spent",
 			Check("budget-survives-unparking", "budget-enforced"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Budget(2, AnHour), Object{"park_after": 1})
-				events := hub.EmitSeveral(2)
+				sub, events := hub.Backlogged(2, Budget(2, AnHour), ParkLimit(1))
 				sub.DriveToParking(1)
-				sub.Resume().Need("unpark-resume", http.StatusOK)
-				if a := sub.Poll(); a.Status != http.StatusOK {
-					a.Breaks("unpark-resume", "a ping after resume", a.Summary())
-				}
+				sub.NeedResume()
+				sub.NeedWake("unpark-resume", "it was resumed")
 				sub.Skip(events[0].Seq)
 				Expect(sub.Poll()).To(BeNoWake(), "wait 3 with a budget of 2, after resume and a skip")
 			})
@@ -247,34 +224,29 @@ func coalescingSpecs() {
 				hub := Connect(ctx)
 				const allowed = 4
 				names := List("a", "b")
-				var agents []*Subscription
-				for _, name := range names {
-					agents = append(agents, hub.Subscribe(OnlyTypes(hub.Name(name)), Budget(allowed, AnHour)))
-				}
-				hub.Emit(hub.OfType("a"))
+				budget := Budget(allowed, AnHour)
+				agents := List(hub.Subscribe(hub.Only("a"), budget), hub.Subscribe(hub.Only("b"), budget))
+				hub.EmitType("a")
 				wakes := 0
-				for wakes < 3*allowed && agents[wakes%2].Poll().Status == http.StatusOK {
+				for wakes < 3*allowed && agents[wakes%2].Poll().Status == 200 {
 					agents[wakes%2].CatchUp()
 					wakes++
-					hub.Emit(hub.OfType(names[wakes%2]))
+					hub.EmitType(names[wakes%2])
 				}
 				Expect(wakes).To(Equal(2*allowed), "the wakes of both agents, with a budget of %d each", allowed)
-				Expect(len(agents[0].Read())).To(Equal(1), "the number of events that wait for the first agent")
+				Expect(agents[0].Read()).To(HaveLen(1), "the events that wait for the first agent")
 			})
 
 		It("a budget's window opens at its first wake, and each window has the whole budget",
 			Check("budget-window", "budget-enforced"), Takes(2.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				const window = time.Second
-				sub := hub.Subscribe(Budget(2, window.Seconds()))
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Budget(2, window.Seconds()))
 				hub.Sleep(window / 2) // a window that began with the subscription or the event would end early
 				first := sub.ExpectWake(0, "the first wait")
 				for n := 2; n <= 5; n++ {
 					a := sub.Wait(hub.HoldTimeout())
-					if a.Status != http.StatusOK {
-						a.Breaks("budget-reopens", "a ping once the window of 1 s has closed", a.Summary())
-					}
+					a.NeedExactly("budget-reopens", 200, "a ping once the window of 1 s has closed")
 					Expect(a.Answered.Sub(first.Began)).To(LastAtLeast(time.Duration((n-1)/2)*window),
 						"the time from the first wake to wake %d, with 2 in a second", n)
 				}
@@ -284,8 +256,7 @@ func coalescingSpecs() {
 			Check("budget-reopens", "budget-reopens"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				const window = time.Second
-				short, removed := hub.Subscribe(Budget(1, window.Seconds())), hub.Subscribe(Budget(1, AnHour))
-				hub.Emit()
+				short, removed := hub.Subscribe(Budget(1, window.Seconds())), hub.SubscribeAndEmit(Budget(1, AnHour))
 				short.TakeWake()
 				removed.TakeWake()
 				short.ExpectWake(window, "a wait that outlasts the window")
@@ -299,9 +270,7 @@ func coalescingSpecs() {
 		It("a new window allows the whole budget again",
 			Check("budget-renewed-whole", "budget-reopens"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
-				sub := hub.Subscribe(Budget(3, AnHour))
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Budget(3, AnHour))
 				sub.TakeWake()
 				hub.Advance(40 * time.Minute)
 				sub.TakeWake()
@@ -317,23 +286,13 @@ func coalescingSpecs() {
 		DescribeTable("many waiters", Takes(2), func(ctx SpecContext, _ string, limit Object, requirement string) {
 			hub := Connect(ctx)
 			const waiters = 12
-			pings := func(answers []*Answer) (n int) {
-				for _, a := range answers {
-					if a.Status == http.StatusOK {
-						n++
-					}
-				}
-				return n
-			}
 			single := hub.Subscribe(limit)
 			rushed := List(hub.Subscribe(limit), hub.Subscribe(limit), hub.Subscribe(limit))
 			hub.Emit()
-			single.NeedWake(requirement, "the first wake does not wait")
-			single.NeedNoWake(requirement)
-			answers := make([]*Answer, waiters)
+			single.NeedOneWake(requirement)
 			for _, sub := range rushed {
-				hub.Together(waiters, func(i int) { answers[i] = sub.Poll() })
-				Expect(pings(answers)).To(Equal(1), "the pings for %d waits that arrive at once", waiters)
+				answers := hub.AtOnce(waiters, sub.Poll)
+				Expect(CountStatus(answers, 200)).To(Equal(1), "the pings for %d waits that arrive at once", waiters)
 			}
 
 			hub.WithRoom(2*time.Second, func(span time.Duration) bool {
@@ -345,19 +304,16 @@ func coalescingSpecs() {
 				sub.GiveHubTime()
 				hub.Emit()
 				fitted := time.Since(began) < hub.TimeoutFor(span)
-				for i, w := range waits {
-					answers[i] = w.Result()
-				}
 				// Where no held wait got it before its timeout, the wake is still there for one more.
-				Expect(pings(append(answers, sub.Poll()))).To(Equal(1),
-					"the pings for %d held waits and a later one", waiters)
+				answers := append(Map(waits, (*HeldWait).Result), sub.Poll())
+				Expect(CountStatus(answers, 200)).To(Equal(1), "the pings for %d held waits and a later one", waiters)
 				return fitted
 			})
 		},
 			EntryDescription("exactly one of many waiters gets the wake that the %[1]s allows"),
-			Entry(nil, Check("one-of-many-by-lease", "wake-atomic"), "lease", Object{"lease_s": AnHour}, "lease-holds"),
+			Entry(nil, Check("one-of-many-by-lease", "wake-atomic"), "lease", Lease(AnHour), "lease-holds"),
 			Entry(nil, Check("one-of-many-by-interval", "wake-atomic"),
-				"interval", Object{"min_interval_s": AnHour}, "min-interval"),
+				"interval", Interval(AnHour), "min-interval"),
 			Entry(nil, Check("one-of-many-by-budget", "wake-atomic"), "budget", Budget(1, AnHour), "budget-enforced"),
 		)
 
@@ -374,20 +330,18 @@ func coalescingSpecs() {
 		It("a lease lasts for lease_s", Check("lease-lasts", "lease-holds"), Takes(2), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			const lease = 1500 * time.Millisecond
-			sub := hub.Subscribe(Object{"lease_s": lease.Seconds()})
-			hub.Emit()
+			sub := hub.SubscribeAndEmit(Lease(lease.Seconds()))
 			hub.Sleep(lease / 3) // a lease that began with the event would end early
 			began := time.Now()
 			sub.TakeWake()
-			Expect(sub.NeedLeaseExpiry(lease).Answered.Sub(began)).To(LastAtLeast(lease),
-				"the time from one wake to the next")
+			next := sub.NeedLeaseExpiry(lease)
+			Expect(next.Answered.Sub(began)).To(LastAtLeast(lease), "the time from one wake to the next")
 		})
 
 		It("a lease that is left alone expires, and a held wait gets the next wake",
 			Check("lease-expires", "lease-expires"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"lease_s": 1})
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Lease(1))
 				sub.TakeWake()
 				sub.ExpectWake(time.Second, "a wait that outlasts the lease")
 			})
@@ -395,8 +349,7 @@ func coalescingSpecs() {
 		It("acks that move nothing cannot keep a lease alive",
 			Check("stale-acks-renew-nothing", "lease-expires"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"lease_s": 1})
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Lease(1))
 				sub.TakeWake()
 				sub.ExpectWakeDespite(time.Second, func() { sub.Ack(sub.Initial) },
 					"a wait that outlasts the lease of 1 s, with a stale ack every 0.1 s")
@@ -406,21 +359,20 @@ func coalescingSpecs() {
 			Check("lease-not-revived", "lease-expires"), Takes(1.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				const lease = 500 * time.Millisecond
-				// Only a refused renewal shows an expiry without a new wake, and a late hub may still grant one. So a
-				// second is kept in reserve.
-				subs := List(hub.Subscribe(Object{"lease_s": lease.Seconds()}),
-					hub.Subscribe(Object{"lease_s": lease.Seconds()}))
+				// Only a refused renewal shows an expiry without a new wake, and a late hub may still grant one.
+				// So a second subscription is kept in reserve.
+				sub, reserve := hub.Subscribe(Lease(lease.Seconds())), hub.Subscribe(Lease(lease.Seconds()))
 				events := hub.EmitSeveral(2)
-				wakes := List(subs[0].TakeWake().Wake, subs[1].TakeWake().Wake)
+				wake, reserveWake := sub.TakeWake().Wake, reserve.TakeWake().Wake
 				hub.Sleep(lease + time.Second)
-				sub, renewal := subs[0], subs[0].Renew(wakes[0])
-				if renewal.Status == http.StatusNoContent {
+				renewal := sub.Renew(wake)
+				if renewal.Status == 204 {
 					hub.Sleep(hub.Slack)
-					sub, renewal = subs[1], subs[1].Renew(wakes[1])
+					sub, renewal = reserve, reserve.Renew(reserveWake)
 				}
 				Expect(renewal).To(BeRefused(409, "lease_lost"), "a renewal long after the lease of 0.5 s")
 				sub.Read()
-				sub.Patch(Object{"lease_s": AnHour}) // so that a lease which came back would stay
+				sub.Patch(Lease(AnHour)) // so that a lease which came back would stay
 				sub.Ack(events[0].Seq)
 				sub.NeedCursorAt(events[0], "lease-late-ack")
 				Expect(sub.Poll()).To(BeAPing(), "a wait after a late ack that left an event pending")
@@ -429,8 +381,7 @@ func coalescingSpecs() {
 		It("an agent that acks event by event is not woken twice",
 			Check("ack-by-ack", "lease-ack-renews"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, events, _ := hub.Leased(5)
-				sub.NeedNoWake("lease-holds")
+				sub, events, _ := hub.HeldByLease(5)
 				sub.Read()
 				for _, e := range events {
 					sub.Ack(e.Seq)
@@ -448,9 +399,8 @@ func coalescingSpecs() {
 		It("an ack that leaves nothing ends the lease",
 			Check("ack-ends-lease", "lease-ack-ends"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, _, wake := hub.Leased(2)
-				sub.NeedNoWake("lease-holds")
-				hub.Emit(hub.OfType("other"))
+				sub, _, wake := hub.HeldByLease(2)
+				hub.EmitType("other")
 				sub.CatchUp()
 				Expect(sub.Renew(wake)).To(BeRefused(409, "lease_lost"), "a renewal after the final ack")
 				hub.Emit()
@@ -467,15 +417,13 @@ func coalescingSpecs() {
 			Check("renewals-do-not-add-up", "lease-renew"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.WithRoom(time.Second, func(lease time.Duration) bool {
-					limit := Object{"lease_s": lease.Seconds()}
-					sub, control := hub.Subscribe(limit), hub.Subscribe(limit)
-					hub.Emit()
+					sub, control := hub.Subscribe(Lease(lease.Seconds())), hub.SubscribeAndEmit(Lease(lease.Seconds()))
 					control.TakeWake()
 					renewed := time.Now()
 					wake := sub.TakeWake().Wake
 					for range min(3+int(hub.Slack/lease), 100) { // added up, they would outlast the slack
 						a := sub.Renew(wake)
-						if a.Status != http.StatusNoContent && a.Answered.Sub(renewed) >= lease-ClockGrain {
+						if a.Status != 204 && a.Answered.Sub(renewed) >= lease-ClockGrain {
 							return false
 						}
 						Expect(a).To(HaveStatus(204), "a renewal during the lease")
@@ -490,8 +438,7 @@ func coalescingSpecs() {
 		It("release ends the lease, and a held wait gets the next wake",
 			Check("release", "lease-release"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, events, wake := hub.Leased(1)
-				sub.NeedNoWake("lease-holds")
+				sub, events, wake := hub.HeldByLease(1)
 				waiting := sub.HoldWait()
 				Expect(sub.Release(wake)).To(HaveStatus(204), "releasing the lease")
 				waiting.ExpectPing("a held wait, after the release")
@@ -503,16 +450,15 @@ func coalescingSpecs() {
 			Check("lease-lost", "lease-lost"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub, _, old := hub.Leased(1)
-				other, _, foreign := hub.Leased(1)
-				other.NeedNoWake("lease-holds")
+				other, _, foreign := hub.HeldByLease(1)
 				expectLost := func(sub *Subscription, wake, why string) {
 					Expect(sub.Renew(wake)).To(BeRefused(409, "lease_lost"), "renewing %s", why)
 					Expect(sub.Release(wake)).To(BeRefused(409, "lease_lost"), "releasing %s", why)
 				}
 				control, _, wake := hub.Leased(1)
-				control.Release(wake).Need("lease-release", http.StatusNoContent)
+				control.Release(wake).Need("lease-release", 204)
 				control.NeedWake("lease-release", "the lease was released")
-				sub.Release(old).Need("lease-release", http.StatusNoContent)
+				sub.Release(old).Need("lease-release", 204)
 				expectLost(sub, old, "a lease that was released")
 
 				current := sub.NeedWake("lease-release", "the lease was released").Wake
@@ -523,10 +469,9 @@ func coalescingSpecs() {
 				}
 				Expect(sub.Poll()).To(BeNoWake(), "a wait after the refusals")
 				Expect(other.Poll()).To(BeNoWake(), "a wait on the other subscription")
-				sub.Renew(current).Need("lease-renew", http.StatusNoContent)
+				sub.Renew(current).Need("lease-renew", 204)
 
-				unleased := hub.Subscribe(Object{"lease_s": 0})
-				hub.Emit()
+				unleased := hub.SubscribeAndEmit(Lease(0))
 				expectLost(unleased, unleased.TakeWake().Wake, "where lease_s is 0")
 			})
 
@@ -535,7 +480,7 @@ func coalescingSpecs() {
 				hub := Connect(ctx)
 				sub, events, wake := hub.Leased(3)
 				sub.Read()
-				sub.Release(wake).Need("lease-release", http.StatusNoContent)
+				sub.Release(wake).Need("lease-release", 204)
 				for i, why := range []string{"while no lease runs", "while another wake holds the lease"} {
 					Expect(sub.TryAck(events[i].Seq)).To(HaveStatus(200), "an ack %s", why)
 					sub.ExpectCursor(events[i].Seq, "after an ack "+why)
@@ -547,12 +492,9 @@ func coalescingSpecs() {
 
 // expectRenewal renews part of the way through a lease, and then times the next wake.
 func expectRenewal(hub *Hub, what string, status int, renew func(sub *Subscription, wake string, first Event) *Answer) {
-	control, _, _ := hub.Leased(1)
-	control.NeedNoWake("lease-holds")
+	hub.HeldByLease(1) // the control
 	hub.WithRoom(2*time.Second, func(lease time.Duration) bool {
-		sub := hub.Subscribe(Object{"lease_s": lease.Seconds()})
-		events := hub.EmitSeveral(2)
-		sub.Read()
+		sub, events := hub.Delivered(2, Lease(lease.Seconds()))
 		began := time.Now()
 		wake := sub.TakeWake().Wake
 		hub.Sleep(time.Second)
@@ -561,8 +503,8 @@ func expectRenewal(hub *Hub, what string, status int, renew func(sub *Subscripti
 			return false
 		}
 		Expect(renewal).To(HaveStatus(status), "%s during the lease", what)
-		Expect(sub.ExpectWake(lease, "a wait that outlasts the renewed lease").Answered.Sub(renewal.Began)).
-			To(LastAtLeast(lease), "the time from %s to the next wake", what)
+		next := sub.ExpectWake(lease, "a wait that outlasts the renewed lease")
+		Expect(next.Answered.Sub(renewal.Began)).To(LastAtLeast(lease), "the time from %s to the next wake", what)
 		return true
 	})
 }

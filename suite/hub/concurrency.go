@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +26,7 @@ func concurrencySpecs() {
 						for after, finished := start, false; !finished; {
 							finished = emitted.Load()
 							var events []Event
-							events, after = readers[i].Until(after, func([]Event) bool { return false })
+							events, after = readers[i].ToEnd(after)
 							tailed[i] = append(tailed[i], events...)
 						}
 					})
@@ -39,8 +38,7 @@ func concurrencySpecs() {
 				final := hub.Logged(start)
 				NeedSameEvents(hub, final, receipts)
 				for _, events := range tailed {
-					Expect(events).To(BeEvents(final...),
-						"what a tailing reader saw, against a read after the last emit")
+					Expect(events).To(BeEvents(final...), "what a tailing reader saw, against a read at the end")
 				}
 			})
 
@@ -64,8 +62,8 @@ func concurrencySpecs() {
 					sub, after := hub.Subscribe(OnlyTypes(own)), hub.Mark()
 					for round := range 10 {
 						e := hub.Emit(Object{"type": own})
-						readers := []Reader{hub.Log(0, own), sub.Reader(0)}
-						for _, read := range []Reader{readers[round%2], readers[1-round%2]} {
+						readers := List(hub.Log(0, own), sub.Reader(0))
+						for _, read := range List(readers[round%2], readers[1-round%2]) {
 							Expect(read.All(after)).To(BeEvents(e), "a read straight after the emit")
 						}
 						after = e.Seq
@@ -77,26 +75,18 @@ func concurrencySpecs() {
 			Check("repeats-at-once", "emit-repeat"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				marked := hub.Post("/events", Object{"type": "wakespec.mark"})
-				if marked.Status == http.StatusOK {
+				if marked.Status == 200 {
 					marked.Breaks("emit-accepted", "201, by which a new event differs from a repeat", marked.Summary())
 				}
 				start := Receipt(marked).Seq
 				var stored []Event
 				for round := range 6 {
-					answers := make([]*Answer, 8)
-					hub.Together(len(answers), func(i int) {
-						answers[i] = hub.Post("/events",
-							hub.Draft(Object{"source": hub.Name(), "id": fmt.Sprint(round)}))
-					})
-					created := 0
+					answers := hub.AtOnce(8, func() *Answer { return hub.TryEmit(hub.WithID(fmt.Sprint(round))) })
 					for _, a := range answers {
 						Expect(a).To(BeAccepted(), "one of eight concurrent emits of one event")
 						Expect(Receipt(a).Seq).To(Equal(Receipt(answers[0]).Seq), "its seq, against that of another")
-						if a.Status != http.StatusOK {
-							created++
-						}
 					}
-					Expect(created).To(Equal(1), "how many of the eight got 201")
+					Expect(len(answers)-CountStatus(answers, 200)).To(Equal(1), "how many of the eight got 201")
 					stored = append(stored, Receipt(answers[0]))
 				}
 				Expect(hub.Logged(start)).To(BeEvents(stored...), "the log")
@@ -111,15 +101,14 @@ func concurrencySpecs() {
 					leads[i] = time.Duration(hub.Rand.NormFloat64()*float64(time.Millisecond)) << (i % 3)
 				}
 				hub.Together(subscriptions, func(i int) {
-					own := hub.OfType(fmt.Sprint(i))
-					sub := hub.Subscribe(OnlyTypes(own["type"].(string)))
+					sub := hub.Subscribe(hub.Only(fmt.Sprint(i)))
 					for _, lead := range leads[i*rounds : (i+1)*rounds] {
 						emitted := hub.Go(func() {
 							hub.Sleep(lead)
-							hub.Emit(own)
+							hub.EmitType(fmt.Sprint(i))
 						})
 						hub.Sleep(-lead)
-						waiting := sub.BeginWait(hub.HoldTimeout())
+						waiting := sub.BeginLongWait()
 						emitted()
 						waiting.ExpectPing("a wait that raced an emit")
 						sub.CatchUp()

@@ -1,8 +1,6 @@
 package hub
 
 import (
-	"net/http"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -42,13 +40,11 @@ func contractSpecs() {
 		It("a position has the same text in every answer",
 			Check("stable-cursors", "cursor-stable"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				start := hub.Mark()
-				emitted := hub.Post("/events", hub.Draft())
+				sub, start := hub.Subscribe(), hub.Mark()
+				emitted := hub.TryEmit()
 				seq := Receipt(emitted).Seq
 				Expect(hub.Find(start, emitted).Seq).To(Equal(seq), "the seq in the log, against the emit's answer")
-				Expect(sub.Read()).To(BeEvents(Receipt(emitted)),
-					"the subscription's events, against the emit's answer")
+				Expect(sub.Read()).To(BeEvents(Receipt(emitted)), "what is pending, against the emit's answer")
 
 				Expect(sub.Ack(seq).Cursor).To(Equal(seq), "the cursor in the ack's answer")
 				sub.ExpectCursor(seq, "when it is read again")
@@ -78,9 +74,9 @@ func tour(hub *Hub) {
 // refusals provokes errors that no hub can mistake for good requests.
 func refusals(hub *Hub) {
 	sub := hub.Subscribe()
-	hub.Post("/events", Object{"subject": hub.Name()}).Need("emit-invalid", http.StatusBadRequest)
-	hub.Get("/subscriptions/"+hub.Unique).Need("sub-unknown", http.StatusNotFound)
+	hub.Post("/events", Object{"subject": hub.Name()}).Need("emit-invalid", 400)
+	hub.Get("/subscriptions/"+hub.Unique).Need("sub-unknown", 404)
 	hub.Get(sub.Path + "/events?after=not-a-cursor")
-	hub.Emit(Object{"id": hub.Unique, "source": hub.Name()})
-	hub.Post("/events", hub.Draft(Object{"id": hub.Unique, "source": hub.Name(), "subject": "another"}))
+	hub.Emit(hub.WithID(hub.Unique))
+	hub.TryEmit(hub.WithID(hub.Unique), Object{"subject": "another"})
 }

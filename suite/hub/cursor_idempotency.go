@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -16,9 +15,7 @@ func cursorIdempotencySpecs() {
 	Describe("cursor-idempotency", Label("cursor-idempotency"), func() {
 		It("an ack moves the cursor to exactly that event", Check("ack", "ack-moves"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe()
-			events := hub.EmitSeveral(4)
-			sub.Read()
+			sub, events := hub.Delivered(4)
 			for _, i := range []int{0, 2, 3} {
 				a := sub.TryAck(events[i].Seq)
 				Expect(a).To(HaveStatus(200), "an ack")
@@ -30,9 +27,8 @@ func cursorIdempotencySpecs() {
 
 		It("a page's cursor can be acked", Check("ack-page", "ack-moves"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe()
-			events := hub.EmitSeveral(3)
-			hub.Emit(hub.OfType("other"))
+			sub, events := hub.Backlogged(3)
+			hub.EmitType("other")
 			read := 0
 			sub.Reader(2).Walk("", func(p Page, _ *Answer) bool {
 				read += len(p.Events)
@@ -47,7 +43,7 @@ func cursorIdempotencySpecs() {
 		It("acks go on where positions gain a digit", Check("ack-across-digits", "ack-moves"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.EmitSeveral(12)
-			sub := hub.Subscribe(Filter(Object{}), Object{"from": "start"})
+			sub := hub.Subscribe(Filter(Object{}), FromStart())
 			oldest := sub.Reader(12).First(12) // on a young log these run from one digit to two
 			Expect(len(oldest)).To(BeNumerically(">=", 12), "the events of a subscription to the whole log")
 			for _, e := range oldest[:12] {
@@ -59,9 +55,7 @@ func cursorIdempotencySpecs() {
 			Check("stale-ack", "ack-monotonic"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				before := hub.Emit()
-				sub := hub.Subscribe()
-				events := hub.EmitSeveral(3)
-				sub.Read()
+				sub, events := hub.Delivered(3)
 				sub.Ack(events[1].Seq)
 				for _, stale := range []Cursor{events[1].Seq, events[0].Seq, sub.Initial, before.Seq} {
 					a := sub.TryAck(stale)
@@ -74,8 +68,7 @@ func cursorIdempotencySpecs() {
 		It("an ack far behind the cursor changes nothing",
 			Check("stale-ack-across-digits", "ack-monotonic"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				hub.EmitSeveral(12)
+				sub, _ := hub.Backlogged(12)
 				sub.CatchUp()
 				at := sub.View().Cursor
 				oldest := hub.WholeLog(9).First(9)
@@ -103,11 +96,9 @@ func cursorIdempotencySpecs() {
 		It("an ack with no cursor is refused",
 			Check("ack-without-cursor", "ack-missing-cursor"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				e := hub.Emit()
-				sub.Read()
-				for _, body := range []Object{{}, {"seq": e.Seq}, {"cursor": nil},
-					{"cursor": true}, {"cursor": List(e.Seq)}} {
+				sub, e := hub.DeliveredOne()
+				bodies := []Object{{}, {"seq": e.Seq}, {"cursor": nil}, {"cursor": true}, {"cursor": List(e.Seq)}}
+				for _, body := range bodies {
 					Expect(sub.Post("ack", body)).To(HaveStatus(400), "an ack with %s", Encode(body))
 				}
 				sub.ExpectPending("after the refusals", e)
@@ -130,25 +121,18 @@ func cursorIdempotencySpecs() {
 				Expect(hub.Logged(start)).To(BeEvents(events...), "the log, after every subscription has acked")
 			})
 
-		It("an ack of a malformed cursor is refused",
-			Check("ack-malformed", "cursor-malformed"), func(ctx SpecContext) {
-				expectAcksRefused(Connect(ctx), malformed)
-			})
-
-		It("a read after a malformed cursor is an error, never an empty page",
-			Check("read-malformed", "cursor-malformed"), func(ctx SpecContext) {
-				expectReadsRefused(Connect(ctx), malformed)
-			})
-
-		It("an ack beyond the end of the log is refused",
-			Check("ack-beyond-end", "cursor-beyond-end"), needsDecimalCursors, func(ctx SpecContext) {
-				expectAcksRefused(Connect(ctx), beyondEnd)
-			})
-
-		It("a read beyond the end of the log is an error, never an empty page",
-			Check("read-beyond-end", "cursor-beyond-end"), needsDecimalCursors, func(ctx SpecContext) {
-				expectReadsRefused(Connect(ctx), beyondEnd)
-			})
+		DescribeTable("a bad cursor", func(ctx SpecContext, expectRefused func(*Hub, badCursors), bad badCursors) {
+			expectRefused(Connect(ctx), bad)
+		},
+			Entry("an ack of a malformed cursor is refused",
+				Check("ack-malformed", "cursor-malformed"), expectAcksRefused, malformed),
+			Entry("a read after a malformed cursor is an error, never an empty page",
+				Check("read-malformed", "cursor-malformed"), expectReadsRefused, malformed),
+			Entry("an ack beyond the end of the log is refused",
+				Check("ack-beyond-end", "cursor-beyond-end"), needsDecimalCursors, expectAcksRefused, beyondEnd),
+			Entry("a read beyond the end of the log is an error, never an empty page",
+				Check("read-beyond-end", "cursor-beyond-end"), needsDecimalCursors, expectReadsRefused, beyondEnd),
+		)
 	})
 }
 
@@ -174,12 +158,10 @@ func beyondEnd(hub *Hub, good Cursor) []Cursor {
 }
 
 func expectAcksRefused(hub *Hub, bad badCursors) {
-	sub := hub.Subscribe()
-	e := hub.Emit()
-	sub.Read()
+	sub, e := hub.DeliveredOne()
 	for _, c := range bad(hub, e.Seq) {
 		Expect(sub.TryAck(c)).To(BeInvalidCursor(), "an ack of %q", c)
-		if hub.Claims(spec.Economics) {
+		if hub.HasEconomics() {
 			Expect(sub.TrySkip(c)).To(BeInvalidCursor(), "a skip of %q", c)
 		}
 	}
@@ -188,11 +170,9 @@ func expectAcksRefused(hub *Hub, bad badCursors) {
 }
 
 func expectReadsRefused(hub *Hub, bad badCursors) {
-	sub := hub.Subscribe()
-	e := hub.Emit()
-	sub.Read()
+	sub, e := hub.DeliveredOne()
 	for _, c := range bad(hub, e.Seq) {
-		Expect(hub.Get("/events"+Query(c, 1, hub.Name()))).To(BeInvalidCursor(), "reading the log after %q", c)
+		Expect(hub.LogPage(c, 1)).To(BeInvalidCursor(), "reading the log after %q", c)
 		if a := sub.Page(c, 1); !sub.LacksRead(a) {
 			Expect(a).To(BeInvalidCursor(), "reading the subscription after %q", c)
 		}

@@ -1,13 +1,11 @@
 package hub
 
 import (
-	"net/http"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -17,7 +15,7 @@ func deadLettersSpecs() {
 		It("a poison event blocks and parks; its skip lets the later events flow",
 			Check("poison-event", "skip-one"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, start := hub.Subscribe(Object{"park_after": 3}), hub.Mark()
+				sub, start := hub.Subscribe(ParkLimit(3)), hub.Mark()
 				good, poison, later := hub.Emit(), hub.Emit(Object{"data": "poison"}), hub.Emit()
 				sub.TakeWake()
 				sub.Read()
@@ -27,7 +25,7 @@ func deadLettersSpecs() {
 
 				Expect(sub.TrySkip(poison.Seq, Object{"reason": "crashes the agent"})).To(HaveStatus(200), "the skip")
 				sub.ExpectPending("after the skip", later, evenLater)
-				sub.TrySkip(poison.Seq).Need("skip-repeat", http.StatusOK)
+				sub.TrySkip(poison.Seq).Need("skip-repeat", 200)
 				hub.Under("skip-repeat").Expect(sub.Read()).To(HaveLen(2), "pending, after the skip was sent again")
 				sub.NeedWake("unpark-skip", "the later events are pending")
 				Expect(sub.CatchUp()).To(BeEvents(later, evenLater), "what the agent then handles")
@@ -39,14 +37,15 @@ func deadLettersSpecs() {
 			Check("skip-one", "skip-one"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 				events := hub.EmitSeveral(3)
 				a := sub.TrySkip(events[0].Seq)
 				Expect(a).To(HaveStatus(200), "a skip of the oldest pending event")
 				Expect(Body[View](a).Cursor).To(Equal(events[0].Seq), "the cursor in the skip's answer")
 				ExpectCount(a, 2, 2, "in the skip's answer")
 				sub.ExpectPending("after the skip", events[1:]...)
-				Expect(sub.TrySkip(events[1].Seq, Object{"reason": strings.Repeat("€", 1000)})).To(HaveStatus(200),
+				longest := Object{"reason": strings.Repeat("€", 1000)}
+				Expect(sub.TrySkip(events[1].Seq, longest)).To(HaveStatus(200),
 					"a skip with a reason of 1000 characters")
 				sub.ExpectPending("after that skip", events[2])
 			})
@@ -77,7 +76,9 @@ func deadLettersSpecs() {
 				sub.Skip(hub.Emit().Seq)
 				events := hub.EmitSeveral(4)
 				for i, e := range events[:3] {
-					hub.Together(6, func(int) { Expect(sub.TrySkip(e.Seq)).To(HaveStatus(200), "one of six skips") })
+					for _, a := range hub.AtOnce(6, func() *Answer { return sub.TrySkip(e.Seq) }) {
+						Expect(a).To(HaveStatus(200), "one of six concurrent skips")
+					}
 					sub.ExpectPending("after six concurrent skips of one event", events[i+1:]...)
 				}
 				Expect(len(sub.DeadLetters())).To(BeNumerically("<=", 4), "the dead letters of four events")
@@ -87,7 +88,7 @@ func deadLettersSpecs() {
 			Check("not-blocking", "skip-not-blocking"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				other := hub.Emit(hub.OfType("other"))
+				other := hub.EmitType("other")
 				if sub.View().Cursor == sub.Initial {
 					Expect(sub.TrySkip(other.Seq)).To(BeRefused(409, "not_blocking"), "a skip while nothing is pending")
 				}
@@ -115,7 +116,7 @@ func deadLettersSpecs() {
 			Check("list", "dead-letters-listed"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				owner, skipper := hub, "anonymous"
-				if hub.Claims(spec.Capabilities) {
+				if hub.HasCapabilities() {
 					key := hub.SubscriberKey()
 					owner, skipper = hub.As(key.Token), key.ID
 				}
@@ -134,7 +135,7 @@ func deadLettersSpecs() {
 				Expect(letters[0].Reason).To(Equal(reason), "its reason")
 				Expect(letters[0].By).To(Equal(skipper), "its by")
 				ExpectHubTime(hub, letters[0].SkippedAt, "its skipped_at")
-				if hub.Claims(spec.Capabilities) {
+				if hub.HasCapabilities() {
 					Expect(letters[1].By).To(Equal("operator"), "the by of the operator's skip")
 				}
 				Expect(other.DeadEvents()).To(BeEvents(), "the dead letters of another subscription")

@@ -12,8 +12,7 @@ func duplicatePingsSpecs() {
 	Describe("duplicate-pings", Label("duplicate-pings"), func() {
 		It("asking again gives the same ping again", Check("asking-again", "ping-repeats"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe()
-			events := hub.EmitSeveral(2)
+			sub, events := hub.Backlogged(2)
 			first := sub.TakeWake()
 			for range 3 {
 				a := sub.Poll()
@@ -29,7 +28,7 @@ func duplicatePingsSpecs() {
 			Check("every-waiter", "ping-repeats"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				waits := List(sub.BeginWait(hub.HoldTimeout()), sub.BeginWait(hub.HoldTimeout()), sub.HoldWait())
+				waits := List(sub.BeginLongWait(), sub.BeginLongWait(), sub.HoldWait())
 				hub.Emit()
 				for _, w := range waits {
 					w.ExpectPing("one of three held waits")
@@ -39,8 +38,7 @@ func duplicatePingsSpecs() {
 		It("an agent that a repeated ping starts finds nothing to do, and does no harm",
 			Check("second-agent", "ack-monotonic"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				hub.EmitSeveral(2)
+				sub, _ := hub.Backlogged(2)
 				stale := sub.TakeWake()
 				handled := sub.CatchUp()
 				later := hub.Emit()

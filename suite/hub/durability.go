@@ -1,14 +1,12 @@
 package hub
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -34,8 +32,7 @@ func durabilitySpecs() {
 				before := hub.Logged(start)
 				acknowledged := hub.KillDuringEmits()
 
-				Expect(hub.Get("/events"+Query(start, 1, hub.Name()))).To(HaveStatus(200),
-					"a read from a cursor that was given before the kill")
+				Expect(hub.LogPage(start, 1)).To(HaveStatus(200), "a read from a cursor that was given before the kill")
 				logged := hub.Logged(start)
 				Expect(logged[:min(len(before), len(logged))]).To(BeEvents(before...), "the log's first event")
 				Expect(logged[0].Raw).To(BeJSON(before[0].Raw), "that event after the restart")
@@ -44,8 +41,7 @@ func durabilitySpecs() {
 					at[e.ID] = e.Seq
 				}
 				for _, e := range acknowledged {
-					Expect(at[e.ID]).To(Equal(e.Seq),
-						"the seq, after the restart, of %s, one of %d acknowledged events", e.ID, len(acknowledged))
+					Expect(at[e.ID]).To(Equal(e.Seq), "the seq, after the restart, of the acknowledged event %s", e.ID)
 				}
 			})
 
@@ -56,10 +52,9 @@ func durabilitySpecs() {
 			logged := SeqsOf(hub.Logged(start))
 			for _, e := range slices.Concat(acknowledged[:1], acknowledged[max(1, len(acknowledged)-16):]) {
 				if !slices.Contains(logged, e.Seq) {
-					hub.Breaks("durable-events", "the log after the restart",
-						"the acknowledged event with seq "+string(e.Seq), "it is gone")
+					hub.Breaks("durable-events", "the log after the restart", "the acknowledged "+e.String(), "none")
 				}
-				a := hub.Post("/events", hub.Draft(Object{"source": hub.Name(), "id": e.ID}))
+				a := hub.TryEmit(hub.WithID(e.ID))
 				Expect(a).To(HaveStatus(200), "repeating an event from before the kill")
 				Expect(Body[Event](a).Seq).To(Equal(e.Seq), "the repeat's seq")
 			}
@@ -78,26 +73,25 @@ func durabilitySpecs() {
 				hub := Connect(ctx)
 				deleted := hub.Subscribe()
 				subs, events := hub.Readers(4)
-				members, flaws := Object{"types": List(hub.Name("a", "*")),
-					"sources": List(hub.Name())}, List(Object{"source": hub.Name("other")})
-				if hub.Claims(spec.Filters) {
-					members = Merged(members, Where("/data/v", "gt", 1),
-						Object{"subjects": List("s"), "schema": Object{"required": List("w")}})
+				members := Object{"types": hub.Names("a.*"), "sources": List(hub.Name())}
+				flaws := List(hub.From("other"))
+				if hub.HasFilters() {
+					members["subjects"], members["schema"] = List("s"), Object{"required": List("w")}
+					members = Merged(members, Where("/data/v", "gt", 1))
 					flaws = slices.Concat(flaws, Subjects("t"), DataOf(`{"v":1,"w":0}`, `{"v":2}`))
 				}
 				filtered := hub.Subscribe(Filter(members))
-				hub.Delete(deleted.Path).Need("sub-delete", http.StatusNoContent)
+				hub.Delete(deleted.Path).Need("sub-delete", 204)
 				acked := hub.KillDuringProgress(subs, events, "ack")
 
 				Expect(deleted.Get()).To(HaveStatus(404), "getting a subscription that was deleted before the kill")
-				matching := Merged(hub.OfType("a", "x"),
-					Object{"source": hub.Name(), "subject": "s", "data": Object{"v": 2, "w": 0}})
+				matching := Merged(hub.OfType("a.x"), hub.From(), Object{"subject": "s", "data": Raw(`{"v":2,"w":0}`)})
 				for _, flaw := range flaws {
 					hub.Emit(matching, flaw)
 				}
 				Expect(filtered.Get()).To(HaveStatus(200), "getting a subscription after the restart")
 				filtered.ExpectPending("after the restart, for a filter with several members", hub.Emit(matching))
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 				events = append(events, hub.Emit())
 				for i, sub := range subs {
 					Expect(sub.Get()).To(HaveStatus(200), "getting a subscription after the restart")
@@ -108,57 +102,46 @@ func durabilitySpecs() {
 		It("skips and their dead letters survive a kill during skips",
 			Check("dead-letters", "durable-dead-letters"), needsEconomics, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Economics))
 				subs, events := hub.Readers(4)
 				skipped := hub.KillDuringProgress(subs, events, "skip")
 				for i, sub := range subs {
-					sub.Get().Need("durable-subscriptions", http.StatusOK)
-					Expect(sub.DeadEvents()).To(BeEvents(events[:ExpectProgress(sub, events, skipped[i], "skips")]...),
-						"the dead letters after the restart")
+					sub.Get().Need("durable-subscriptions", 200)
+					dead, passed := sub.DeadEvents(), ExpectProgress(sub, events, skipped[i], "skips")
+					Expect(dead).To(BeEvents(events[:passed]...), "the dead letters after the restart")
 				}
 			})
 
 		It("limits and what was spent of them survive a kill",
 			Check("spent", "durable-spent"), needsEconomics, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Economics))
-				limits := List(Budget(1, AnHour), Object{"min_interval_s": AnHour}, Object{"lease_s": AnHour})
-				var subs []*Subscription
-				for _, limit := range limits {
-					subs = append(subs, hub.Subscribe(limit))
-				}
-				patched, control := hub.Subscribe(), hub.Subscribe()
-				hub.Emit()
-				patched.Patch(SomeLimits)
-				var wake string
-				for _, sub := range subs {
-					wake = sub.TakeWake().Wake
-				}
+				limits := List(Budget(1, AnHour), Interval(AnHour), Lease(AnHour))
+				subs := hub.SubscribeEach(limits)
+				patched, control := hub.Subscribe(), hub.SubscribeAndEmit()
+				patched.Patch(someLimits)
+				pings := Map(subs, (*Subscription).TakeWake)
 				hub.Kill()
 
-				control.Get().Need("durable-subscriptions", http.StatusOK)
-				ExpectMembers(patched.Get(), SomeLimits, "which was patched before the kill")
+				control.Get().Need("durable-subscriptions", 200)
+				ExpectMembers(patched.Get(), someLimits, "which was patched before the kill")
 				for i, sub := range subs {
 					ExpectMembers(sub.Get(), Merged(limits[i], Object{"unanswered_wakes": 1}), "after the restart")
 					Expect(sub.Poll()).To(BeNoWake(), "a wait after the restart, with %s spent", Encode(limits[i]))
 				}
-				Expect(subs[2].Release(wake)).To(HaveStatus(204), "releasing the lease from before the kill")
+				Expect(subs[2].Release(pings[2].Wake)).To(HaveStatus(204), "releasing the lease from before the kill")
 				control.TakeWake()
 			})
 
 		It("parking, and its end, survive a kill",
 			Check("parking", "durable-parking"), needsEconomics, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Economics))
 				resumed, _ := hub.Parked(1)
-				resumed.Resume().Need("unpark-resume", http.StatusOK)
+				resumed.NeedResume()
 				sub, events := hub.Parked(1)
 				hub.Kill()
 
-				a := sub.Get().Need("durable-subscriptions", http.StatusOK)
-				ExpectMembers(a, Object{"state": "parked",
-					"parked": Object{"reason": "no_progress",
-						"blocking": Object{"id": events[0].ID}}}, "after the restart")
+				a := sub.Get().Need("durable-subscriptions", 200)
+				parked := Object{"reason": "no_progress", "blocking": Object{"id": events[0].ID}}
+				ExpectMembers(a, Object{"state": "parked", "parked": parked}, "after the restart")
 				Expect(sub.Poll()).To(BeNoWake(), "a wait on the parked subscription")
 				Expect(resumed.Poll()).To(BeAPing(), "a wait on one that was resumed before the kill")
 			})
@@ -166,19 +149,16 @@ func durabilitySpecs() {
 		It("keys, tokens and revocations survive a kill",
 			Check("keys", "durable-keys"), needsCapabilities, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Capabilities))
-				emitter := hub.EmitterKey(Object{"types": List(hub.Name())})
+				emitter := hub.AsEmitter(Object{"types": List(hub.Name())})
 				owner, revoked := hub.SubscriberKey(), hub.SubscriberKey()
 				sub, orphan := hub.As(owner.Token).Subscribe(), hub.As(revoked.Token).Subscribe()
 				rotated := sub.Rotate()
 				hub.Revoke(revoked)
 				hub.Kill()
 
-				sub.As(hub.Token).Get().Need("durable-subscriptions", http.StatusOK)
-				Expect(hub.As(emitter.Token).Post("/events", hub.Draft())).To(HaveStatus(201),
-					"an emit with a key from before the kill")
-				Expect(hub.As(emitter.Token).Post("/events", hub.OfType("other"))).To(HaveStatus(403),
-					"an emit outside that key's types")
+				sub.As(hub.Token).Get().Need("durable-subscriptions", 200)
+				Expect(emitter.TryEmit()).To(HaveStatus(201), "an emit with a key from before the kill")
+				Expect(emitter.TryEmit(hub.OfType("other"))).To(HaveStatus(403), "an emit outside that key's types")
 				Expect(sub.Get()).To(HaveStatus(200), "a request with the owner's key")
 				Expect(sub.As(rotated).Get()).To(HaveStatus(200), "a request with the subscription's token")
 				for _, a := range List(sub.As(sub.OwnToken()).Get(), orphan.Get(), orphan.As(orphan.OwnToken()).Get()) {
@@ -192,17 +172,15 @@ func durabilitySpecs() {
 				hub.OnlyIf(hub.ReachesCallback)
 				const pause = 500 * time.Millisecond
 				inFlight, failed := hub.NewReceiver(), hub.NewReceiver()
-				subs := List(hub.Subscribe(inFlight.Delivery(Object{"retry_s": pause.Seconds()}),
-					Object{"lease_s": pause.Seconds()}),
-					hub.Subscribe(failed.Delivery(Object{"retry_s": pause.Seconds()}),
-						Object{"lease_s": pause.Seconds()}))
+				retry, lease := Retry(pause.Seconds()), Lease(pause.Seconds())
+				subs := hub.SubscribeEach(Variants(lease, List(inFlight.Delivery(retry), failed.Delivery(retry))))
 				hub.Emit()
 				inFlight.NeedFirst()
 				failed.NeedFirst().Answer(500)
 				hub.Kill()
 
 				for i, r := range List(inFlight, failed) {
-					subs[i].Get().Need("durable-subscriptions", http.StatusOK)
+					subs[i].Get().Need("durable-subscriptions", 200)
 					// An attempt from before the kill has lost its connection, and does not count.
 					a := r.ExpectPush(2*pause, "the receiver, after the restart")
 					for a.IsOver(100 * time.Millisecond) {

@@ -24,40 +24,40 @@ func filtersSpecs() {
 				selection{Object{"subjects": List[string]()}, append(Subjects("any"), Object{}), nil}),
 
 			Entry("eq, ne and in compare JSON values", Check("equality", "where-equality"),
-				onValue("eq", `1`, Values(`1`, `1.0`, `10e-1`), Values(`2`, `-1`, `10`, `"1"`, `true`, `[1]`)),
-				onValue("eq", `9007199254740993`, Values(`9007199254740993`), Values(`9007199254740992`)),
-				onValue("eq", `"é"`, Values(`"é"`, `"\u00e9"`), Values(`"É"`, `"é "`)),
-				onValue("eq", `null`, Values(`null`), Values(`false`, `0`, `""`)),
-				onValue("eq", `false`, Values(`false`), Values(`true`, `0`, `null`)),
-				onValue("eq", `{"a":1,"b":[1,2]}`, Values(`{"b":[1,2.0],"a":1}`), Values(`{"a":1,"b":[2,1]}`,
-					`{"a":1}`, `{"a":1,"b":[1,2],"c":0}`, `{"a":1,"c":[1,2]}`, `{"a":1,"b":[1]}`)),
-				onValue("ne", `"a"`, Values(`"b"`, `"A"`, `1`, `null`, `["a"]`), Values(`"a"`)),
-				onValue("ne", `9007199254740993`, Values(`9007199254740992`), Values(`9007199254740993`)),
-				onValue("in", `[9007199254740993,{"a":1,"b":2}]`, Values(`9007199254740993`, `{"b":2,"a":1}`),
-					Values(`9007199254740992`, `{"a":1}`)),
-				onValue("ne", `0`, Values(`1`), Values(`0`, `0.0`, `-0`)),
-				onValue("in", `["a",2,null]`, Values(`"a"`, `2.0`, `null`), Values(`"b"`, `"2"`, `["a"]`))),
+				onValue("eq", `1`, values(`1`, `1.0`, `10e-1`), values(`2`, `-1`, `10`, `"1"`, `true`, `[1]`)),
+				onValue("eq", `9007199254740993`, values(`9007199254740993`), values(`9007199254740992`)),
+				onValue("eq", `"é"`, values(`"é"`, `"\u00e9"`), values(`"É"`, `"é "`)),
+				onValue("eq", `null`, values(`null`), values(`false`, `0`, `""`)),
+				onValue("eq", `false`, values(`false`), values(`true`, `0`, `null`)),
+				onValue("eq", `{"a":1,"b":[1,2]}`, values(`{"b":[1,2.0],"a":1}`), values(
+					`{"a":1,"b":[2,1]}`, `{"a":1}`, `{"a":1,"b":[1,2],"c":0}`, `{"a":1,"c":[1,2]}`, `{"a":1,"b":[1]}`)),
+				onValue("ne", `"a"`, values(`"b"`, `"A"`, `1`, `null`, `["a"]`), values(`"a"`)),
+				onValue("ne", `9007199254740993`, values(`9007199254740992`), values(`9007199254740993`)),
+				onValue("in", `[9007199254740993,{"a":1,"b":2}]`, values(`9007199254740993`, `{"b":2,"a":1}`),
+					values(`9007199254740992`, `{"a":1}`)),
+				onValue("ne", `0`, values(`1`), values(`0`, `0.0`, `-0`)),
+				onValue("in", `["a",2,null]`, values(`"a"`, `2.0`, `null`), values(`"b"`, `"2"`, `["a"]`))),
 
 			Entry("lt, le, gt and ge compare numbers", Check("order", "where-order"),
-				onValue("lt", `10`, Values(`9`, `9.99`, `-100`, `0`), Values(`10`, `1e1`, `100`)),
-				onValue("le", `10`, Values(`9`, `10.0`), Values(`10.01`, `100`)),
-				onValue("gt", `-2.5`, Values(`-2`, `0`, `0.001`, `1e3`), Values(`-2.5`, `-3`, `-10`)),
-				onValue("ge", `0.05`, Values(`0.05`, `5e-2`, `0.1`, `9`), Values(`0.049`, `0`, `-1`))),
+				onValue("lt", `10`, values(`9`, `9.99`, `-100`, `0`), values(`10`, `1e1`, `100`)),
+				onValue("le", `10`, values(`9`, `10.0`), values(`10.01`, `100`)),
+				onValue("gt", `-2.5`, values(`-2`, `0`, `0.001`, `1e3`), values(`-2.5`, `-3`, `-10`)),
+				onValue("ge", `0.05`, values(`0.05`, `5e-2`, `0.1`, `9`), values(`0.049`, `0`, `-1`))),
 
 			Entry("prefix and contains compare strings, literally and with case", Check("strings", "where-strings"),
-				onValue("prefix", `"a.%"`, Values(`"a.%"`, `"a.%b"`),
-					Values(`"a."`, `"ab%"`, `"a.x"`, `"A.%"`, `" a.%"`)),
-				onValue("contains", `"é_"`, Values(`"é_"`, `"café_au"`, `"\u00e9_"`),
-					Values(`"éx"`, `"É_"`, `""`))),
+				onValue("prefix", `"a.%"`, values(`"a.%"`, `"a.%b"`),
+					values(`"a."`, `"ab%"`, `"a.x"`, `"A.%"`, `" a.%"`)),
+				onValue("contains", `"é_"`, values(`"é_"`, `"café_au"`, `"\u00e9_"`),
+					values(`"éx"`, `"É_"`, `""`))),
 
 			Entry("exists tells a value, even null, from none", Check("exists", "where-exists"),
-				onValue("exists", `true`, Values(`null`, `false`, `0`, `""`), absent),
-				onValue("exists", `false`, absent, Values(`null`, `1`))),
+				onValue("exists", `true`, values(`null`, `false`, `0`, `""`), absent),
+				onValue("exists", `false`, absent, values(`null`, `1`))),
 
 			Entry("a path reaches attributes, nested members and array items", Check("pointers", "where-pointer"),
 				selection{Where("/subject", "eq", "s"), Subjects("s"),
 					append(Subjects("t"), DataOf(`{"subject":"s"}`)...)},
-				selection{Where("/region", "eq", "eu"), List(Object{"region": "eu"}), List(Object{"region": "us"})},
+				selection{Where("/region", "eq", "eu"), Each("region", "eu"), Each("region", "us")},
 				selection{Where("/data/a/1/b", "eq", 1), DataOf(`{"a":[0,{"b":1}]}`, `{"a":{"1":{"b":1}}}`),
 					DataOf(`{"a":[{"b":1}]}`, `{"a":[0,{"b":2}]}`)},
 				selection{Where("/data/0", "eq", 1), DataOf(`[1]`), DataOf(`[]`, `[0,1]`)},
@@ -69,94 +69,86 @@ func filtersSpecs() {
 				selection{Where("/data", "eq", 1), DataOf(`1`), DataOf(`2`)}),
 
 			Entry("a missing path or a value of the wrong type is no match", Check("no-match", "where-no-match"),
-				onValue("ne", `1`, Values(`2`), absent),
-				onValue("eq", `null`, Values(`null`), absent),
-				onValue("in", `[null]`, Values(`null`), absent),
-				onValue("lt", `5`, Values(`4`), slices.Concat(absent, Values(`"4"`, `null`, `false`, `[]`))),
-				onValue("ge", `0`, Values(`4`), slices.Concat(absent, Values(`"4"`, `null`, `true`))),
-				onValue("prefix", `"1"`, Values(`"12"`), slices.Concat(absent, Values(`12`, `["1"]`))),
-				onValue("contains", `"1"`, Values(`"21"`), slices.Concat(absent, Values(`21`, `["1"]`)))),
+				onValue("ne", `1`, values(`2`), absent),
+				onValue("eq", `null`, values(`null`), absent),
+				onValue("in", `[null]`, values(`null`), absent),
+				onValue("lt", `5`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `false`, `[]`))),
+				onValue("ge", `0`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `true`))),
+				onValue("prefix", `"1"`, values(`"12"`), slices.Concat(absent, values(`12`, `["1"]`))),
+				onValue("contains", `"1"`, values(`"21"`), slices.Concat(absent, values(`21`, `["1"]`)))),
 
 			Entry("a schema selects the events whose data satisfies it", Check("schema", "filter-schema"),
-				selection{Object{"schema": Raw(`{"type":"object","required":["v"],
-					"properties":{"v":{"type":"integer","minimum":10}}}`)},
-					Values(`10`, `11.0`), slices.Concat(absent, Values(`9`, `10.5`, `"10"`))},
-				selection{Object{"schema": Raw(`{"$defs":{"n":{"type":"number"}},"type":"array",
-					"prefixItems":[{"const":"a"}],"items":{"$ref":"#/$defs/n"}}`)},
-					DataOf(`["a"]`, `["a",1]`), DataOf(`["b"]`, `["a","b"]`)},
-				selection{Object{"schema": Object{"type": "null"}}, append(DataOf(`null`), Object{}), DataOf(`0`)},
-				selection{Object{"schema": true}, append(DataOf(`0`), Object{}), nil},
-				selection{Object{"schema": schemaOfSize(4 << 10)}, DataOf(`0`), DataOf(`"0"`)}),
+				onSchema(`{"type":"object","required":["v"],"properties":{"v":{"type":"integer","minimum":10}}}`,
+					values(`10`, `11.0`), slices.Concat(absent, values(`9`, `10.5`, `"10"`))),
+				onSchema(`{"$defs":{"n":{"type":"number"}},"type":"array",
+					"prefixItems":[{"const":"a"}],"items":{"$ref":"#/$defs/n"}}`,
+					DataOf(`["a"]`, `["a",1]`), DataOf(`["b"]`, `["a","b"]`)),
+				onSchema(`{"type":"null"}`, append(DataOf(`null`), Object{}), DataOf(`0`)),
+				onSchema(`true`, append(DataOf(`0`), Object{}), nil),
+				onSchema(schemaOfSize(4<<10), DataOf(`0`), DataOf(`"0"`))),
 		)
 
 		It("every member and predicate has to hold", Check("all-hold", "filter-all-hold"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			predicates := List(Object{"path": "/data/v", "op": "gt", "value": 2},
-				Object{"path": "/data/v", "op": "lt", "value": 8})
-			for len(predicates) < 16 {
-				predicates = append(predicates, Object{"path": "/data/v", "op": "ne", "value": len(predicates) + 100})
+			predicate := func(op string, n int) Object { return Object{"path": "/data/v", "op": op, "value": n} }
+			where := List(predicate("gt", 2), predicate("lt", 8))
+			for len(where) < 15 {
+				where = append(where, predicate("ne", len(where)+100))
 			}
-			predicates[15]["value"] = 7
+			filter := Object{
+				"sources": List(hub.Name()), "subjects": List("s"),
+				"where": append(where, predicate("ne", 7)), "schema": Object{"required": List("w")},
+			}
 			good := Object{"source": hub.Name(), "subject": "s", "data": Object{"v": 5, "w": 0}}
-			var other []Object
-			for _, flaw := range slices.Concat(List(hub.OfType("other"),
-				Object{"source": hub.Name("other")}, Object{"subject": "t"}),
-				DataOf(`{"v":1,"w":0}`, `{"v":9,"w":0}`, `{"v":7,"w":0}`, `{"v":5}`)) {
-				other = append(other, Merged(good, flaw))
-			}
-			expectSelection(hub, hub.Name(),
-				selection{Object{"sources": List(hub.Name()), "subjects": List("s"), "where": predicates,
-					"schema": Object{"required": List("w")}}, List(good), other})
+			flaws := List(hub.OfType("other"), hub.From("other"), Object{"subject": "t"})
+			flaws = append(flaws, DataOf(`{"v":1,"w":0}`, `{"v":9,"w":0}`, `{"v":7,"w":0}`, `{"v":5}`)...)
+			expectSelection(hub, hub.Name(), selection{filter, List(good), Variants(good, flaws)})
 		})
 
 		It("a malformed predicate or schema is refused", Check("invalid", "filter-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.Subscribe(Filter(Where("/data/"+hub.Unique, "eq", 1)))
 			one := func(predicate Object) Object { return Object{"where": List(predicate)} }
-			for _, bad := range []Object{Where("/data/v", "matches", "a"),
-				Where("data/v", "eq", 1), Where("/data/~2", "eq", 1),
+			good := Object{"path": "/data/v", "op": "eq", "value": 1}
+			bad := []Object{
+				Where("/data/v", "matches", "a"), Where("data/v", "eq", 1), Where("/data/~2", "eq", 1),
 				one(Object{"op": "eq", "value": 1}), one(Object{"path": "/data/v", "value": 1}),
-				one(Object{"path": "/data/v", "op": "eq"}),
-				one(Object{"path": "/data/v", "op": "eq", "value": 1, "wakespec_unknown": 1}),
-				{"where": Object{"path": "/data/v", "op": "eq", "value": 1}},
+				one(Object{"path": "/data/v", "op": "eq"}), one(Merged(good, unknown)), {"where": good},
 				{"schema": Object{"type": "thing"}}, {"schema": "object"},
-				{"schema": Object{"$ref": "#/$defs/missing"}}, {"subjects": List("a*b")}} {
-				ExpectInvalidSubscriptions(hub, Filter(Merged(Object{"types": List(hub.Name())}, bad)))
+				{"schema": Object{"$ref": "#/$defs/missing"}}, {"subjects": List("a*b")},
 			}
+			ExpectInvalidSubscriptions(hub, Map(bad, hub.Narrowed)...)
 		})
 
 		It("a schema that refers outside itself is refused, and nothing is fetched",
 			Check("schema-fetches-nothing", "schema-self-contained"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				withSchema := func(schema Object) Object {
-					return Filter(Object{"types": List(hub.Name()), "schema": schema})
-				}
+				withSchema := func(schema Object) Object { return hub.Narrowed(Object{"schema": schema}) }
 				hub.Subscribe(withSchema(Object{"$ref": "#/$defs/a", "$defs": Object{"a": true}}))
 				r := hub.NewReceiver()
 				r.OnChallenge(func(w http.ResponseWriter, _ string) { fmt.Fprint(w, `{"type":"object"}`) })
-				for _, schema := range []Object{{"$ref": r.URL},
-					{"properties": Object{"a": Object{"$ref": r.URL + "#/a"}}},
-					{"$id": r.URL + "/root.json", "$ref": "other.json"}} {
-					ExpectInvalidSubscriptions(hub, withSchema(schema))
-				}
+				ExpectInvalidSubscriptions(hub,
+					withSchema(Object{"$ref": r.URL}),
+					withSchema(Object{"properties": Object{"a": Object{"$ref": r.URL + "#/a"}}}),
+					withSchema(Object{"$id": r.URL + "/root.json", "$ref": "other.json"}))
 				Expect(r.Challenges()).To(BeEmpty(), "the requests that reached the schema's URL")
 			})
 
 		DescribeTable("a filter", Takes(0.3), expectSelections,
 			Entry("a number is the same with an exponent as spelled out", Check("exponents", "where-order"),
-				onValue("ge", `1e12`, Values(`1000000000000`, `10E+11`), Values(`999999999999`, `9.9e11`)),
-				onValue("le", `0.000000000001`, Values(`1e-12`, `0.1e-11`), Values(`1.1e-12`))),
+				onValue("ge", `1e12`, values(`1000000000000`, `10E+11`), values(`999999999999`, `9.9e11`)),
+				onValue("le", `0.000000000001`, values(`1e-12`, `0.1e-11`), values(`1.1e-12`))),
 
 			Entry("a schema may embed a resource, and match members by pattern",
 				Check("schema-keywords", "filter-schema"),
-				selection{Object{"schema": Raw(`{"$id":"urn:wakespec:root","$ref":"urn:wakespec:n",
-					"$defs":{"n":{"$id":"urn:wakespec:n","type":"number"}}}`)},
-					DataOf(`1`), DataOf(`"1"`)},
-				selection{Object{"schema": Raw(`{"type":"object","patternProperties":{"^n":{"type":"number"}},
-					"propertyNames":{"maxLength":2}}`)},
-					DataOf(`{"n1":1,"s":"a"}`), DataOf(`{"n1":"a"}`, `{"n12":1}`)},
-				selection{Object{"schema": Raw(`{"type":"array","uniqueItems":true,"contains":{"const":1}}`)},
-					DataOf(`[2,1]`), DataOf(`[1,1]`, `[2]`)}),
+				onSchema(`{"$id":"urn:wakespec:root","$ref":"urn:wakespec:n",
+					"$defs":{"n":{"$id":"urn:wakespec:n","type":"number"}}}`,
+					DataOf(`1`), DataOf(`"1"`)),
+				onSchema(`{"type":"object","patternProperties":{"^n":{"type":"number"}},
+					"propertyNames":{"maxLength":2}}`,
+					DataOf(`{"n1":1,"s":"a"}`), DataOf(`{"n1":"a"}`, `{"n12":1}`)),
+				onSchema(`{"type":"array","uniqueItems":true,"contains":{"const":1}}`,
+					DataOf(`[2,1]`), DataOf(`[1,1]`, `[2]`))),
 		)
 	})
 }
@@ -167,24 +159,21 @@ type selection struct {
 	matches, other []Object
 }
 
-// Values makes an event with each JSON text at /data/v.
-func Values(texts ...string) []Object {
-	var events []Object
-	for _, text := range texts {
-		events = append(events, Object{"data": Object{"v": Raw(text)}})
-	}
-	return events
-}
+// values makes an event with each JSON text at /data/v.
+func values(texts ...string) []Object { return Each("data", Each("v", Map(texts, Raw)...)...) }
 
 func onValue(op, value string, matches, other []Object) selection {
 	return selection{Where("/data/v", op, Raw(value)), matches, other}
 }
 
+func onSchema(schema string, matches, other []Object) selection {
+	return selection{Object{"schema": Raw(schema)}, matches, other}
+}
+
 // schemaOfSize accepts numbers, and has that many bytes.
-func schemaOfSize(bytes int) Object {
-	schema := Object{"type": "number", "description": ""}
-	schema["description"] = strings.Repeat("x", bytes-len(Encode(schema)))
-	return schema
+func schemaOfSize(bytes int) string {
+	const head, tail = `{"description":"`, `","type":"number"}`
+	return head + strings.Repeat("x", bytes-len(head+tail)) + tail
 }
 
 func expectSelections(ctx SpecContext, selections ...selection) {
@@ -197,24 +186,22 @@ func expectSelections(ctx SpecContext, selections ...selection) {
 // expectSelection shows that an event which is filtered out causes no wake, is not counted and is never read.
 func expectSelection(hub *Hub, eventType string, s selection) {
 	sub := hub.Subscribe(Filter(Merged(Object{"types": List(eventType)}, s.filter)))
-	emit := func(attributes Object) Event { return hub.Emit(Object{"type": eventType}, attributes) }
 	sent := map[Cursor]Object{}
-	for _, attributes := range s.other {
-		sent[emit(attributes).Seq] = attributes
+	emit := func(attributes Object) Cursor {
+		seq := hub.Emit(Object{"type": eventType}, attributes).Seq
+		sent[seq] = attributes
+		return seq
 	}
+	Map(s.other, emit)
 	quiet := sub.Poll()
-	var want []Event
-	for _, attributes := range s.matches {
-		want = append(want, emit(attributes))
-		sent[want[len(want)-1].Seq] = attributes
-	}
+	want := Map(s.matches, emit)
 
-	got := sub.OwnReader(0).All("")
-	for _, e := range slices.Concat(got, want) {
-		if read, wanted := slices.Contains(SeqsOf(got), e.Seq), slices.Contains(SeqsOf(want), e.Seq); read != wanted {
+	got := SeqsOf(sub.OwnReader(0).All(""))
+	for _, seq := range slices.Concat(got, want) {
+		if read, wanted := slices.Contains(got, seq), slices.Contains(want, seq); read != wanted {
 			verdicts := map[bool]string{true: "a match", false: "no match"}
-			hub.Fail(fmt.Sprintf("an event with %s, for the filter %s", Encode(sent[e.Seq]), Encode(s.filter)),
-				verdicts[wanted], verdicts[read])
+			what := fmt.Sprintf("an event with %s, for the filter %s", Encode(sent[seq]), Encode(s.filter))
+			hub.Fail(what, verdicts[wanted], verdicts[read])
 		}
 	}
 	Expect(quiet).To(BeNoWake(), "a wait while only events outside the filter %s had come", Encode(s.filter))

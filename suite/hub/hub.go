@@ -11,6 +11,7 @@ package hub
 import (
 	"github.com/wakespec/wakespec/suite/internal/catalog"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
@@ -42,14 +43,19 @@ func Specs() {
 // Checks lists the checks of a hub.
 func Checks() []check.Check { return catalog.Of("hub") }
 
-// The conditions under which some specs apply.
+// The conditions that the hub's description decides.
+var (
+	needsEconomics    = OnlyWhere("economics", "the hub has economics", (*Hub).HasEconomics)
+	needsCapabilities = OnlyWhere("capabilities", "the hub has capabilities", (*Hub).HasCapabilities)
+	needsFilters      = OnlyWhere("filters", "the hub has filters", (*Hub).HasFilters)
+	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
+	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
+		func(h *Hub) bool { return h.TestClock })
+)
+
+// The conditions that a spec decides by itself, with OnlyIf.
 var (
 	needsInfo           = Condition("info", "the hub offers /info")
-	needsTestClock      = Condition("test-clock", "the hub offers the test clock")
-	needsEconomics      = Condition("economics", "the hub has economics")
-	needsCapabilities   = Condition("capabilities", "the hub has capabilities")
-	needsFilters        = Condition("filters", "the hub has filters")
-	needsOpenHub        = Condition("open-hub", "the hub is open")
 	needsMoreRoutes     = Condition("more-routes", "the hub has economics or capabilities")
 	needsMissingProfile = Condition("missing-profile", "the hub lacks economics or filters")
 	needsOtherParking   = Condition("other-parking", "the hub has capabilities, or parks after a failed push")

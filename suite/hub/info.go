@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"net/http"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -23,7 +22,7 @@ func infoSpecs() {
 
 		It("the description satisfies its schema", Check("format", "info-format"), needsInfo, func(ctx SpecContext) {
 			hub := Connect(ctx)
-			hub.OnlyIf(hub.Get("/info").Status == http.StatusOK)
+			hub.OnlyIf(hub.Get("/info").Status == 200)
 			Expect(hub).To(HaveKeptTo("info-format"))
 		})
 

@@ -1,7 +1,7 @@
 package hub
 
 import (
-	"net/http"
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -12,14 +12,10 @@ import (
 )
 
 var (
-	defaultLimits = Merged(Object{"batch_window_s": 0, "min_interval_s": 0, "lease_s": 0, "park_after": 10},
-		Budget(120, 3600))
-	SomeLimits = Merged(Object{"batch_window_s": 1.5, "min_interval_s": 2.25, "lease_s": 30, "park_after": 4},
-		Budget(7, 90.5))
-	lowestLimits = Merged(Object{"batch_window_s": 0, "min_interval_s": 0, "lease_s": 0, "park_after": 1},
-		Budget(1, 0.5))
-	highestLimits = Merged(Object{"batch_window_s": 86400, "min_interval_s": 86400,
-		"lease_s": 86400, "park_after": 1_000_000}, Budget(1_000_000, 2678400))
+	defaultLimits = Merged(BatchWindow(0), Interval(0), Lease(0), ParkLimit(10), Budget(120, 3600))
+	someLimits    = Merged(BatchWindow(1.5), Interval(2.25), Lease(30), ParkLimit(4), Budget(7, 90.5))
+	lowestLimits  = Merged(BatchWindow(0), Interval(0), Lease(0), ParkLimit(1), Budget(1, 0.5))
+	highestLimits = Merged(BatchWindow(86400), Interval(86400), Lease(86400), ParkLimit(1e6), Budget(1e6, 2678400))
 )
 
 func limitsSpecs() {
@@ -27,7 +23,7 @@ func limitsSpecs() {
 		It("a subscription shows the limits that it was given, over their whole range",
 			Check("shown", "limits-shown"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for _, limits := range []Object{SomeLimits, lowestLimits, highestLimits, {"budget": nil}} {
+				for _, limits := range []Object{someLimits, lowestLimits, highestLimits, {"budget": nil}} {
 					sub := hub.Subscribe(limits)
 					want := Merged(limits, Object{"state": "active", "unanswered_wakes": 0})
 					ExpectMembers(sub.Made, want, "in the answer that creates it")
@@ -38,21 +34,18 @@ func limitsSpecs() {
 		It("limits that are not given have their defaults",
 			Check("defaults", "limits-defaults"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				plain := OnlyTypes(hub.Name())
-				ExpectMembers(hub.Adopt(hub.Post("/subscriptions", plain)).Get(),
-					defaultLimits, "where no limit is given")
-				one := hub.Post("/subscriptions",
-					Merged(plain, Object{"lease_s": 5})).Need("limits-shown", http.StatusCreated)
-				ExpectMembers(one, Merged(defaultLimits, Object{"lease_s": 5}), "where only lease_s is given")
+				plain := hub.Adopt(hub.Post("/subscriptions", hub.Only()))
+				ExpectMembers(plain.Get(), defaultLimits, "where no limit is given")
+				one := hub.Post("/subscriptions", Merged(hub.Only(), Lease(5))).Need("limits-shown", 201)
+				ExpectMembers(one, Merged(defaultLimits, Lease(5)), "where only lease_s is given")
 			})
 
 		It("the default budget allows 120 wakes",
 			Check("default-budget", "limits-defaults"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Adopt(hub.Post("/subscriptions",
-					Merged(OnlyTypes(hub.Name()), Object{"park_after": 1000})).Need("limits-shown", http.StatusCreated))
-				control := hub.Subscribe(Budget(1, AnHour))
-				hub.Emit()
+				made := hub.Post("/subscriptions", Merged(hub.Only(), ParkLimit(1000)))
+				sub := hub.Adopt(made.Need("limits-shown", 201))
+				control := hub.SubscribeAndEmit(Budget(1, AnHour))
 				control.TakeWake()
 				control.NeedNoWake("budget-enforced")
 				hub.Spread(120, func(int) { Expect(sub.Poll()).To(BeAPing(), "one of the first 120 waits") })
@@ -62,30 +55,30 @@ func limitsSpecs() {
 		It("a limit out of range is refused, never clamped",
 			Check("out-of-range", "limits-range"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.SubscribeShowing(SomeLimits)
-				bad := []Object{{"park_after": 0}, {"park_after": 1_000_001},
-					{"park_after": 1.5}, {"park_after": "3"}, {"park_after": true},
-					Budget(0, 1), Budget(1_000_001, 1), Budget(1, 0), Budget(1, -1), Budget(1, 2678401),
-					{"budget": Object{"wakes": 1.5,
-						"per_s": 1}}, {"budget": Object{"wakes": 1}}, {"budget": Object{"per_s": 1}}, {"budget": 5}}
-				for _, name := range []string{"batch_window_s", "min_interval_s", "lease_s"} {
-					bad = append(bad, Object{name: -0.5}, Object{name: 86400.5}, Object{name: "5"}, Object{name: true})
+				sub := hub.SubscribeShowing(someLimits)
+				bad := slices.Concat(
+					Each[any]("park_after", 0, 1_000_001, 1.5, "3", true),
+					List(Budget(0, 1), Budget(1_000_001, 1), Budget(1, 0), Budget(1, -1), Budget(1, 2678401)),
+					Each[any]("budget", Object{"wakes": 1.5, "per_s": 1}, Object{"wakes": 1}, Object{"per_s": 1}, 5),
+				)
+				for _, name := range List("batch_window_s", "min_interval_s", "lease_s") {
+					bad = append(bad, Each[any](name, -0.5, 86400.5, "5", true)...)
 				}
 				ExpectInvalidSubscriptions(hub, bad...)
+				good := Merged(Lease(1), ParkLimit(1))
 				for _, limit := range bad {
-					good := Object{"lease_s": 1, "park_after": 1}
 					Expect(sub.TryPatch(Merged(good, limit))).To(BeInvalid(), "a patch with %s", Encode(limit))
 				}
-				ExpectMembers(sub.Get(), SomeLimits, "after the refused patches")
+				ExpectMembers(sub.Get(), someLimits, "after the refused patches")
 			})
 
 		It("a patch changes the limits that it names, and no others",
 			Check("patch", "patch-applies"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.SubscribeShowing(SomeLimits)
-				want := SomeLimits
+				sub := hub.SubscribeShowing(someLimits)
+				want := someLimits
 				changes := []Object{{}}
-				for _, limits := range []Object{highestLimits, lowestLimits, {"budget": nil}, {"lease_s": 9}} {
+				for _, limits := range []Object{highestLimits, lowestLimits, {"budget": nil}, Lease(9)} {
 					for name, value := range SortedMembers(limits) {
 						changes = append(changes, Object{name: value})
 					}
@@ -103,39 +96,32 @@ func limitsSpecs() {
 		It("a patch applies to the next decision, for a held wait too",
 			Check("patch-takes-effect", "patch-applies"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, control := hub.Subscribe(), hub.Subscribe(Object{"min_interval_s": AnHour})
-				hub.Emit()
+				sub, control := hub.Subscribe(), hub.SubscribeAndEmit(Interval(AnHour))
 				sub.TakeWake()
-				control.NeedWake("min-interval", "the first wake does not wait")
-				control.NeedNoWake("min-interval")
-				sub.Patch(Object{"min_interval_s": AnHour, "batch_window_s": AnHour})
+				control.NeedOneWake("min-interval")
+				sub.Patch(Merged(Interval(AnHour), BatchWindow(AnHour)))
 				Expect(sub.Poll()).To(BeNoWake(), "a wait after a patch that sets limits")
 				waiting := sub.HoldWait()
-				sub.Patch(Object{"min_interval_s": 0, "batch_window_s": 0})
+				sub.Patch(Merged(Interval(0), BatchWindow(0)))
 				waiting.ExpectPing("a held wait, after a patch that lifts them")
 			})
 
 		It("a patch cannot change the filter or the cursor",
 			Check("patch-refused", "patch-refused"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"lease_s": 30})
-				e := hub.Emit()
-				sub.Read()
-				for _, member := range []Object{OnlyTypes(hub.Name("other")),
-					{"from": "start"}, {"cursor": e.Seq}, {"wakespec_unknown": 1}} {
-					Expect(sub.TryPatch(Merged(member, Object{"lease_s": 1}))).To(BeInvalid(),
-						"a patch with %s", Encode(member))
+				sub, e := hub.DeliveredOne(Lease(30))
+				for _, member := range List(hub.Only("other"), FromStart(), Object{"cursor": e.Seq}, unknown) {
+					Expect(sub.TryPatch(Merged(member, Lease(1)))).To(BeInvalid(), "a patch with %s", Encode(member))
 				}
-				ExpectMembers(sub.Get(), Object{"lease_s": 30}, "after the refused patches")
+				ExpectMembers(sub.Get(), Lease(30), "after the refused patches")
 				sub.ExpectPending("after the refused patches", e, hub.Emit())
-				sub.Patch(Object{"lease_s": 1})
+				sub.Patch(Lease(1))
 			})
 
 		It("a patch resets neither the budget, the interval nor the count",
 			Check("patch-keeps-spent", "patch-keeps-spent"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				spent, interval := hub.Subscribe(Budget(2, AnHour)), hub.Subscribe(Object{"min_interval_s": AnHour})
-				hub.Emit()
+				spent, interval := hub.Subscribe(Budget(2, AnHour)), hub.SubscribeAndEmit(Interval(AnHour))
 				spent.TakeWake()
 				spent.TakeWake()
 				interval.NeedWake("min-interval", "the first wake does not wait")
@@ -145,22 +131,21 @@ func limitsSpecs() {
 				Expect(spent.Patch(Budget(3, AnHour)).UnansweredWakes).To(Equal(2), "unanswered_wakes after a patch")
 				Expect(spent.Poll()).To(BeAPing(), "a wait after the budget of 2, all spent, became 3")
 				Expect(spent.Poll()).To(BeNoWake(), "one more wait")
-				interval.Patch(Object{"min_interval_s": 2 * AnHour})
+				interval.Patch(Interval(2 * AnHour))
 				Expect(interval.Poll()).To(BeNoWake(), "a wait after the running interval was patched")
 			})
 
 		It("a patch neither ends a lease nor unparks",
 			Check("patch-keeps-lease-and-parking", "patch-keeps-spent"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				leased := hub.Subscribe(Object{"lease_s": AnHour})
+				leased := hub.Subscribe(Lease(AnHour))
 				parked, _ := hub.Parked(1)
 				leased.TakeWake()
 				leased.NeedNoWake("lease-holds")
 
-				leased.Patch(Object{"lease_s": 0})
+				leased.Patch(Lease(0))
 				Expect(leased.Poll()).To(BeNoWake(), "a wait after lease_s became 0 during a lease")
-				Expect(parked.Patch(Object{"park_after": 100}).State).To(Equal("parked"),
-					"the state after park_after was raised")
+				Expect(parked.Patch(ParkLimit(100)).State).To(Equal("parked"), "the state after park_after was raised")
 				Expect(parked.Poll()).To(BeNoWake(), "a wait after park_after was raised")
 			})
 
@@ -168,13 +153,11 @@ func limitsSpecs() {
 			Check("patch-keeps-lease-end", "patch-keeps-spent"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.WithRoom(time.Second, func(lease time.Duration) bool {
-					limit := Object{"lease_s": lease.Seconds()}
-					sub, control := hub.Subscribe(limit), hub.Subscribe(limit)
-					hub.Emit()
+					sub, control := hub.Subscribe(Lease(lease.Seconds())), hub.SubscribeAndEmit(Lease(lease.Seconds()))
 					control.TakeWake()
 					began := time.Now()
 					sub.TakeWake()
-					sub.Patch(Object{"lease_s": 86400})
+					sub.Patch(Lease(86400))
 					if time.Since(began) >= lease {
 						return false
 					}
@@ -186,7 +169,7 @@ func limitsSpecs() {
 
 		It("each wake has an id of its own", Check("wake-id", "wake-id"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe(Object{"lease_s": 0})
+			sub := hub.Subscribe(Lease(0))
 			seen := List("")
 			for range 3 {
 				hub.Emit()
@@ -202,7 +185,7 @@ func limitsSpecs() {
 		It("unanswered_wakes counts the wakes since the cursor last moved",
 			Check("wakes-counted", "wake-counted"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"lease_s": 0})
+				sub := hub.Subscribe(Lease(0))
 				count := func(want int, why string) { ExpectMembers(sub.Get(), Object{"unanswered_wakes": want}, why) }
 				sub.Poll()
 				events := hub.EmitSeveral(2)
@@ -217,8 +200,8 @@ func limitsSpecs() {
 				count(0, "after an ack that moved the cursor")
 				sub.TakeWake()
 				count(1, "after one more wake")
-				sub.Patch(Object{"min_interval_s": AnHour})
-				if sub.Poll().Status == http.StatusNoContent {
+				sub.Patch(Interval(AnHour))
+				if sub.Poll().Status == 204 {
 					count(1, "after a wait that a limit held back")
 				}
 			})
@@ -226,12 +209,11 @@ func limitsSpecs() {
 		It("reads, acks and emits go on while limits hold back wakes",
 			Check("hold-wakes-only", "limits-hold-wakes-only"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for _, limit := range []Object{{"batch_window_s": AnHour},
-					{"min_interval_s": AnHour}, {"lease_s": AnHour}, Budget(1, AnHour)} {
+				for _, limit := range TimedLimits(AnHour) {
 					sub := hub.Subscribe(limit)
 					first := hub.Emit()
 					sub.Poll()
-					a := hub.Post("/events", hub.Draft())
+					a := hub.TryEmit()
 					Expect(a).To(HaveStatus(201), "an emit, with %s", Encode(limit))
 					Expect(sub.Page("", 1)).To(HaveStatus(200), "a read, with %s", Encode(limit))
 					sub.ExpectPending("with "+string(Encode(limit)), first, Receipt(a))

@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -18,12 +17,11 @@ func logSpecs() {
 		It("events are read in the order in which they were accepted",
 			Check("order", "page-order"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, start := hub.Subscribe(OnlyTypes(hub.Name("b"), hub.Name("a"))), hub.Mark()
+				sub, start := hub.Subscribe(OnlyTypes(hub.Names("b", "a")...)), hub.Mark()
 				var events []Event
 				for i := range 12 { // types, ids and times all run against the order
-					events = append(events, hub.Emit(hub.OfType(List("b", "a", "a")[i%3]),
-						Object{"id": fmt.Sprint(99 - i), "source": hub.Name(),
-							"time": fmt.Sprintf("20%d-01-01T00:00:00Z", 30-i)}))
+					eventType, at := List("b", "a", "a")[i%3], Object{"time": fmt.Sprintf("20%d-01-01T00:00:00Z", 30-i)}
+					events = append(events, hub.Emit(hub.OfType(eventType), hub.WithID(fmt.Sprint(99-i)), at))
 				}
 				Expect(hub.Log(0, hub.Name("a"), hub.Name("b")).All(start)).To(BeEvents(events...), "the log")
 				Expect(sub.Read()).To(BeEvents(events...), "the subscription's events")
@@ -31,15 +29,12 @@ func logSpecs() {
 
 		It("a read begins strictly after the position given", Check("after", "page-after"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe()
-			events := hub.EmitSeveral(4)
-			sub.Read()
+			sub, events := hub.Delivered(4)
 			for i, e := range events {
 				Expect(hub.Logged(e.Seq)).To(BeEvents(events[i+1:]...), "the log after %s", e.Seq)
-				Expect(sub.Reader(0).All(e.Seq)).To(BeEvents(events[i+1:]...),
-					"the subscription's events after %s", e.Seq)
+				Expect(sub.Reader(0).All(e.Seq)).To(BeEvents(events[i+1:]...), "the subscription after %s", e.Seq)
 			}
-			caughtUp := hub.Log(0).Walk(events[0].Seq, func(Page, *Answer) bool { return true })
+			_, caughtUp := hub.Log(0).ToEnd(events[0].Seq)
 			Expect(hub.Logged(caughtUp)).To(BeEvents(), "the log after the last page's cursor")
 		})
 
@@ -70,8 +65,7 @@ func logSpecs() {
 					seen := 0
 					read.Walk(start, func(p Page, _ *Answer) bool {
 						seen += len(p.Events)
-						Expect(len(p.Events)).To(BeNumerically("<=", limit),
-							"the events in a page with limit=%d", limit)
+						Expect(len(p.Events)).To(BeNumerically("<=", limit), "the size of a page with limit=%d", limit)
 						return true
 					})
 					hub.Under("page-complete").Expect(seen).NotTo(BeZero(), "how many of five events were read")
@@ -98,14 +92,13 @@ func logSpecs() {
 				sub, start := hub.Subscribe(), hub.Mark()
 				var matches []Event
 				for _, gap := range []int{0, 0, 7, 1, 130, 0, 3} {
-					hub.Spread(gap, func(int) { hub.Emit(hub.OfType("other")) })
+					hub.Spread(gap, func(int) { hub.EmitType("other") })
 					matches = append(matches, hub.Emit())
 				}
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 				for _, limit := range []int{1, 2, 3, 7, 0} {
 					Expect(hub.Log(limit).All(start)).To(BeEvents(matches...), "the log, with limit=%d", limit)
-					Expect(sub.Reader(limit).All("")).To(BeEvents(matches...),
-						"the subscription's events, with limit=%d", limit)
+					Expect(sub.Reader(limit).All("")).To(BeEvents(matches...), "the subscription, with limit=%d", limit)
 				}
 			})
 
@@ -116,13 +109,11 @@ func logSpecs() {
 				after := []Cursor{start, ""}
 				for range 3 {
 					e := hub.Emit()
-					hub.Emit(hub.OfType("other"))
+					hub.EmitType("other")
 					for i, read := range []Reader{hub.Log(0), sub.Reader(0)} {
-						var events []Event
-						events, after[i] = read.Until(after[i], func([]Event) bool { return false })
+						events, end := read.ToEnd(after[i])
 						Expect(events).To(BeEvents(e), "what is new since the last page")
-						// An empty page has a cursor too.
-						after[i] = read.Walk(after[i], func(Page, *Answer) bool { return true })
+						_, after[i] = read.ToEnd(end) // an empty page has a cursor too
 					}
 				}
 			})
@@ -132,7 +123,7 @@ func logSpecs() {
 			sub, start := hub.Subscribe(), hub.Mark()
 			for range 3 {
 				hub.Emit()
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 			}
 			for _, limit := range []int{1, 3} { // walking fails this check where a cursor stands still
 				hub.Under("page-complete").Expect(hub.Log(limit).All(start)).NotTo(BeEmpty(), "reading three events")
@@ -143,29 +134,26 @@ func logSpecs() {
 		It("types selects exactly the types listed", Check("types", "log-types"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			start := hub.Mark()
-			a, b := hub.Emit(hub.OfType("a")), hub.Emit(hub.OfType("b +&é"))
-			for _, other := range List("a.x", "A", "ab") {
-				hub.Emit(hub.OfType(other))
-			}
-			Expect(hub.Log(0, hub.Name("a")).All(start)).To(BeEvents(a), "the log, for one type")
-			Expect(hub.Log(0, hub.Name("b +&é"), hub.Name("a"), hub.Name("a")).All(start)).To(BeEvents(a, b),
-				"the log, for a list of types")
-			Expect(hub.Log(0, hub.Name("none")).All(start)).To(BeEvents(), "the log, for a type that no event has")
+			events := hub.EmitTypes(hub.Names("a", "a.x", "b +&é", "A", "ab")...)
+			logged := func(types ...string) []Event { return hub.Log(0, hub.Names(types...)...).All(start) }
+			Expect(logged("a")).To(BeEvents(events[0]), "the log, for one type")
+			Expect(logged("b +&é", "a", "a")).To(BeEvents(events[0], events[2]), "the log, for a list of types")
+			Expect(logged("none")).To(BeEvents(), "the log, for a type that no event has")
 		})
 
 		It("types takes prefix patterns", Check("type-prefix", "log-types"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			start := hub.Mark()
-			x, _, y := hub.Emit(hub.OfType("a", "x")), hub.Emit(hub.OfType("ab")), hub.Emit(hub.OfType("a", "y"))
-			Expect(hub.Log(0, hub.Name("a", "*")).All(start)).To(BeEvents(x, y), "the log, for a prefix")
-			Expect(hub.Log(0, hub.Name("a", "*"), hub.Name("a", "x")).All(start)).To(BeEvents(x, y),
-				"the log, for patterns that overlap")
+			x, _, y := hub.EmitType("a.x"), hub.EmitType("ab"), hub.EmitType("a.y")
+			logged := func(types ...string) []Event { return hub.Log(0, hub.Names(types...)...).All(start) }
+			Expect(logged("a.*")).To(BeEvents(x, y), "the log, for a prefix")
+			Expect(logged("a.*", "a.x")).To(BeEvents(x, y), "the log, for patterns that overlap")
 		})
 
 		It("reads and waits forbid caching", Check("no-store", "no-store"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			sub, start := hub.Subscribe(), hub.Mark()
-			quiet := sub.Poll().Need("wait-timeout", http.StatusNoContent)
+			quiet := sub.Poll().Need("wait-timeout", 204)
 			hub.Emit()
 			for _, a := range []*Answer{quiet, sub.Poll(), hub.Log(0)(start), sub.Reader(0)("")} {
 				value := strings.ToLower(strings.Join(a.ResponseHeader.Values("Cache-Control"), ","))
@@ -181,13 +169,13 @@ func logSpecs() {
 				hub := Connect(ctx)
 				const before, often, after = 140, 300, 270
 				// Nothing looks at it until the end, so the hub need not follow the log event by event.
-				bySource := hub.Subscribe(Filter(Object{"sources": List(hub.Name("*"))}))
+				bySource := hub.Subscribe(OnlySources(hub.Name("*")))
 				start := hub.Mark()
 				match := func(kind string, source int) Event {
-					return hub.Emit(hub.OfType("m", kind), Object{"source": hub.Name(fmt.Sprint(source))})
+					return hub.Emit(hub.OfType("m", kind), hub.From(fmt.Sprint(source)))
 				}
 				others := func(group string, n int) {
-					hub.Spread(n, func(i int) { hub.Emit(hub.OfType(group, fmt.Sprint(i))) })
+					hub.Spread(n, func(i int) { hub.EmitType(group, fmt.Sprint(i)) })
 				}
 
 				control := match("rare", 0)
@@ -204,13 +192,10 @@ func logSpecs() {
 					}
 					wasRead := func(seq Cursor) bool { return slices.Contains(seqs, seq) }
 					missing := slices.DeleteFunc(SeqsOf(matches), wasRead)
-					if len(missing) > 0 {
-						hub.Fail(what, fmt.Sprintf("all %d matches", len(matches)),
-							"pages that lack "+ShowSeqs(missing, 0))
-					}
+					Expect(missing).To(BeEmpty(), "which of the %d matches are missing from %s", len(matches), what)
 				}
-				expectWhole("log-types", "the log, for two types",
-					hub.Log(1000, hub.Name("m", "often"), hub.Name("m", "rare")).All(start))
+				twoTypes := hub.Names("m.often", "m.rare")
+				expectWhole("log-types", "the log, for two types", hub.Log(1000, twoTypes...).All(start))
 				expectWhole("log-types", "the log, for a prefix of types", hub.Log(0, hub.Name("m", "*")).All(start))
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
 					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())

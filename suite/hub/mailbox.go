@@ -3,29 +3,24 @@ package hub
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
-	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 func mailboxSpecs() {
 	Describe("mailbox", Label("mailbox"), func() {
 		It("a wait answers at once where an event is pending", Check("due", "wait-due"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe()
-			hub.Emit()
+			sub := hub.SubscribeAndEmit()
 			Expect(sub.Poll()).To(BeAPing(), "a wait with timeout=0")
-			sub.BeginWait(hub.HoldTimeout()).ExpectPing("a wait with a long timeout")
+			sub.BeginLongWait().ExpectPing("a wait with a long timeout")
 			Expect(hub.Get(sub.Path+"/wait")).To(BeAPing(), "a wait with no timeout")
-			Expect(hub.Subscribe(Object{"from": "start"}).Poll()).To(BeAPing(),
-				"a wait for an event older than its subscription")
+			Expect(hub.Subscribe(FromStart()).Poll()).To(BeAPing(), "a wait for an event older than its subscription")
 		})
 
 		It("an event ends the held wait of every subscription that it matches",
@@ -33,7 +28,7 @@ func mailboxSpecs() {
 				hub := Connect(ctx)
 				first, second := hub.Subscribe(), hub.Subscribe(OnlyTypes(hub.Name("other"), hub.Name()))
 				for range 2 {
-					waits := List(first.BeginWait(hub.HoldTimeout()), second.HoldWait())
+					waits := List(first.BeginLongWait(), second.HoldWait())
 					hub.Emit()
 					for _, w := range waits {
 						w.ExpectPing("a held wait, after an event")
@@ -45,17 +40,11 @@ func mailboxSpecs() {
 		It("held waits are woken through prefixes and sources too",
 			Check("wakes-by-pattern", "wait-wakes"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				var waits []*HeldWait
-				for _, members := range []Object{{"types": List(hub.Name("*"))},
-					{"sources": List(hub.Name("ci"))}, {"sources": List(hub.Name("*"))}} {
-					waits = append(waits, hub.Subscribe(Filter(members)).BeginWait(hub.HoldTimeout()))
-				}
+				filters := List(hub.Only("*"), OnlySources(hub.Name("ci")), OnlySources(hub.Name("*")))
+				waits := Map(filters, func(filter Object) *HeldWait { return hub.Subscribe(filter).BeginLongWait() })
 				waits[0].Sub.GiveHubTime()
-				hub.Emit(hub.OfType("a", "b"), Object{"source": hub.Name("ci")})
-				if waits[0].Sub.Poll().Status != http.StatusOK {
-					hub.Breaks("filter-prefix", "an event whose type has the subscription's prefix",
-						"pending", "not pending")
-				}
+				hub.Emit(hub.OfType("a", "b"), hub.From("ci"))
+				waits[0].Sub.NeedWake("filter-prefix", "an event's type has the subscription's prefix")
 				for _, w := range waits {
 					w.ExpectPing("a held wait, after an event")
 				}
@@ -104,7 +93,7 @@ func mailboxSpecs() {
 					sub.GiveHubTime()
 					hub.Emit()
 					done()
-					if a.Status != http.StatusNoContent || a.Took() < hub.LongestWait()-ClockGrain {
+					if a.Status != 204 || a.Took() < hub.LongestWait()-ClockGrain {
 						Expect(a).To(BeAPing(), "a wait with timeout=%s, after an event", timeout)
 					}
 					sub.CatchUp()
@@ -118,13 +107,11 @@ func mailboxSpecs() {
 				sub := hub.Subscribe()
 				timeout := hub.TimeoutFor(55 * time.Second)
 				var a *Answer
-				done := hub.Go(func() {
-					a, _ = hub.Try(GetRequest(fmt.Sprintf("%s/wait?timeout=%v", sub.Path, timeout.Seconds())), timeout)
-				})
+				done := hub.Go(func() { a, _ = hub.Try(sub.WaitRequest(fmt.Sprint(timeout.Seconds())), timeout) })
 				hub.Sleep(timeout - 3*time.Second)
 				hub.Emit()
 				done()
-				if a.Status == http.StatusNoContent && a.Took() >= timeout-ClockGrain {
+				if a.Status == 204 && a.Took() >= timeout-ClockGrain {
 					hub.Inconclusive("the emit took so long that the wait timed out first")
 				}
 				Expect(a).To(BeAPing(), "a wait of %v, with an event 3 s before its end", timeout)
@@ -135,7 +122,7 @@ func mailboxSpecs() {
 				hub := Connect(ctx)
 				hub.OnlyIf(hub.MaxWait > 0 && hub.MaxWait <= 2*time.Minute)
 				sub := hub.Subscribe()
-				a, _ := hub.Try(GetRequest(sub.Path+"/wait?timeout=100000"), hub.MaxWait)
+				a, _ := hub.Try(sub.WaitRequest("100000"), hub.MaxWait)
 				Expect(a).To(BeNoWake(), "a wait with a timeout over the cap of %v", hub.MaxWait)
 				Expect(a.Took()).To(LastAtLeast(hub.MaxWait), "the time until its 204")
 				hub.Emit()
@@ -149,7 +136,7 @@ func mailboxSpecs() {
 				hub.WithRoom(time.Second, func(span time.Duration) bool {
 					waiting := sub.BeginWait(hub.TimeoutFor(span))
 					sub.GiveHubTime()
-					hub.Emit(hub.OfType("other"))
+					hub.EmitType("other")
 					emitted := time.Now()
 					Expect(waiting.Result()).To(BeNoWake(), "a held wait, after an event of another type")
 					return emitted.Before(waiting.Result().Answered)
@@ -163,12 +150,11 @@ func mailboxSpecs() {
 			Check("abandoned", "wait-abandoned"), Takes(0.6), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				waiting, hangUp := context.WithCancel(ctx)
+				request := sub.WaitRequest("5")
+				request.Token = hub.Token
+				waiting, hangUp := context.WithCancel(hub.Context())
 				defer hangUp()
-				gone := hub.Go(func() {
-					_, _ = hub.Client.Send(waiting, transport.Request{Method: http.MethodGet,
-						Target: sub.Path + "/wait?timeout=5", Token: hub.Token}, hub.Slack)
-				})
+				gone := hub.Go(func() { _, _ = hub.Client.Send(waiting, request, hub.Slack) })
 				sub.GiveHubTime()
 				hangUp()
 				gone()
@@ -182,8 +168,7 @@ func mailboxSpecs() {
 		It("a ping names the subscription and its last acked position",
 			Check("ping", "ping-members"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				events := hub.EmitSeveral(2)
+				sub, events := hub.Backlogged(2)
 				p := sub.TakeWake()
 				Expect(p.Subscription).To(Equal(sub.ID), "the ping's subscription")
 				Expect(p.Cursor).To(Equal(sub.Initial), "the ping's cursor, before any ack")
@@ -195,8 +180,7 @@ func mailboxSpecs() {
 		It("a ping names the hub by the URL that the client used",
 			Check("ping-hub", "ping-hub"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				hub.Emit()
+				sub := hub.SubscribeAndEmit()
 				if named := sub.TakeWake().Hub; Canonical(named) != Canonical(hub.URL) {
 					hub.Fail("the ping's hub", hub.URL, named)
 				}
@@ -207,13 +191,12 @@ func mailboxSpecs() {
 			sub := hub.Subscribe()
 			content := "content-" + hub.Unique
 			hub.Emit(Object{"id": content, "subject": content, "source": content, "data": content})
-			a := sub.Poll().Need("wait-due", http.StatusOK)
+			a := sub.Poll().Need("wait-due", 200)
 			if Body[Ping](a).Subscription == "" {
 				a.Breaks("wait-due", "a ping", a.Summary()+" with none")
 			}
-			for _, unwanted := range []string{content, hub.Name()} {
-				Expect(a).NotTo(Mention(unwanted), "the ping")
-			}
+			Expect(a).NotTo(Mention(content), "the ping")
+			Expect(a).NotTo(Mention(hub.Name()), "the ping")
 			Expect(a).NotTo(Reveal(sub.Token, hub.Token), "the ping")
 		})
 
@@ -222,7 +205,7 @@ func mailboxSpecs() {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				expectPunctual(hub, "the 204 of a wait", func() time.Duration {
-					return sub.Wait(time.Second).Need("wait-timeout", http.StatusNoContent).Took() - time.Second
+					return sub.Wait(time.Second).Need("wait-timeout", 204).Took() - time.Second
 				})
 				hub.Emit()
 				sub.TakeWake()
@@ -231,14 +214,11 @@ func mailboxSpecs() {
 		It("a wake that a limit held back is less than a second late",
 			Check("punctual-limits", "timers-punctual"), Takes(0.5), needsEconomics, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Economics))
 				const limit = 0.5
-				limits := []Object{{"batch_window_s": limit}, {"min_interval_s": limit},
-					{"lease_s": limit}, {"budget": Object{"wakes": 1, "per_s": limit}}}
+				limits := TimedLimits(limit)
 				hub.Together(len(limits), func(i int) {
 					expectPunctual(hub, fmt.Sprintf("the wake after %s", Encode(limits[i])), func() time.Duration {
-						sub := hub.Subscribe(limits[i])
-						hub.Emit()
+						sub := hub.SubscribeAndEmit(limits[i])
 						sub.Poll()
 						started := time.Now()
 						return sub.Wait(hub.HoldTimeout()).Answered.Sub(started) - Seconds(limit)
@@ -249,30 +229,24 @@ func mailboxSpecs() {
 		It("a held wait is woken through subjects, predicates and a schema, time after time",
 			Check("wakes-by-content", "wait-wakes"), Takes(0.4), needsFilters, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Filters))
 				// No filter names a type or a source, so a hub cannot find its waiter by those.
 				matching := Object{"subject": hub.Name("s"), "data": Object{hub.Unique: hub.Name()}}
 				path := "/data/" + hub.Unique
-				var subs []*Subscription
-				for _, members := range []Object{{"subjects": List(hub.Name("s"))},
-					{"subjects": List(hub.Name("*"))}, Where(path, "eq", hub.Name()),
-					Where(path, "exists", true), {"schema": Object{"type": "object", "required": List(hub.Unique)}}} {
-					subs = append(subs, hub.Subscribe(Filter(members)))
+				filters := []Object{
+					{"subjects": hub.Names("s")}, {"subjects": hub.Names("*")}, Where(path, "eq", hub.Name()),
+					Where(path, "exists", true), {"schema": Object{"type": "object", "required": List(hub.Unique)}},
 				}
+				subs := hub.SubscribeEach(Map(filters, Filter))
 				hub.Emit(matching)
 				for _, sub := range subs {
 					hub.Under("filter-all-hold").Expect(sub.CatchUp()).NotTo(BeEmpty(), "pending, after a match")
 				}
 				for round := range 2 {
-					var waits []*HeldWait
-					for _, sub := range subs {
-						waits = append(waits, sub.BeginWait(hub.HoldTimeout()))
-					}
+					waits := Map(subs, (*Subscription).BeginLongWait)
 					subs[0].GiveHubTime()
 					hub.Emit(matching)
-					for _, w := range waits {
-						w.ExpectPing(fmt.Sprintf("held wait %d with the filter %s, after a match",
-							round+1, w.Sub.Made.Member("filter")))
+					for i, w := range waits {
+						w.ExpectPing(fmt.Sprintf("held wait %d, after a match for %s", round+1, Encode(filters[i])))
 					}
 					for _, sub := range subs {
 						sub.CatchUp()
@@ -282,12 +256,12 @@ func mailboxSpecs() {
 	})
 }
 
-// expectPunctual takes the best of a few samples, less a round trip: a busy machine delays some answers, a late hub all
-// of them.
+// expectPunctual takes the best of five samples, less a round trip: a busy machine delays some answers, a late hub all.
 func expectPunctual(hub *Hub, what string, lateness func() time.Duration) {
 	best := time.Hour
 	for range 5 {
-		if best = min(best, lateness()-hub.Get("/info").Took()); best < time.Second {
+		best = min(best, lateness()-hub.Get("/info").Took())
+		if best < time.Second {
 			return
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -16,26 +15,20 @@ func parkingSpecs() {
 		It("the wake after park_after unanswered ones is withheld, and the subscription parks",
 			Check("after-exactly", "park-after"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for _, limit := range []int{1, 3} {
-					sub := hub.Subscribe(Object{"park_after": limit})
-					hub.Emit()
-					sub.DriveToParking(limit)
+				for _, limit := range List(1, 3) {
+					hub.SubscribeAndEmit(ParkLimit(limit)).DriveToParking(limit)
 				}
 			})
 
 		It("a held wait parks the subscription when the last lease expires",
 			Check("held-wait-parks", "park-after"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, control := hub.Subscribe(Object{"park_after": 1,
-					"lease_s": 0.5}), hub.Subscribe(Object{"lease_s": 0.5})
-				hub.Emit()
+				sub, control := hub.Subscribe(ParkLimit(1), Lease(0.5)), hub.SubscribeAndEmit(Lease(0.5))
 				control.TakeWake()
 				sub.TakeWake()
-				var a *Answer
 				parked := hub.WaitUntil(func() bool {
-					a = sub.Wait(time.Second)
-					Expect(a).To(BeNoWake(), "a wait after the one wake that park_after allows")
-					return sub.View().State == "parked"
+					Expect(sub.Wait(time.Second)).To(BeNoWake(), "a wait after the one wake that park_after allows")
+					return sub.IsParked()
 				})
 				control.NeedLeaseExpiry(time.Second / 2)
 				Expect(parked).To(BeTrue(), "whether the subscription parked")
@@ -44,33 +37,30 @@ func parkingSpecs() {
 		It("a subscription parks only when it would otherwise be woken once more",
 			Check("not-before", "park-not-before"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				idle := hub.Subscribe(Object{"park_after": 2})
-				hub.Emit()
+				idle := hub.SubscribeAndEmit(ParkLimit(2))
 				for n := 1; n <= 2; n++ {
 					Expect(idle.Poll()).To(BeAPing(), "wait %d, with a park_after of 2", n)
 				}
 				hub.Emit()
-				Expect(idle.View().State).To(Equal("active"),
-					"the state after the last allowed wake, while nobody waits")
-				for requirement, limit := range SortedMembers(map[string]Object{"lease-holds": {"lease_s": AnHour},
-					"min-interval": {"min_interval_s": AnHour}, "budget-enforced": Budget(1, AnHour)}) {
-					sub, control := hub.Subscribe(limit, Object{"park_after": 1}), hub.Subscribe(limit)
-					hub.Emit()
-					control.NeedWake(requirement, "the first wake does not wait")
-					control.NeedNoWake(requirement)
+				Expect(idle.View().State).To(Equal("active"), "the state after the last allowed wake, with no wait")
+				limits := map[string]Object{
+					"budget-enforced": Budget(1, AnHour),
+					"lease-holds":     Lease(AnHour),
+					"min-interval":    Interval(AnHour),
+				}
+				for requirement, limit := range SortedMembers(limits) {
+					sub, control := hub.Subscribe(limit, ParkLimit(1)), hub.SubscribeAndEmit(limit)
+					control.NeedOneWake(requirement)
 					sub.TakeWake()
 					sub.Poll()
-					Expect(sub.View().State).To(Equal("active"),
-						"the state after a wait that %s held back", Encode(limit))
+					Expect(sub.View().State).To(Equal("active"), "the state after %s held a wake back", Encode(limit))
 				}
 			})
 
 		It("an agent that makes progress is never parked",
 			Check("progress-prevents", "park-not-before"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"park_after": 2})
-				events := hub.EmitSeveral(4)
-				sub.Read()
+				sub, events := hub.Delivered(4, ParkLimit(2))
 				for _, e := range events {
 					for range 2 {
 						Expect(sub.Poll()).To(BeAPing(), "one of two waits between acks, with a park_after of 2")
@@ -84,25 +74,21 @@ func parkingSpecs() {
 		It("a parked subscription says why, since when, and which event blocks",
 			Check("shown", "park-shown"), Takes(1.1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe(Object{"park_after": ParkAfter})
-				events := hub.EmitSeveral(3)
-				sub.Read()
+				sub, events := hub.Delivered(3, ParkLimit(ParkAfter))
 				sub.Ack(events[0].Seq)
 				sub.DriveToParking(ParkAfter)
 
 				a := sub.Get()
-				ExpectMembers(a,
-					Object{"parked": Object{"reason": "no_progress", "blocking": Object{"id": events[1].ID}}},
-					"of a parked subscription")
+				want := Object{"reason": "no_progress", "blocking": Object{"id": events[1].ID}}
+				ExpectMembers(a, Object{"parked": want}, "of a parked subscription")
 				parked := Body[View](a).Parked
 				Expect(parked.Blocking.Seq).To(Equal(events[1].Seq), "the blocking event's seq")
 				ExpectHubTime(hub, parked.At, "parked.at")
 
 				hub.Sleep(1100 * time.Millisecond) // a hub may keep whole seconds
 				sub.Poll()
-				if later := sub.View().Parked; later != nil && !later.At.Equal(parked.At) {
-					hub.Fail("parked.at, after a second and another wait",
-						parked.At.Format(time.RFC3339Nano)+", as before", later.At.Format(time.RFC3339Nano))
+				if later := sub.View().Parked; later != nil {
+					Expect(later.At).To(BeTemporally("==", parked.At), "parked.at, after a second and another wait")
 				}
 			})
 
@@ -114,8 +100,7 @@ func parkingSpecs() {
 				Expect(sub.Page("", 1)).To(HaveStatus(200), "a read while it is parked")
 				sub.ExpectPending("while it is parked", events...)
 				Expect(sub.Poll()).To(BeNoWake(), "a wait after new events and a read")
-				ExpectMembers(sub.Get(), Object{"state": "parked", "pending": len(events)},
-					"after new events and a read")
+				ExpectMembers(sub.Get(), Object{"state": "parked", "pending": len(events)}, "after events and a read")
 			})
 
 		It("a wait on a parked subscription is held, and its 204 says parked",
@@ -126,16 +111,14 @@ func parkingSpecs() {
 					a := sub.Wait(timeout)
 					Expect(a).To(BeNoWake(), "a wait on a parked subscription")
 					Expect(a.Took()).To(LastAtLeast(timeout), "the time until its 204")
-					Expect(a.ResponseHeader.Get("Wake-State")).To(Equal("parked"), "its Wake-State")
+					Expect(wakeState(a)).To(Equal("parked"), "its Wake-State")
 				}
-				active, leased := hub.Subscribe(), hub.Subscribe(Object{"lease_s": AnHour, "park_after": 1})
-				Expect(active.Poll().ResponseHeader.Get("Wake-State")).To(Equal(""),
-					"the Wake-State of an active subscription")
+				active, leased := hub.Subscribe(), hub.Subscribe(Lease(AnHour), ParkLimit(1))
+				Expect(wakeState(active.Poll())).To(BeEmpty(), "the Wake-State of an active subscription")
 				hub.Emit()
 				leased.TakeWake()
 				if a := leased.Poll(); leased.View().State == "active" {
-					Expect(a.ResponseHeader.Get("Wake-State")).To(Equal(""),
-						"the Wake-State where only a lease holds the wake back")
+					Expect(wakeState(a)).To(BeEmpty(), "the Wake-State where only a lease holds the wake back")
 				}
 			})
 
@@ -161,11 +144,10 @@ func parkingSpecs() {
 				}
 				a := sub.Post(how, body)
 				Expect(a).To(HaveStatus(200), "%s, on a subscription that is parked as %s", how, reason)
-				Expect(Body[View](a).State).To(Equal("active"),
-					"the state after %s, where the reason was %s", how, reason)
+				Expect(Body[View](a).State).To(Equal("active"), "the state after %s, if parked as %s", how, reason)
 				Expect(Body[View](a).Parked).To(BeNil(), "parked, after %s, where the reason was %s", how, reason)
 			}
-			if hub.Claims(spec.Capabilities) {
+			if hub.HasCapabilities() {
 				owner := hub.SubscriberKey()
 				sub := hub.As(owner.Token).Subscribe().As(hub.Token)
 				hub.EmitSeveral(2)
@@ -202,8 +184,7 @@ func parkingSpecs() {
 		It("a skip ends the lease and clears the count",
 			Check("skip-ends-lease", "unpark-skip"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, events, _ := hub.Leased(2)
-				sub.NeedNoWake("lease-holds")
+				sub, events, _ := hub.HeldByLease(2)
 				Expect(sub.Skip(events[0].Seq).UnansweredWakes).To(Equal(0), "unanswered_wakes after a skip")
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the skip")
 			})
@@ -211,8 +192,7 @@ func parkingSpecs() {
 		It("resume changes nothing on an active subscription",
 			Check("resume-active", "resume-active"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub, events, _ := hub.Leased(1)
-				sub.NeedNoWake("lease-holds")
+				sub, events, _ := hub.HeldByLease(1)
 				a := sub.Resume()
 				Expect(a).To(HaveStatus(200), "resume")
 				ExpectMembers(a, Object{"state": "active", "unanswered_wakes": 1}, "after resume")
@@ -222,6 +202,8 @@ func parkingSpecs() {
 	})
 }
 
+func wakeState(a *Answer) string { return a.ResponseHeader.Get("Wake-State") }
+
 // expectUnparked asserts a clean return: the held wait gets its wake, and the count starts from nothing.
 func expectUnparked(sub *Subscription, how string, unpark func() *Answer, pending []Event) {
 	waiting := sub.HoldWait()
@@ -229,7 +211,7 @@ func expectUnparked(sub *Subscription, how string, unpark func() *Answer, pendin
 	Expect(a).To(HaveStatus(200), how)
 	Expect(Body[View](a).State).To(Equal("active"), "the state after %s", how)
 	waiting.ExpectPing("a held wait, after " + how)
-	if state := waiting.Result().ResponseHeader.Get("Wake-State"); state == "parked" {
+	if wakeState(waiting.Result()) == "parked" {
 		waiting.Result().Breaks("park-wait", "a ping without Wake-State: parked", "one with it")
 	}
 	v := sub.View()

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"mime"
@@ -25,20 +26,18 @@ func pushSpecs() {
 				hub := Connect(ctx)
 				r := hub.NewReceiver()
 				shown := func(retryS float64, attempts int) Object {
-					return Object{"delivery": Object{"mode": "webhook", "url": r.URL,
-						"retry_s": retryS, "max_attempts": attempts}}
+					webhook := Object{"mode": "webhook", "url": r.URL}
+					return Object{"delivery": Merged(webhook, Retry(retryS), MaxAttempts(attempts))}
 				}
-				ExpectMembers(hub.Subscribe(r.Delivery()).Get(),
-					Merged(shown(5, 12), Object{"lease_s": 300}), "of a new push subscription")
+				pushing := hub.Subscribe(r.Delivery())
+				ExpectMembers(pushing.Get(), Merged(shown(5, 12), Lease(300)), "of a new push subscription")
 
 				sub := hub.Subscribe()
 				ExpectMembers(sub.Get(), polling, "by default")
 				for _, step := range []struct{ patch, want Object }{
-					{r.Delivery(Object{"retry_s": 3600, "max_attempts": 1000}),
-						Merged(shown(3600, 1000), Object{"lease_s": 300})},
-					{Object{"lease_s": 7}, Merged(shown(3600, 1000), Object{"lease_s": 7})},
-					{r.Delivery(Object{"retry_s": 0.25, "max_attempts": 1}),
-						Merged(shown(0.25, 1), Object{"lease_s": 7})},
+					{r.Delivery(Retry(3600), MaxAttempts(1000)), Merged(shown(3600, 1000), Lease(300))},
+					{Lease(7), Merged(shown(3600, 1000), Lease(7))},
+					{r.Delivery(Retry(0.25), MaxAttempts(1)), Merged(shown(0.25, 1), Lease(7))},
 					{r.Delivery(), shown(5, 12)},
 					{polling, polling},
 				} {
@@ -51,22 +50,22 @@ func pushSpecs() {
 		It("a malformed delivery is refused", Check("delivery-invalid", "delivery-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			r := hub.NewReceiver()
-			sub := hub.Subscribe(r.Delivery(Object{"retry_s": 7}))
-			bad := List(Object{"delivery": "webhook"}, Object{"delivery": Object{}},
-				Object{"delivery": Object{"mode": "webhook"}})
-			for _, flaw := range []Object{{"mode": "email"}, {"retry_s": 0}, {"retry_s": 3600.5},
-				{"max_attempts": 0}, {"max_attempts": 1001}, {"max_attempts": 1.5},
-				{"secret": NewSecret(23)}, {"secret": NewSecret(65)},
-				{"secret": strings.TrimPrefix(NewSecret(32), "whsec_")},
-				{"secret": "whsec_" + strings.Repeat("!", 44)}, {"wakespec_unknown": 1}} {
+			sub := hub.Subscribe(r.Delivery(Retry(7)))
+			bad := Each[any]("delivery", "webhook", Object{}, Object{"mode": "webhook"})
+			unprefixed, notBase64 := strings.TrimPrefix(NewSecret(32), "whsec_"), "whsec_"+strings.Repeat("!", 44)
+			for _, flaw := range []Object{
+				{"mode": "email"}, Retry(0), Retry(3600.5), MaxAttempts(0), MaxAttempts(1001), {"max_attempts": 1.5},
+				{"secret": NewSecret(23)}, {"secret": NewSecret(65)}, {"secret": unprefixed}, {"secret": notBase64},
+				unknown,
+			} {
 				bad = append(bad, r.Delivery(flaw))
 			}
 			ExpectInvalidSubscriptions(hub, bad...)
-			for _, patch := range append(bad, Object{"lease_s": 0}) {
+			for _, patch := range append(bad, Lease(0)) {
 				Expect(sub.TryPatch(patch)).To(BeInvalid(), "a patch with %s", Encode(patch))
 			}
-			ExpectMembers(sub.Get(), Object{"lease_s": 300, "delivery": Object{"mode": "webhook", "retry_s": 7}},
-				"after the refusals")
+			unchanged := Object{"lease_s": 300, "delivery": Object{"mode": "webhook", "retry_s": 7}}
+			ExpectMembers(sub.Get(), unchanged, "after the refusals")
 		})
 
 		It("the hub challenges a URL before it answers, and keeps the URL's own query",
@@ -87,8 +86,8 @@ func pushSpecs() {
 					seen = append(seen, query.Get("hub.challenge"))
 				}
 				// The hub may know itself by another URL than ours, but it has to be the one in its pings.
-				probe := hub.Subscribe(OnlyTypes(hub.Name("probe")))
-				hub.Emit(hub.OfType("probe"))
+				probe := hub.Subscribe(hub.Only("probe"))
+				hub.EmitType("probe")
 				base := probe.TakeWake().Hub
 				for _, query := range r.Challenges() {
 					topic := query.Get("hub.topic")
@@ -102,39 +101,33 @@ func pushSpecs() {
 			Check("challenge-failed", "challenge-failed"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				r := hub.NewReceiver()
-				hub.Subscribe(r.Delivery(), OnlyTypes(hub.Name("control")))
+				hub.Subscribe(r.Delivery(), hub.Only("control"))
 				hub.Under("challenge-sent").Expect(r.Challenges()).NotTo(BeEmpty(), "the challenges at a creation")
 				before := len(r.Challenges())
-				hub.Subscribe(OnlyTypes(hub.Name("control"))).Patch(r.Delivery(Object{"url": r.URL + "?patched=1"}))
+				hub.Subscribe(hub.Only("control")).Patch(r.Delivery(Object{"url": r.URL + "?patched=1"}))
 				hub.Under("challenge-sent").Expect(r.Challenges()[before:]).NotTo(BeEmpty(),
 					"the challenges at a patch")
 				sub := hub.Subscribe()
+				reply := func(status int, body string) {
+					r.OnChallenge(func(w http.ResponseWriter, challenge string) {
+						w.WriteHeader(status)
+						fmt.Fprint(w, strings.ReplaceAll(body, "<challenge>", challenge))
+					})
+				}
 				for _, wrong := range []struct {
 					status int
 					body   string
-				}{{200, ""}, {200, "ok"}, {200, "<p>%s</p>"}, {404, "%s"}, {500, "%s"}} {
-					r.OnChallenge(func(w http.ResponseWriter, challenge string) {
-						w.WriteHeader(wrong.status)
-						fmt.Fprint(w, strings.ReplaceAll(wrong.body, "%s", challenge))
-					})
-					why := fmt.Sprintf("where the challenge gets %d with %q", wrong.status,
-						strings.ReplaceAll(wrong.body, "%s", "<challenge>"))
-					Expect(hub.Post("/subscriptions", hub.Request(r.Delivery(), OnlyTypes(hub.Name("refused"))))).
-						To(BeRefused(400, "verification_failed"), "a creation, %s", why)
-					Expect(sub.TryPatch(Merged(r.Delivery(), Object{"min_interval_s": 9}))).
-						To(BeRefused(400, "verification_failed"), "a patch, %s", why)
+				}{{200, ""}, {200, "ok"}, {200, "<p><challenge></p>"}, {404, "<challenge>"}, {500, "<challenge>"}} {
+					reply(wrong.status, wrong.body)
+					why := fmt.Sprintf("where the challenge gets %d with %q", wrong.status, wrong.body)
+					refused := BeRefused(400, "verification_failed")
+					Expect(hub.TrySubscribe(r.Delivery(), hub.Only("refused"))).To(refused, "a creation, %s", why)
+					Expect(sub.TryPatch(Merged(r.Delivery(), Interval(9)))).To(refused, "a patch, %s", why)
 				}
-				ExpectMembers(sub.Get(), Merged(polling, Object{"lease_s": 0, "min_interval_s": 0}),
-					"after the refused patches")
-				for _, page := range hub.Pages("/subscriptions", "sub-list") {
-					Expect(page).NotTo(Mention(hub.Name("refused")), "the list, after a subscription was refused")
-				}
-				r.OnChallenge(func(w http.ResponseWriter, challenge string) {
-					w.WriteHeader(http.StatusAccepted)
-					fmt.Fprint(w, challenge)
-				})
-				Expect(sub.TryPatch(r.Delivery())).To(HaveStatus(200),
-					"a patch, where the challenge gets 202 with the challenge")
+				ExpectMembers(sub.Get(), Merged(polling, Lease(0), Interval(0)), "after the refused patches")
+				hub.ExpectUnlisted(hub.Name("refused"))
+				reply(202, "<challenge>")
+				Expect(sub.TryPatch(r.Delivery())).To(HaveStatus(200), "a patch, where a 202 echoes the challenge")
 			})
 
 		It("a secret that the hub makes is shown once",
@@ -152,12 +145,11 @@ func pushSpecs() {
 							fmt.Sprintf("a text of %d characters that is not", len(secret)))
 					}
 				}
-				Expect(secrets[1]).NotTo(Equal(secrets[0]), "the secret of a second subscription")
+				Expect(Occurrences(secrets, secrets[0])).To(Equal(1), "how many of two subscriptions got one secret")
 
 				answers := hub.Pages("/subscriptions", "sub-list")
 				for _, sub := range List(made, patched, given) {
-					answers = append(answers, sub.Get(), sub.TryPatch(Object{"lease_s": 5}),
-						sub.TryAck(sub.Initial), sub.Resume())
+					answers = append(answers, sub.Get(), sub.TryPatch(Lease(5)), sub.TryAck(sub.Initial), sub.Resume())
 				}
 				for _, a := range answers {
 					Expect(a).NotTo(Reveal(append(secrets, r.Secret)...), "the answer to %s", a)
@@ -168,19 +160,14 @@ func pushSpecs() {
 			Check("replace", "push-replace"), Takes(1.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				old, fresh := hub.NewReceiver(), hub.NewReceiver()
-				sub := hub.Subscribe(old.Delivery(Object{"retry_s": AnHour, "max_attempts": 2}))
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(old.Delivery(Retry(AnHour), MaxAttempts(2)))
 				sub.NeedLeaseEnd(old.NeedFirst().Answer(500).Wake)
 
-				sub.Patch(fresh.Delivery(Object{"retry_s": 0.1, "max_attempts": 2}))
+				sub.Patch(fresh.Delivery(Retry(0.1), MaxAttempts(2)))
 				moved := fresh.ExpectPush(0, "the new URL, after a patch during an hour's backoff")
-				if moved.Verify(old.Secret) == nil {
-					hub.Fail("the signature of the push to the new URL",
-						"one with the new secret", "one with the old secret")
-				}
+				needNewSecret(hub, moved, old.Secret)
 				moved.Answer(500)
-				fresh.ExpectPush(Seconds(0.1),
-					"a second attempt, since the patch cleared the earlier failure").Answer(200)
+				fresh.ExpectPush(Seconds(0.1), "a second attempt, since the patch cleared the failure").Answer(200)
 
 				sub.Patch(polling)
 				sub.CatchUp()
@@ -195,7 +182,7 @@ func pushSpecs() {
 				hub := Connect(ctx)
 				r := hub.NewReceiver()
 				sub := hub.Subscribe(r.Delivery(Object{"url": r.URL + "?own=1", "retry_s": 0.05}))
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 				at := sub.Initial
 				for _, status := range []int{200, 202, 204, 299} {
 					e := hub.Emit()
@@ -203,12 +190,9 @@ func pushSpecs() {
 					contentType, _, _ := mime.ParseMediaType(a.Header.Get("Content-Type"))
 					Expect(contentType).To(Equal("application/json"), "the push's Content-Type")
 					Expect(a.Query.Get("own")).To(Equal("1"), "the URL's own parameter")
-					Expect(a.Ping).
-						To(Equal(Ping{Hub: a.Hub, Wake: a.Wake, Subscription: sub.ID, Cursor: at, Pending: 1}),
-							"the ping")
-					if r.StrayWithin(QuietSpan/3) != nil {
-						hub.Fail(fmt.Sprintf("the receiver, after it answered %d", status), "no further push", "a push")
-					}
+					want := Ping{Hub: a.Hub, Wake: a.Wake, Subscription: sub.ID, Cursor: at, Pending: 1}
+					Expect(a.Ping).To(Equal(want), "the ping")
+					r.ExpectQuietFor(QuietSpan/3, fmt.Sprint("after it answered ", status))
 					sub.CatchUp()
 					at = e.Seq
 				}
@@ -218,9 +202,9 @@ func pushSpecs() {
 			hub := Connect(ctx)
 			statuses := List(300, 304, 401, 404, 409, 429)
 			hub.Together(len(statuses), func(i int) {
-				r, own := hub.NewReceiver(), hub.OfType(fmt.Sprint(statuses[i]))
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05}), OnlyTypes(own["type"].(string)))
-				hub.Emit(own)
+				r, own := hub.NewReceiver(), fmt.Sprint(statuses[i])
+				sub := hub.Subscribe(r.Delivery(Retry(0.05)), hub.Only(own))
+				hub.EmitType(own)
 				control := r.NeedRetry(sub, r.NeedFirst().Answer(500), Seconds(0.05))
 				r.NeedRetry(sub, control.Answer(statuses[i]), Seconds(0.1)).Answer(200)
 			})
@@ -229,13 +213,12 @@ func pushSpecs() {
 		It("events that are already pending are pushed", Check("backlog", "push-sent"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			created, patched := hub.NewReceiver(), hub.NewReceiver()
-			sub := hub.Subscribe()
-			hub.EmitSeveral(3)
-			hub.Subscribe(created.Delivery(), Object{"from": "start"})
+			sub, _ := hub.Backlogged(3)
+			hub.Subscribe(created.Delivery(), FromStart())
 			sub.Patch(patched.Delivery())
 			for _, r := range List(created, patched) {
-				Expect(r.ExpectPush(0, "the receiver of a subscription with a backlog").Answer(200).Pending).
-					To(Equal(3), "the ping's pending")
+				a := r.ExpectPush(0, "the receiver of a subscription with a backlog").Answer(200)
+				Expect(a.Pending).To(Equal(3), "the ping's pending")
 			}
 		})
 
@@ -249,10 +232,9 @@ func pushSpecs() {
 						delivery["secret"] = secret
 					}
 					sub := hub.Subscribe(Object{"delivery": delivery})
+					secret = cmp.Or(secret, Body[View](sub.Made).Delivery.Secret)
 					if secret == "" {
-						if secret = Body[View](sub.Made).Delivery.Secret; secret == "" {
-							sub.Made.Breaks("push-secret-once", "delivery.secret", "none")
-						}
+						sub.Made.Breaks("push-secret-once", "delivery.secret", "none")
 					}
 					hub.Emit()
 					failed := r.NeedFirst().Answer(500)
@@ -263,10 +245,7 @@ func pushSpecs() {
 					sub.Patch(r.Delivery())
 					hub.Emit()
 					moved := r.NeedFirst().Answer(200)
-					if moved.Verify(secret) == nil {
-						hub.Breaks("push-replace", "the signature after a patch",
-							"one with the new secret", "one with the old secret")
-					}
+					needNewSecret(hub, moved, secret)
 					r.ExpectSigned(moved, r.Secret, "a push after the secret was patched")
 					hub.Delete(sub.Path)
 				}
@@ -275,25 +254,21 @@ func pushSpecs() {
 		It("a retry keeps its ids and has a fresh timestamp; a new wake has new ids",
 			Check("ids", "push-wake-id"), Takes(1.1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 1.1}))
-				hub.Emit()
-				first := r.NeedFirst().Answer(500)
-				retry := r.NeedRetry(sub, first, Seconds(1.1)).Answer(200)
-				Expect(first.Header.Get("webhook-id")).NotTo(Equal(""), "webhook-id")
-				Expect(retry.Header.Get("webhook-id")).To(Equal(first.Header.Get("webhook-id")),
-					"the retry's webhook-id")
+				id := func(a *Attempt) string { return a.Header.Get("webhook-id") }
+				stamp := func(a *Attempt) string { return a.Header.Get("webhook-timestamp") }
+				r, sub, first := hub.Pushing(Retry(1.1))
+				retry := r.NeedRetry(sub, first.Answer(500), Seconds(1.1)).Answer(200)
+				Expect(id(first)).NotTo(BeEmpty(), "webhook-id")
+				Expect(id(retry)).To(Equal(id(first)), "the retry's webhook-id")
 				Expect(retry.Wake).To(Equal(first.Wake), "the retry's wake")
 				if retry.Arrived.Sub(first.Answered) > time.Second {
-					Expect(retry.Header.Get("webhook-timestamp")).NotTo(Equal(first.Header.Get("webhook-timestamp")),
-						"the retry's webhook-timestamp, over a second later")
+					Expect(stamp(retry)).NotTo(Equal(stamp(first)), "the retry's webhook-timestamp, a second later")
 				}
 				ExpectMembers(sub.Get(), Object{"unanswered_wakes": 1}, "after a push and its retry")
 
-				sub.Release(retry.Wake).Need("push-lease", http.StatusNoContent)
+				sub.Release(retry.Wake).Need("push-lease", 204)
 				next := r.NeedPush("push-lease", 0).Answer(200)
-				Expect(next.Header.Get("webhook-id")).NotTo(Equal(first.Header.Get("webhook-id")),
-					"the next wake's webhook-id")
+				Expect(id(next)).NotTo(Equal(id(first)), "the next wake's webhook-id")
 				Expect(next.Wake).NotTo(Equal(first.Wake), "the next wake's id")
 			})
 
@@ -302,23 +277,21 @@ func pushSpecs() {
 				hub := Connect(ctx)
 				const limit = time.Second
 				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(),
-					Object{"batch_window_s": limit.Seconds(), "min_interval_s": limit.Seconds()})
+				sub := hub.Subscribe(r.Delivery(), BatchWindow(limit.Seconds()), Interval(limit.Seconds()))
 				began := time.Now()
 				hub.Emit()
 				first := r.ExpectPush(limit, "the receiver, after the batch window").Answer(200)
 				Expect(first.Arrived.Sub(began)).To(LastAtLeast(limit), "the time from the event to the push")
 				sub.Release(first.Wake)
-				Expect(r.ExpectPush(limit, "the receiver, after the interval").Answer(200).Arrived.Sub(began)).
-					To(LastAtLeast(2*limit), "the time from the event to the second push")
+				second := r.ExpectPush(limit, "the receiver, after the interval").Answer(200)
+				Expect(second.Arrived.Sub(began)).To(LastAtLeast(2*limit), "the time from the event to the second push")
 			})
 
 		It("pushes and the mailbox spend one budget",
 			Check("budget", "push-limits"), Takes(1.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				r := hub.NewReceiver()
-				sub := hub.Subscribe(Budget(2, AnHour))
-				hub.Emit()
+				sub := hub.SubscribeAndEmit(Budget(2, AnHour))
 				sub.TakeWake()
 				sub.Patch(r.Delivery())
 				r.NeedFirst().Answer(200)
@@ -334,14 +307,12 @@ func pushSpecs() {
 		It("unanswered pushes park the subscription, and resume brings them back",
 			Check("parks", "push-limits"), Takes(1.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(), Object{"park_after": 2, "lease_s": 0.2})
-				hub.Emit()
-				r.NeedFirst().Answer(200)
+				r, sub, first := hub.Pushing(nil, ParkLimit(2), Lease(0.2))
+				first.Answer(200)
 				r.ExpectPush(Seconds(0.2), "the receiver, after the first lease expired").Answer(200)
 				r.ExpectQuiet("after two unanswered pushes, with a park_after of 2")
 				sub.ExpectParking("no_progress", "after two unanswered pushes")
-				sub.Resume().Need("unpark-resume", http.StatusOK)
+				sub.NeedResume()
 				r.ExpectPush(0, "the receiver, after resume").Answer(200)
 			})
 
@@ -352,7 +323,7 @@ func pushSpecs() {
 				sub, _, wake := hub.Leased(1)
 				sub.Patch(r.Delivery())
 				r.ExpectQuiet("while a wake from the mailbox holds the lease")
-				sub.Release(wake).Need("lease-release", http.StatusNoContent)
+				sub.Release(wake).Need("lease-release", 204)
 
 				a := r.ExpectPush(0, "the receiver, after that lease was released")
 				Expect(sub.Poll()).To(BeNoWake(), "a wait while the attempt is in flight")
@@ -366,26 +337,22 @@ func pushSpecs() {
 			Check("retry-waits-for-lease", "push-lease"), Takes(2.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.WithRoom(time.Second, func(backoff time.Duration) bool {
-					r := hub.NewReceiver()
-					sub := hub.Subscribe(r.Delivery(Object{"retry_s": min(backoff.Seconds(), AnHour)}),
-						Object{"lease_s": 86400})
-					hub.Emit()
-					failed := r.NeedFirst().Answer(500)
+					r, sub, failed := hub.Pushing(Retry(min(backoff.Seconds(), AnHour)), Lease(86400))
+					failed.Answer(500)
 					var a *Answer
 					// Renewing would not do to see the lease end, since the retry holds the next one under the same id.
 					woken := hub.WaitUntil(func() bool {
 						a = sub.Poll()
-						return a.Status == http.StatusOK || len(r.Attempts) > 0
+						return a.Status == 200 || len(r.Attempts) > 0
 					})
 					Expect(woken).To(BeTrue(), "whether the mailbox or a retry got the wake after a failure")
-					if a.Status != http.StatusOK {
+					if a.Status != 200 {
 						hub.Delete(sub.Path)
 						return false
 					}
-					if r.StrayWithin(max(0, time.Until(failed.Answered.Add(backoff)))+QuietSpan) != nil {
-						hub.Fail("the receiver, while a wake from the mailbox holds the lease", "no retry", "a retry")
-					}
-					sub.Release(Body[Ping](a).Wake).Need("lease-release", http.StatusNoContent)
+					untilRetry := max(0, time.Until(failed.Answered.Add(backoff)))
+					r.ExpectQuietFor(untilRetry+QuietSpan, "while a wake from the mailbox holds the lease")
+					sub.Release(Body[Ping](a).Wake).Need("lease-release", 204)
 					r.ExpectPush(0, "the receiver, after that lease was released").Answer(200)
 					return true
 				})
@@ -395,9 +362,8 @@ func pushSpecs() {
 			Check("lease-ends", "push-lease"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				failing, slow := hub.NewReceiver(), hub.NewReceiver()
-				failed := hub.Subscribe(failing.Delivery(Object{"retry_s": AnHour}))
-				released := hub.Subscribe(slow.Delivery())
-				hub.Emit()
+				failed := hub.Subscribe(failing.Delivery(Retry(AnHour)))
+				released := hub.SubscribeAndEmit(slow.Delivery())
 				failed.NeedLeaseEnd(failing.NeedFirst().Answer(500).Wake)
 				Expect(failed.Poll()).To(BeAPing(), "a wait during the backoff")
 
@@ -410,10 +376,7 @@ func pushSpecs() {
 		It("a subscription has one attempt in flight",
 			Check("one-attempt", "push-one-attempt"), Takes(1.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				hub.Subscribe(r.Delivery(), Object{"lease_s": 0.1})
-				hub.Emit()
-				a := r.NeedFirst()
+				r, _, a := hub.Pushing(nil, Lease(0.1))
 				hub.Emit()
 				if r.StrayWithin(QuietSpan) != nil {
 					if !a.IsOver(QuietSpan) {
@@ -448,29 +411,27 @@ func pushSpecs() {
 			Check("slow-receiver", "push-isolated"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				slow, quick := hub.NewReceiver(), hub.NewReceiver()
-				hub.Subscribe(quick.Delivery(), OnlyTypes(hub.Name("quick")))
-				promptly := func(body Object) {
-					if a, err := hub.Try(EmitRequest(body), 0); err != nil {
+				hub.Subscribe(quick.Delivery(), hub.Only("quick"))
+				emitPromptly := func(name string) {
+					if a, err := hub.Try(EmitRequest(hub.OfType(name)), 0); err != nil {
 						hub.Get("/info")
 						Expect(a).To(HaveStatus(201), "an emit while a receiver does not answer")
 					}
 				}
-				var stuck []*Attempt
-				for i := range 3 {
-					own := hub.OfType(fmt.Sprint(i))
-					hub.Subscribe(slow.Delivery(), OnlyTypes(own["type"].(string)))
-					promptly(own)
-					if i == 0 {
-						stuck = append(stuck, slow.NeedFirst())
+				var oldest *Attempt
+				for _, own := range List("0", "1", "2") {
+					hub.Subscribe(slow.Delivery(), hub.Only(own))
+					emitPromptly(own)
+					if oldest == nil {
+						oldest = slow.NeedFirst()
 					} else {
-						stuck = append(stuck,
-							slow.ExpectPush(0, "a subscription's receiver, while another does not answer"))
+						slow.ExpectPush(0, "a subscription's receiver, while another does not answer")
 					}
-					promptly(own)
+					emitPromptly(own)
 				}
-				promptly(hub.OfType("quick"))
+				emitPromptly("quick")
 				quick.ExpectPush(0, "a subscription's receiver, while three others do not answer").Answer(200)
-				if stuck[0].IsOver(time.Millisecond) {
+				if oldest.IsOver(time.Millisecond) {
 					hub.Inconclusive("the hub gave up its first attempt before the last was sent, " +
 						"so a delay would not show")
 				}
@@ -479,18 +440,14 @@ func pushSpecs() {
 		It("a failure is retried after retry_s, which doubles",
 			Check("retry", "push-retry"), Takes(2.1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
 				delay := 300 * time.Millisecond
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": delay.Seconds()}))
-				hub.Emit()
-				a := r.NeedFirst()
+				r, sub, a := hub.Pushing(Retry(delay.Seconds()))
 				for _, status := range []int{500, 404, 429} {
 					// Neither a shorter Retry-After nor a new event cuts the backoff short.
 					failed := a.Answer(status, "Retry-After", "0")
 					hub.Emit()
 					a = r.NeedRetry(sub, failed, delay)
-					Expect(a.Arrived.Sub(failed.Answered)).To(LastAtLeast(delay),
-						"the time from the %d to the retry", status)
+					Expect(a.Arrived.Sub(failed.Answered)).To(LastAtLeast(delay), "the delay after a %d", status)
 					delay *= 2
 				}
 				a.Answer(200)
@@ -499,28 +456,20 @@ func pushSpecs() {
 		It("an attempt whose connection breaks is retried",
 			Check("broken-connection", "push-retry"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05}))
-				hub.Emit()
-				r.NeedRetry(sub, r.NeedFirst().Answer(HangUp), Seconds(0.05)).Answer(200)
+				r, sub, first := hub.Pushing(Retry(0.05))
+				r.NeedRetry(sub, first.Answer(HangUp), Seconds(0.05)).Answer(200)
 			})
 
 		// Unlike a span of real time, this cannot be stretched to look long enough by a busy machine.
 		It("the second delay is twice retry_s, by the hub's clock",
 			Check("retry-doubles-by-clock", "push-retry"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 1000}))
-				hub.Emit()
-				sub.NeedLeaseEnd(r.NeedFirst().Answer(500).Wake)
+				r, sub, first := hub.Pushing(Retry(1000))
+				sub.NeedLeaseEnd(first.Answer(500).Wake)
 				hub.Advance(1100 * time.Second)
 				sub.NeedLeaseEnd(r.ExpectPush(0, "the receiver, 1100 s after the first failure").Answer(500).Wake)
 				hub.Advance(1500 * time.Second)
-				if r.StrayWithin(0) != nil {
-					hub.Fail("the receiver, 1500 s after the second failure, with a retry_s of 1000",
-						"no push", "a push")
-				}
+				r.ExpectQuietFor(0, "1500 s after the second failure, with a retry_s of 1000")
 				hub.Advance(600 * time.Second)
 				r.ExpectPush(0, "the receiver, 2100 s after the second failure").Answer(200)
 			})
@@ -528,11 +477,7 @@ func pushSpecs() {
 		It("the delay stops doubling at an hour",
 			Check("retry-cap", "push-retry"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 3000}))
-				hub.Emit()
-				a := r.NeedFirst()
+				r, sub, a := hub.Pushing(Retry(3000))
 				for range 2 {
 					sub.NeedLeaseEnd(a.Answer(500).Wake)
 					hub.Advance(time.Hour + time.Minute)
@@ -544,42 +489,34 @@ func pushSpecs() {
 		It("a retry waits for a Retry-After in seconds",
 			Check("retry-after", "push-retry-after"), Takes(2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05}))
-				hub.Emit()
-				failed := r.NeedFirst().Answer(429, "Retry-After", "2")
-				Expect(r.NeedRetry(sub, failed, 2*time.Second).Answer(200).Arrived.Sub(failed.Answered)).
-					To(LastAtLeast(2*time.Second), "the time from Retry-After: 2 to the retry")
+				r, sub, first := hub.Pushing(Retry(0.05))
+				retry := r.NeedRetry(sub, first.Answer(429, "Retry-After", "2"), 2*time.Second).Answer(200)
+				delay := retry.Arrived.Sub(first.Answered)
+				Expect(delay).To(LastAtLeast(2*time.Second), "the time from Retry-After: 2 to the retry")
 				expectHourOfPatience(hub, "3600")
 			})
 
 		It("a retry waits for a Retry-After that is a date",
 			Check("retry-after-date", "push-retry-after"), Takes(4), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05}))
-				hub.Emit()
-				a := r.NeedFirst()
+				r, sub, first := hub.Pushing(Retry(0.05))
 				// The date is by the hub's clock. Its Date header is in whole seconds and may be a second stale.
 				asked := sub.Get()
 				now, err := http.ParseTime(asked.ResponseHeader.Get("Date"))
 				if err != nil {
 					now = asked.Sent.Truncate(time.Second)
 				}
-				date := now.Add(4 * time.Second).UTC().Format(http.TimeFormat)
-				a.Answer(503, "Retry-After", date, "Date", now.UTC().Format(http.TimeFormat))
-				Expect(r.NeedRetry(sub, a, 4*time.Second).Answer(200).Arrived.Sub(asked.Began)).
-					To(LastAtLeast(2*time.Second), "the time until the retry, for a date 4 s ahead")
-				expectHourOfPatience(hub, now.Add(time.Hour).UTC().Format(http.TimeFormat))
+				dateIn := func(d time.Duration) string { return now.Add(d).UTC().Format(http.TimeFormat) }
+				first.Answer(503, "Retry-After", dateIn(4*time.Second), "Date", dateIn(0))
+				delay := r.NeedRetry(sub, first, 4*time.Second).Answer(200).Arrived.Sub(asked.Began)
+				Expect(delay).To(LastAtLeast(2*time.Second), "the time until the retry, for a date 4 s ahead")
+				expectHourOfPatience(hub, dateIn(time.Hour))
 			})
 
 		It("retries stop once nothing is pending",
 			Check("retries-stop", "push-retry-stops"), Takes(1.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.1}))
-				hub.Emit()
-				a := r.NeedFirst()
+				r, sub, a := hub.Pushing(Retry(0.1))
 				sub.CatchUp()
 				a.Answer(500)
 				r.ExpectQuiet("after a failure, with everything acked")
@@ -591,19 +528,16 @@ func pushSpecs() {
 			Check("scheduled-retry-stops", "push-retry-stops"), Takes(2.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.WithRoom(time.Second, func(backoff time.Duration) bool {
-					r := hub.NewReceiver()
-					sub := hub.Subscribe(r.Delivery(Object{"retry_s": min(backoff.Seconds(), AnHour)}))
-					hub.Emit()
-					failed := r.NeedFirst().Answer(500)
+					r, sub, failed := hub.Pushing(Retry(min(backoff.Seconds(), AnHour)))
+					failed.Answer(500)
 					sub.GiveHubTime()
 					sub.CatchUp()
 					if time.Since(failed.Answered) >= backoff-ClockGrain {
 						hub.Delete(sub.Path)
 						return false
 					}
-					if r.StrayWithin(time.Until(failed.Answered.Add(backoff))+QuietSpan) != nil {
-						hub.Fail("the receiver, after everything was acked during the backoff", "no retry", "a retry")
-					}
+					untilRetry := time.Until(failed.Answered.Add(backoff))
+					r.ExpectQuietFor(untilRetry+QuietSpan, "after everything was acked during the backoff")
 					hub.Emit()
 					r.ExpectPush(0, "the receiver, after a new event").Answer(200)
 					return true
@@ -614,7 +548,7 @@ func pushSpecs() {
 			Check("gives-up", "push-gives-up"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05, "max_attempts": 3}))
+				sub := hub.Subscribe(r.Delivery(Retry(0.05), MaxAttempts(3)))
 				e := hub.Emit()
 				for _, when := range []string{"at first", "after resume"} {
 					for n := 1; n <= 3; n++ {
@@ -623,23 +557,19 @@ func pushSpecs() {
 					sub.ExpectParking("delivery_failed", "after three failures")
 					Expect(len(r.Attempts)).To(Equal(0), "the number of attempts beyond max_attempts")
 					sub.ExpectPending("while it is parked", e)
-					sub.Resume().Need("unpark-resume", http.StatusOK)
+					sub.NeedResume()
 				}
 			})
 
 		It("only failures in a row count",
 			Check("success-clears-failures", "push-gives-up"), Takes(0.8), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				r := hub.NewReceiver()
-				sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05, "max_attempts": 2}))
-				hub.Emit()
-				a := r.NeedFirst()
+				r, sub, a := hub.Pushing(Merged(Retry(0.05), MaxAttempts(2)))
 				for range 3 {
 					a.Answer(500)
-					success := r.ExpectPush(Seconds(0.1),
-						"the retry after one failure, with a max_attempts of 2").Answer(200)
+					success := r.ExpectPush(Seconds(0.1), "the retry after one of two allowed failures").Answer(200)
 					sub.GiveHubTime()
-					sub.Release(success.Wake).Need("push-lease", http.StatusNoContent)
+					sub.Release(success.Wake).Need("push-lease", 204)
 					a = r.ExpectPush(0, "the next wake, after a success")
 				}
 				a.Answer(200)
@@ -648,7 +578,7 @@ func pushSpecs() {
 		It("a 410 parks the subscription at once", Check("gone", "push-gone"), Takes(1.2), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			r := hub.NewReceiver()
-			sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.05}))
+			sub := hub.Subscribe(r.Delivery(Retry(0.05)))
 			e := hub.Emit()
 			r.NeedFirst().Answer(410)
 			r.ExpectQuiet("after it answered 410")
@@ -660,18 +590,13 @@ func pushSpecs() {
 			hub := Connect(ctx)
 			r, elsewhere := hub.NewReceiver(), hub.NewReceiver()
 			misled := func() int { return len(elsewhere.Challenges()) + len(elsewhere.Attempts) }
-			expectUntouched := func(why string) {
-				Expect(misled()).To(Equal(0), "the number of requests to the URL that %s named", why)
-			}
 			statuses := []int{302, 307, 301, 308}
-			sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.02}))
-			hub.Emit()
+			sub := hub.SubscribeAndEmit(r.Delivery(Retry(0.02)))
 			a := r.NeedFirst()
 			for _, status := range statuses {
 				a.Answer(status, "Location", elsewhere.URL)
-				why := fmt.Sprintf("the %d to an attempt", status)
 				hub.WaitUntil(func() bool { return len(r.Attempts)+misled() > 0 })
-				expectUntouched(why)
+				Expect(misled()).To(Equal(0), "the requests to the URL that the %d to an attempt named", status)
 				a = r.NeedRetry(sub, a, 0)
 			}
 			a.Answer(200)
@@ -681,8 +606,8 @@ func pushSpecs() {
 					w.Header().Set("Location", elsewhere.URL+"?hub.challenge="+url.QueryEscape(challenge))
 					w.WriteHeader(status)
 				})
-				hub.Post("/subscriptions", hub.Request(r.Delivery()))
-				expectUntouched(fmt.Sprintf("the %d to a challenge", status))
+				hub.TrySubscribe(r.Delivery())
+				Expect(misled()).To(Equal(0), "the requests to the URL that the %d to a challenge named", status)
 			}
 		})
 	})
@@ -690,13 +615,18 @@ func pushSpecs() {
 
 // expectHourOfPatience asks for a pause that, unlike one of seconds, no delay of a busy machine can be taken for.
 func expectHourOfPatience(hub *Hub, retryAfter string) {
-	r, own := hub.NewReceiver(), hub.OfType("patient")
-	sub := hub.Subscribe(r.Delivery(Object{"retry_s": 0.01}), OnlyTypes(own["type"].(string)))
-	hub.Emit(own)
+	r := hub.NewReceiver()
+	sub := hub.Subscribe(r.Delivery(Retry(0.01)), hub.Only("patient"))
+	hub.EmitType("patient")
 	failed := r.NeedFirst().Answer(503, "Retry-After", retryAfter)
 	// Either the failure has ended the lease, or a retry has already come and holds it again.
-	hub.WaitUntil(func() bool { return len(r.Attempts) > 0 || sub.Renew(failed.Wake).Status == http.StatusConflict })
-	if r.StrayWithin(200*time.Millisecond) != nil {
-		hub.Fail("the receiver, after it answered with Retry-After: "+retryAfter, "no push for an hour", "a push")
+	hub.WaitUntil(func() bool { return len(r.Attempts) > 0 || sub.Renew(failed.Wake).Status == 409 })
+	r.ExpectQuietFor(200*time.Millisecond, "in the hour after it answered with Retry-After: "+retryAfter)
+}
+
+// needNewSecret blames push-replace for an attempt that is still signed with the secret from before a patch.
+func needNewSecret(hub *Hub, a *Attempt, old string) {
+	if a.Verify(old) == nil {
+		hub.Breaks("push-replace", "the signature after a patch", "one with the new secret", "one with the old secret")
 	}
 }

@@ -3,13 +3,11 @@ package hub
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -31,14 +29,13 @@ func resumeAfterAWeekSpecs() {
 		It("a cold client catches up after the hub's clock has moved past a week",
 			Check("clock", "resume-cold"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
 				sub := hub.Subscribe()
 				var events []Event
 				for _, away := range []time.Duration{8 * day, 30 * day, 400 * day} {
 					events = append(events, backlog(hub, 15)...)
 					hub.Advance(away)
 				}
-				hub.Emit(hub.OfType("other")) // a hub may tidy up only when it writes
+				hub.EmitType("other") // a hub may tidy up only when it writes
 				expectColdCatchUp(sub, events)
 			})
 
@@ -51,10 +48,9 @@ func resumeAfterAWeekSpecs() {
 				if state.Token != "" {
 					hub = hub.As(state.Token)
 				}
-				sub := &Subscription{Hub: hub, ID: state.Subscription,
-					Path: "/subscriptions/" + url.PathEscape(state.Subscription)}
+				sub := &Subscription{Hub: hub, ID: state.Subscription, Path: View{ID: state.Subscription}.Path()}
 				a := sub.Get()
-				if a.Status != http.StatusOK && Canonical(state.Hub) != Canonical(hub.URL) {
+				if a.Status != 200 && Canonical(state.Hub) != Canonical(hub.URL) {
 					hub.Inconclusive("the soak was started on %s, and %s does not have its subscription",
 						state.Hub, hub.URL)
 				}
@@ -67,10 +63,7 @@ func resumeAfterAWeekSpecs() {
 				elapsed := fmt.Sprintf("%d days and %v", passed/day, passed%day)
 
 				Expect(a).To(HaveStatus(200), "getting the subscription after %s", elapsed)
-				want := make([]Event, len(state.Seqs))
-				for i, seq := range state.Seqs {
-					want[i].Seq = seq
-				}
+				want := Map(state.Seqs, func(seq Cursor) Event { return Event{Seq: seq} })
 				events := sub.Reader(10).All("")
 				Expect(events).To(BeEvents(want...), "the pending events after %s", elapsed)
 				for i, e := range events {
@@ -86,19 +79,16 @@ func resumeAfterAWeekSpecs() {
 		It("an event that nobody waits for is kept for 8 days",
 			Check("retention", "retention"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
 				start, e := hub.Mark(), hub.Emit()
 				hub.Advance(8*day - time.Hour)
 				later := hub.Emit()
-				Expect(hub.Get("/events"+Query(start, 1, hub.Name()))).To(HaveStatus(200),
-					"reading the log an hour short of 8 days later")
+				Expect(hub.LogPage(start, 1)).To(HaveStatus(200), "reading the log an hour short of 8 days later")
 				Expect(hub.Logged(start)).To(BeEvents(e, later), "the log, an hour short of 8 days later")
 			})
 
 		It("a read from before dropped events says so",
 			Check("no-silent-gap", "cursor-expired"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
 				start, old := hub.Mark(), hub.EmitSeveral(2)
 				hub.Advance(400 * day)
 				later := hub.Emit()
@@ -107,47 +97,39 @@ func resumeAfterAWeekSpecs() {
 
 				var read []Event
 				for after, more := start, true; more; {
-					a := hub.Get("/events" + Query(after, 0, hub.Name()))
-					if a.Status == http.StatusGone {
+					a := hub.LogPage(after, 0)
+					if a.Status == 410 {
 						oldest := Body[struct{ Oldest Cursor }](a).Oldest
 						Expect(oldest).NotTo(BeEmpty(), "oldest, in the 410")
-						Expect(hub.Get("/events"+Query(oldest, 1, hub.Name()))).To(HaveStatus(200),
-							"reading the log after oldest")
+						Expect(hub.LogPage(oldest, 1)).To(HaveStatus(200), "reading the log after oldest")
 						kept := hub.Logged(oldest)
 						Expect(kept[max(0, len(kept)-1):]).To(BeEvents(later), "the last event after oldest")
 						return
 					}
 					Expect(a).To(HaveStatus(200, 410), "reading the log 400 days later")
 					p := Body[Page](a)
-					read, more, after = append(read, p.Events...), p.HasMore && p.Cursor != after, p.Cursor
+					read = append(read, p.Events...)
+					more, after = p.HasMore && p.Cursor != after, p.Cursor
 				}
-				Expect(read).To(BeEvents(append(old, later)...),
-					"the log 400 days later, since the hub did not answer 410")
+				Expect(read).To(BeEvents(append(old, later)...), "the log 400 days later, since there was no 410")
 			})
 
 		It("the test clock moves the hub's time by as much as it is told",
 			Check("test-clock", "test-clock"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.TestClock)
-				stamp := func() time.Time {
-					at, _ := time.Parse(time.RFC3339, hub.ReadBack(hub.Draft()).Time)
-					return at
-				}
-				began, before := time.Now(), stamp()
+				began, before := time.Now(), hub.Now()
 				hub.Advance(time.Hour)
-				moved := stamp().Sub(before)
+				moved := hub.Now().Sub(before)
 				// A time may be in whole seconds.
 				if moved < time.Hour-time.Second || moved > time.Hour+time.Since(began)+time.Second {
 					hub.Fail("the time of an event after the clock moved an hour, against one before",
 						"1h later", fmt.Sprintf("%v later", moved))
 				}
-				if !hub.Claims(spec.Economics) {
+				if !hub.HasEconomics() {
 					return
 				}
-				for _, limit := range []Object{{"batch_window_s": 7200}, {"min_interval_s": 7200},
-					{"lease_s": 7200}, {"budget": Object{"wakes": 1, "per_s": 7200}}} {
-					sub := hub.Subscribe(limit)
-					hub.Emit()
+				for _, limit := range TimedLimits(2 * AnHour) {
+					sub := hub.SubscribeAndEmit(limit)
 					sub.Poll()
 					hub.Advance(time.Hour)
 					Expect(sub.Poll()).To(BeNoWake(), "a wait with %s, an hour on", Encode(limit))
@@ -163,8 +145,9 @@ func backlog(hub *Hub, n int) []Event {
 	start := hub.Mark()
 	emitted := make([]Event, n)
 	hub.Spread(n, func(i int) {
-		if emitted[i] = hub.Emit(); i%4 == 0 {
-			hub.Emit(hub.OfType("other"))
+		emitted[i] = hub.Emit()
+		if i%4 == 0 {
+			hub.EmitType("other")
 		}
 	})
 	inOrder := hub.Logged(start)

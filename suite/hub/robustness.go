@@ -11,7 +11,6 @@ import (
 	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
-	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // These run alone: if the hub dies, the request that killed it is then certain, and no other check suffers.
@@ -20,14 +19,14 @@ func robustnessSpecs() {
 		It("the routes that other profiles add refuse a body that is not JSON",
 			Check("not-json-elsewhere", "malformed-body"), needsMoreRoutes, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(hub.Claims(spec.Economics) || hub.Claims(spec.Capabilities))
+				hub.OnlyIf(hub.HasEconomics() || hub.HasCapabilities())
 				sub := hub.Subscribe()
 				for _, op := range hub.Operations() {
 					takesBody := op.Method == http.MethodPost || op.Method == http.MethodPatch
 					if takesBody && op.Profile != spec.Core {
 						path := strings.Replace(op.Path, "/subscriptions/{id}", sub.Path, 1)
-						Expect(hub.Do(op.Method, path, `{"a":`)).To(BeInvalid(),
-							"%s %s with a body that breaks off", op.Method, op.Path)
+						a := hub.Do(op.Method, path, `{"a":`)
+						Expect(a).To(BeInvalid(), "%s %s with a body that breaks off", op.Method, op.Path)
 					}
 				}
 				Expect(sub.Get()).To(HaveStatus(200), "getting the subscription, whose routes these were")
@@ -36,7 +35,7 @@ func robustnessSpecs() {
 		It("a body that is JSON but no object is refused",
 			Check("not-an-object", "malformed-body"), func(ctx SpecContext) {
 				expectBodiesRefused(Connect(ctx), func(good string) []string {
-					return []string{"null", "[" + good + "]", "7", `"text"`}
+					return List("null", "["+good+"]", "7", `"text"`)
 				})
 			})
 
@@ -44,18 +43,17 @@ func robustnessSpecs() {
 			hub := Connect(ctx)
 			start := hub.Mark()
 			for _, bytes := range []string{"\xff", "caf\xe9", "\xe2\x82"} {
-				Expect(tryHostile(hub, "/events", fmt.Sprintf(`{"type":%q,"data":"%s"}`, hub.Name(), bytes))).
-					To(BeInvalid(), "emitting data with the bytes %q", bytes)
+				body := fmt.Sprintf(`{"type":%q,"data":"%s"}`, hub.Name(), bytes)
+				Expect(tryHostile(hub, "/events", body)).To(BeInvalid(), "emitting data with the bytes %q", bytes)
 			}
 			good := hub.Emit()
 			Expect(hub.Logged(start)).To(BeEvents(good), "the log")
 		})
 
 		It("a body that is not JSON is refused", Check("not-json", "malformed-body"), func(ctx SpecContext) {
-			hub := Connect(ctx)
-			expectBodiesRefused(hub, func(good string) []string {
-				return []string{`{"type":`, good[:len(good)-1], good + good,
-					good + "x", "type=a", good[:len(good)-1] + `,"data":NaN}`}
+			expectBodiesRefused(Connect(ctx), func(good string) []string {
+				unclosed := good[:len(good)-1]
+				return List(`{"type":`, unclosed, good+good, good+"x", "type=a", unclosed+`,"data":NaN}`)
 			})
 		})
 
@@ -65,7 +63,7 @@ func robustnessSpecs() {
 				sub := hub.Subscribe()
 				deep := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
 				other := fmt.Sprintf(`{"type":%q,"data":`, hub.Name("hostile"))
-				for _, request := range [][2]string{
+				for _, request := range []struct{ path, body string }{
 					{"/events", `{"type":`},
 					{"/events", ""},
 					{"/events", other + deep(30_000) + "}"},
@@ -75,22 +73,22 @@ func robustnessSpecs() {
 					{sub.Path + "/ack", `{"cursor":1e999999999}`},
 					{sub.Path + "/ack", "\x00\xff\xfe"},
 				} {
-					tryHostile(hub, request[0], request[1])
-					Expect(hub.Post("/events", hub.Draft())).To(BeAccepted(), "a good emit after a bad request")
+					tryHostile(hub, request.path, request.body)
+					Expect(hub.TryEmit()).To(BeAccepted(), "a good emit after a bad request")
 				}
-				for _, target := range []string{"/subscriptions/%00/wait?timeout=0", "/subscriptions/%ff%fe",
-					"/events?limit=1&types=" + hub.Name() + "&after=%ff"} {
+				badAfter := "/events?limit=1&types=" + hub.Name() + "&after=%ff"
+				for _, target := range List("/subscriptions/%00/wait?timeout=0", "/subscriptions/%ff%fe", badAfter) {
 					_, _ = hub.Try(GetRequest(target), 0)
 				}
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the bad requests")
-				Expect(len(sub.Read())).To(Equal(8), "the number of good events that can be read")
+				Expect(sub.Read()).To(HaveLen(8), "the good events that can be read")
 			})
 	})
 }
 
 // tryHostile returns even where the hub drops the connection, unless it has stopped answering altogether.
 func tryHostile(hub *Hub, path, body string) *Answer {
-	a, err := hub.Try(transport.Request{Method: http.MethodPost, Target: path, Body: []byte(body)}, 0)
+	a, err := hub.Try(PostRequest(path, body), 0)
 	if err != nil {
 		hub.Get("/info")
 	}
@@ -99,11 +97,10 @@ func tryHostile(hub *Hub, path, body string) *Answer {
 
 // expectBodiesRefused spoils a good body of each route that takes one.
 func expectBodiesRefused(hub *Hub, spoil func(good string) []string) {
-	sub := hub.Subscribe()
-	e := hub.Emit()
-	sub.Read()
-	for path, good := range SortedMembers(map[string]Object{"/events": hub.Draft(),
-		"/subscriptions": hub.Request(), sub.Path + "/ack": {"cursor": e.Seq}}) {
+	sub, e := hub.DeliveredOne()
+	ack := Object{"cursor": e.Seq}
+	routes := map[string]Object{"/events": hub.Draft(), "/subscriptions": hub.Request(), sub.Path + "/ack": ack}
+	for path, good := range SortedMembers(routes) {
 		for _, body := range spoil(string(Encode(good))) {
 			Expect(tryHostile(hub, path, body)).To(BeInvalid(), "POST %s with the body %s", path, body)
 		}

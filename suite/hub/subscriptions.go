@@ -2,14 +2,12 @@ package hub
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -17,14 +15,19 @@ import (
 // leastPatterns is how many patterns of a list every hub accepts.
 const leastPatterns = 32
 
+var (
+	unknown    = Object{"wakespec_unknown": 1}
+	emptyLists = Filter(Object{"types": List[string](), "sources": List[string]()})
+)
+
 func subscriptionsSpecs() {
 	Describe("subscriptions", Label("subscriptions"), func() {
 		It("a new subscription has an id of its own and can be read back",
 			Check("create", "sub-create"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				wanted := Object{"types": List(hub.Name("a"), hub.Name("b"))}
+				types := hub.Names("a", "b")
 				var ids []string
-				for _, body := range []Object{Filter(wanted), Filter(wanted), {}} {
+				for _, body := range []Object{OnlyTypes(types...), OnlyTypes(types...), {}} {
 					a := hub.Post("/subscriptions", body)
 					Expect(a).To(HaveStatus(201), "creating a subscription")
 					sub := hub.Adopt(a)
@@ -35,8 +38,7 @@ func subscriptionsSpecs() {
 					Expect(v.ID).To(Equal(sub.ID), "the id, read back")
 					Expect(v.Cursor).To(Equal(sub.Initial), "the cursor, read back")
 					if len(body) > 0 {
-						Expect(v.Filter.Types).To(BeInAnyOrder(List(hub.Name("a"), hub.Name("b"))),
-							"the filter's types, read back")
+						Expect(v.Filter.Types).To(BeInAnyOrder(types), "the filter's types, read back")
 					}
 				}
 			})
@@ -50,9 +52,8 @@ func subscriptionsSpecs() {
 					stem := hub.Name(fmt.Sprint(i), "é")
 					patterns[i] = stem + strings.Repeat("x", 255-len([]rune(stem)))
 				}
-				Expect(hub.Post("/subscriptions", Filter(Object{"types": patterns, "sources": patterns}))).
-					To(BeAccepted(),
-						"creating a subscription")
+				largest := Filter(Object{"types": patterns, "sources": patterns})
+				Expect(hub.Post("/subscriptions", largest)).To(BeAccepted(), "creating a subscription")
 			})
 
 		It("a subscription begins at the head, or at the start if it asks",
@@ -60,14 +61,14 @@ func subscriptionsSpecs() {
 				hub := Connect(ctx)
 				old := hub.Emit()
 				byDefault := hub.Subscribe()
-				head, start := hub.Subscribe(Object{"from": "head"}), hub.Subscribe(Object{"from": "start"})
+				head, start := hub.Subscribe(Object{"from": "head"}), hub.Subscribe(FromStart())
 				fresh := hub.Emit()
 				byDefault.ExpectPending("with no from", fresh)
 				head.ExpectPending(`with "from": "head"`, fresh)
 				start.ExpectPending(`with "from": "start"`, old, fresh)
 			})
 
-		// Alone, because a hub may page by offset, and then a deletion by another check would hide an item.
+		// Serial, because a hub may page by offset, and then a deletion by another check would hide an item.
 		It("the list holds each subscription once, over all its pages",
 			Check("list", "sub-list"), Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
@@ -88,8 +89,8 @@ func subscriptionsSpecs() {
 				sub.Read()
 				Expect(hub.Delete(sub.Path)).To(HaveStatus(204), "deleting the subscription")
 				expectGone(hub, sub.Path, e.Seq)
-				Expect(Occurrences(hub.Listed("/subscriptions", "sub-list"), sub.ID)).To(Equal(0),
-					"how often the list holds it")
+				listed := hub.Listed("/subscriptions", "sub-list")
+				Expect(Occurrences(listed, sub.ID)).To(Equal(0), "how often the list holds it")
 				other.ExpectPending("for another subscription", e)
 				Expect(hub.Subscribe().ID).NotTo(Equal(sub.ID), "the id of the next subscription")
 			})
@@ -115,14 +116,14 @@ func subscriptionsSpecs() {
 		It("a malformed filter or from is refused", Check("invalid", "sub-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.Subscribe()
-			bodies := []Object{{"from": "now"}, {"from": 0}, {"filter": "all"}, {"filter": List(hub.Name())}}
-			for _, member := range []string{"types", "sources"} {
-				for _, bad := range []any{List("a*b"), List("*.created"), List("a**"),
-					List(""), List("a", "b*c"), "a", List(1), Object{}} {
-					bodies = append(bodies, Filter(Object{member: bad}))
-				}
+			ExpectInvalidSubscriptions(hub, Each[any]("from", "now", 0)...)
+			ExpectInvalidSubscriptions(hub, Each[any]("filter", "all", List(hub.Name()))...)
+			bad := []any{
+				List("a*b"), List("*.created"), List("a**"), List(""), List("a", "b*c"), "a", List(1), Object{},
 			}
-			ExpectInvalidSubscriptions(hub, bodies...)
+			for _, member := range List("types", "sources") {
+				ExpectInvalidSubscriptions(hub, Map(Each(member, bad...), Filter)...)
+			}
 		})
 
 		It("a member that the hub does not know is refused, at any depth",
@@ -130,76 +131,68 @@ func subscriptionsSpecs() {
 				hub := Connect(ctx)
 				hub.Subscribe()
 				ExpectInvalidSubscriptions(hub, Filter(Object{"source": "ci"}),
-					Filter(Object{"types": List(hub.Name()), "wakespec_unknown": true}),
-					Object{"wakespec_unknown": 1}, Object{"types": List(hub.Name())})
-				if hub.Claims(spec.Economics) {
-					ExpectInvalidSubscriptions(hub,
-						Object{"budget": Object{"wakes": 1, "per_s": 1, "wakespec_unknown": 1}})
+					hub.Narrowed(Object{"wakespec_unknown": true}), unknown, Object{"types": List(hub.Name())})
+				if hub.HasEconomics() {
+					ExpectInvalidSubscriptions(hub, Object{"budget": Merged(Object{"wakes": 1, "per_s": 1}, unknown)})
 				}
 			})
 
 		It("a limit or filter that the hub would not enforce is refused",
 			Check("unenforced-limit", "sub-unknown-member"), needsMissingProfile, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.OnlyIf(!hub.Claims(spec.Economics) || !hub.Claims(spec.Filters))
+				hub.OnlyIf(!hub.HasEconomics() || !hub.HasFilters())
 				hub.Subscribe()
 				// A limit lets so many wakes through, and then withholds the next.
 				try := func(members Object, wakes int, event ...Object) {
-					a := hub.Post("/subscriptions", hub.Request(members))
-					if a.Status/100 == 2 {
+					a := hub.TrySubscribe(members)
+					if a.Succeeded() {
 						sub := hub.Adopt(a)
 						hub.Emit(event...)
 						for range wakes {
 							sub.Poll()
 						}
-						if sub.Poll().Status == http.StatusNoContent {
+						if sub.Poll().Status == 204 {
 							return
 						}
 					}
-					Expect(a).To(BeInvalid(), "creating a subscription with %s, which the hub does not enforce",
-						Encode(members))
+					Expect(a).To(BeInvalid(), "subscribing with %s, which the hub does not enforce", Encode(members))
 				}
-				if !hub.Claims(spec.Economics) {
-					try(Object{"min_interval_s": AnHour}, 1)
-					try(Object{"batch_window_s": AnHour}, 0)
-					try(Object{"lease_s": AnHour}, 1)
+				if !hub.HasEconomics() {
+					try(Interval(AnHour), 1)
+					try(BatchWindow(AnHour), 0)
+					try(Lease(AnHour), 1)
 					try(Budget(1, AnHour), 1)
-					try(Object{"park_after": 1}, 1)
+					try(ParkLimit(1), 1)
 				}
-				if !hub.Claims(spec.Filters) {
-					for _, member := range []Object{
-						{"subjects": List("a")}, Where("/subject", "eq", "a"), {"schema": Object{"type": "string"}},
-					} {
-						try(Filter(Merged(Object{"types": List(hub.Name())}, member)), 0,
-							Object{"subject": "b", "data": 1})
-					}
+				if !hub.HasFilters() {
+					mismatch := Object{"subject": "b", "data": 1}
+					try(hub.Narrowed(Object{"subjects": List("a")}), 0, mismatch)
+					try(hub.Narrowed(Where("/subject", "eq", "a")), 0, mismatch)
+					try(hub.Narrowed(Object{"schema": Object{"type": "string"}}), 0, mismatch)
 				}
 			})
 
 		It("a type matches exactly and with case", Check("types", "filter-types"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			types := List(hub.Name("a"), hub.Name("b_%"))
+			types := hub.Names("a", "b_%")
 			for len(types) < leastPatterns-1 {
 				types = append(types, hub.Name("unused", fmt.Sprint(len(types))))
 			}
 			sub := hub.Adopt(hub.Post("/subscriptions", Filter(Object{"types": append(types, hub.Name("c"))})))
-			a := hub.Emit(hub.OfType("a"))
-			for _, other := range []string{hub.Name("A"), hub.Name("a", "x"), hub.Name("ab"),
-				hub.Name("bxy"), hub.Name(), "x" + hub.Name("a"), hub.Name() + "-a"} {
-				hub.Emit(Object{"type": other})
-			}
-			sub.ExpectPending("among near misses", a, hub.Emit(hub.OfType("c")), hub.Emit(hub.OfType("b_%")))
+			a := hub.EmitType("a")
+			hub.EmitTypes(hub.Names("A", "a.x", "ab", "bxy")...)
+			hub.EmitTypes(hub.Name(), "x"+hub.Name("a"), hub.Name()+"-a")
+			sub.ExpectPending("among near misses", a, hub.EmitType("c"), hub.EmitType("b_%"))
 		})
 
 		It("no filter, or an empty list, matches every event",
 			Check("no-filter", "filter-types"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for _, body := range []Object{{}, Filter(Object{}),
-					Filter(Object{"types": List[string](), "sources": List[string]()})} {
+				for _, body := range []Object{{}, Filter(Object{}), emptyLists} {
 					a := hub.Post("/subscriptions", body)
 					Expect(a).To(BeAccepted(), "creating a subscription with %s", Encode(body))
 					sub := hub.Adopt(a)
-					want := List(hub.Emit(hub.OfType("a")), hub.Emit(hub.OfType("b")))
+					want := List(hub.EmitType("a"), hub.EmitType("b"))
 					Expect(sub.Poll()).To(BeAPing(), "a wait")
 					// Other people's events are pending too, and may keep coming.
 					read, _ := sub.Reader(0).Until("", func(events []Event) bool {
@@ -213,32 +206,27 @@ func subscriptionsSpecs() {
 
 		It("a pattern that ends in * matches as a prefix", Check("prefix", "filter-prefix"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			sub := hub.Subscribe(OnlyTypes(hub.Name("a_", "*"), hub.Name("a_", "x")))
-			x, bare := hub.Emit(hub.OfType("a_", "x")), hub.Emit(hub.OfType("a_", ""))
-			for _, other := range []string{hub.Name("a_"), hub.Name("a_x"),
-				hub.Name("ab", "x"), hub.Name("A_", "x"), "x" + hub.Name("a_", "x")} {
-				hub.Emit(Object{"type": other})
-			}
-			sub.ExpectPending("among near misses", x, bare, hub.Emit(hub.OfType("a_", "y", "😀")))
+			sub := hub.Subscribe(OnlyTypes(hub.Names("a_.*", "a_.x")...))
+			x, bare := hub.EmitType("a_.x"), hub.EmitType("a_.")
+			hub.EmitTypes(append(hub.Names("a_", "a_x", "ab.x", "A_.x"), "x"+hub.Name("a_.x"))...)
+			sub.ExpectPending("among near misses", x, bare, hub.EmitType("a_.y.😀"))
 
-			inWord := hub.Subscribe(OnlyTypes(hub.Name("b*")))
-			inWord.ExpectPending("for a prefix that ends inside a word", hub.Emit(hub.OfType("b")),
-				hub.Emit(hub.OfType("bc")), hub.Emit(hub.OfType("b/c", "d")))
+			inWord := hub.Subscribe(hub.Only("b*"))
+			matches := hub.EmitTypes(hub.Names("b", "bc", "b/c.d")...)
+			inWord.ExpectPending("for a prefix that ends inside a word", matches...)
 		})
 
 		It("an event has to match the sources as well as the types",
 			Check("sources", "filter-sources"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				from := func(source string) Object { return Object{"source": hub.Name(source)} }
-				both := hub.Subscribe(Filter(Object{"types": List(hub.Name()),
-					"sources": List(hub.Name("ci"), hub.Name("git/*"))}))
-				ci, _, git := hub.Emit(from("ci")), hub.Emit(from("CI")), hub.Emit(from("git/repo"))
-				hub.Emit(from("ci/x"))
+				both := hub.Subscribe(hub.Narrowed(Object{"sources": hub.Names("ci", "git/*")}))
+				ci, _, git := hub.Emit(hub.From("ci")), hub.Emit(hub.From("CI")), hub.Emit(hub.From("git/repo"))
+				hub.Emit(hub.From("ci/x"))
 				hub.Emit()
-				otherType := hub.Emit(from("ci"), hub.OfType("other"))
+				otherType := hub.Emit(hub.From("ci"), hub.OfType("other"))
 				both.ExpectPending("with types and sources", ci, git)
 
-				only := hub.Subscribe(Filter(Object{"sources": List(hub.Name("ci"))}), Object{"from": "start"})
+				only := hub.Subscribe(OnlySources(hub.Name("ci")), FromStart())
 				only.ExpectPending("with sources alone", ci, otherType)
 			})
 
@@ -248,10 +236,10 @@ func subscriptionsSpecs() {
 				sub := hub.Subscribe()
 				ExpectCount(sub.Made, 0, 0, "of a new subscription")
 				events := hub.EmitSeveral(3)
-				hub.Emit(hub.OfType("other"))
+				hub.EmitType("other")
 				ExpectCount(sub.Get(), 3, 3, "after three events that match and one that does not")
 				ExpectCount(sub.Poll(), 3, 3, "in the ping")
-				ExpectCount(hub.Subscribe(Object{"from": "start"}).Made, 3, 3, "of a new subscription from the start")
+				ExpectCount(hub.Subscribe(FromStart()).Made, 3, 3, "of a new subscription from the start")
 				sub.Read()
 				ExpectCount(sub.TryAck(events[0].Seq), 2, 2, "in the answer to an ack of the first")
 				ExpectCount(sub.Poll(), 2, 2, "in the next ping")
@@ -277,19 +265,16 @@ func subscriptionsSpecs() {
 			Check("read", "sub-read"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				behind := hub.Emit()
-				sub := hub.Subscribe()
-				events := hub.EmitSeveral(4)
-				hub.Emit(hub.OfType("other"))
+				sub, events := hub.Backlogged(4)
+				hub.EmitType("other")
 				read := sub.OwnReader(0)
 				Expect(read.All("")).To(BeEvents(events...), "the pending events")
 				Expect(read.All(events[1].Seq)).To(BeEvents(events[2:]...), "the pending events after the second")
-				Expect(read.All(behind.Seq)).To(BeEvents(events...),
-					"the pending events after a position before the subscription")
+				Expect(read.All(behind.Seq)).To(BeEvents(events...), "a read from before the subscription began")
 
 				sub.Ack(events[1].Seq)
 				Expect(read.All("")).To(BeEvents(events[2:]...), "the pending events after an ack")
-				Expect(read.All(events[0].Seq)).To(BeEvents(events[2:]...),
-					"the pending events after a position behind the cursor")
+				Expect(read.All(events[0].Seq)).To(BeEvents(events[2:]...), "a read from behind the cursor")
 			})
 
 		It("reading leaves the cursor where it is",
@@ -309,18 +294,16 @@ func subscriptionsSpecs() {
 func expectGone(hub *Hub, path string, position Cursor) {
 	for _, op := range hub.Operations() {
 		if route, ok := strings.CutPrefix(op.Path, "/subscriptions/{id}"); ok {
-			body := op.Example
-			switch op.ID {
-			case "ack", "skip":
-				body = Encode(Object{"cursor": position})
-			case "wait":
+			var body any
+			switch {
+			case op.ID == "ack", op.ID == "skip":
+				body = Object{"cursor": position}
+			case op.ID == "wait":
 				route += "?timeout=0"
+			case op.Example != nil:
+				body = string(op.Example)
 			}
-			var sent any
-			if body != nil {
-				sent = string(body)
-			}
-			Expect(hub.Do(op.Method, path+route, sent)).To(BeRefused(404, "not_found"), "%s %s", op.Method, op.Path)
+			Expect(hub.Do(op.Method, path+route, body)).To(BeRefused(404, "not_found"), "%s %s", op.Method, op.Path)
 		}
 	}
 }

@@ -1,13 +1,11 @@
 package hubrig
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
-
-	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
@@ -27,10 +25,16 @@ func Body[V any](a *Answer) V { return client.Decode[V](a.ResponseBody) }
 // Member returns the JSON of a member of the body, or nil.
 func (a *Answer) Member(name string) json.RawMessage { return Body[Event](a).Member(name) }
 
+// Code is that of a refusal.
 func (a *Answer) Code() string { return Body[struct{ Code string }](a).Code }
 
+// Took is the time from the last attempt to its answer.
 func (a *Answer) Took() time.Duration { return a.Answered.Sub(a.Sent) }
 
+// Succeeded reports whether the status is any 2xx.
+func (a *Answer) Succeeded() bool { return a.Status/100 == 2 }
+
+// Summary is the answer as a failure shows it.
 func (a *Answer) Summary() string {
 	if a.Status == 0 {
 		return "no answer: " + a.Err
@@ -41,8 +45,16 @@ func (a *Answer) Summary() string {
 // Need is for a step of the set-up: any other status is a finding against that step's own requirement.
 // One success stands in for another, so that the check can go on.
 func (a *Answer) Need(requirement string, status int) *Answer {
-	if a.Status != status && (a.Status/100 != 2 || status/100 != 2) {
+	if a.Status != status && (!a.Succeeded() || status/100 != 2) {
 		a.Breaks(requirement, fmt.Sprint(status), a.Summary())
+	}
+	return a
+}
+
+// NeedExactly is Need where no other success will do, as with a wait's 200 and 204. A failure shows expected.
+func (a *Answer) NeedExactly(requirement string, status int, expected string) *Answer {
+	if a.Status != status {
+		a.Breaks(requirement, expected, a.Summary())
 	}
 	return a
 }
@@ -53,29 +65,22 @@ func (a *Answer) Breaks(requirement, expected, actual string) {
 	a.Hub.Breaks(requirement, a.String(), expected, actual)
 }
 
-// mentions looks for a text in the body and the headers.
-func (a *Answer) mentions(text string) bool {
-	body := strings.ReplaceAll(string(a.ResponseBody), `\/`, "/")
-	return strings.Contains(body, text) || strings.Contains(fmt.Sprint(a.ResponseHeader), text)
-}
-
 // ExpectMembers asserts members of a JSON object in an answer. An object in want may have further members there.
 func ExpectMembers(a *Answer, want Object, why string) {
-	a.Hub.Blame(a.Exchange)
-	for name, value := range SortedMembers(want) {
-		Expect(a.Member(name)).To(HaveJSON(value), fmt.Sprintf("%s, %s", name, why))
-	}
-	a.Hub.Blame(nil)
+	a.assertMembers(a.Hub.Requirement(), want, why)
 }
 
-// NeedMembers is expectMembers for a step of the set-up, which depends on the requirement given.
+// NeedMembers is ExpectMembers for a step of the set-up, which depends on the requirement given.
 func NeedMembers(a *Answer, want Object, requirement string) {
+	a.assertMembers(requirement, want, "in the answer to "+a.String())
+}
+
+func (a *Answer) assertMembers(requirement string, want Object, why string) {
+	a.Hub.Blame(a.Exchange)
 	for name, value := range SortedMembers(want) {
-		wanted, _ := json.Marshal(value)
-		if got := a.Member(name); got == nil || !sameJSON(parse(wanted), parse(got), true) {
-			a.Breaks(requirement, name+" "+string(wanted), cmp.Or(string(got), "nothing"))
-		}
+		a.Hub.Under(requirement).Expect(a.Member(name)).To(HaveJSON(value), "%s, %s", name, why)
 	}
+	a.Hub.Blame(nil)
 }
 
 // ExpectCount asserts the member pending of a subscription or a ping.
@@ -94,4 +99,16 @@ func ExpectCount(a *Answer, least, most int, why string) {
 		a.Hub.Blame(a.Exchange)
 		a.Hub.Fail("pending, "+why, expected, fmt.Sprint(*pending))
 	}
+}
+
+// AtOnce sends a request n times at the same moment.
+func (h *Hub) AtOnce(n int, send func() *Answer) []*Answer {
+	answers := make([]*Answer, n)
+	h.Together(n, func(i int) { answers[i] = send() })
+	return answers
+}
+
+// CountStatus says how many of the answers have the status.
+func CountStatus(answers []*Answer, status int) int {
+	return len(slices.DeleteFunc(slices.Clone(answers), func(a *Answer) bool { return a.Status != status }))
 }

@@ -1,8 +1,12 @@
 package hubrig
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
+
+	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
@@ -21,26 +25,41 @@ type (
 // Query writes the parameters of a read that are not zero.
 var Query = client.Query
 
-func SeqsOf(events []Event) []Cursor {
-	seqs := make([]Cursor, len(events))
-	for i, e := range events {
-		seqs[i] = e.Seq
-	}
-	return seqs
-}
+func SeqsOf(events []Event) []Cursor { return Map(events, func(e Event) Cursor { return e.Seq }) }
 
 // Draft is an event of the check's usual type, with these attributes.
-func (h *Hub) Draft(attributes ...Object) Object {
-	return Merged(Object{"type": h.Name()}, Merged(attributes...))
-}
+func (h *Hub) Draft(attributes ...Object) Object { return Merged(h.OfType(), Merged(attributes...)) }
 
 // OfType is the attribute for another type of the check's own.
 func (h *Hub) OfType(parts ...string) Object { return Object{"type": h.Name(parts...)} }
 
-func (h *Hub) Emit(attributes ...Object) Event {
-	return Receipt(h.Post("/events", h.Draft(attributes...)))
+// From is the attribute for a source of the check's own.
+func (h *Hub) From(parts ...string) Object { return Object{"source": h.Name(parts...)} }
+
+// WithID is the attributes by which the hub knows an event again: this id, and the check's usual source.
+func (h *Hub) WithID(id string) Object { return Object{"source": h.Name(), "id": id} }
+
+func (h *Hub) TryEmit(attributes ...Object) *Answer { return h.Post("/events", h.Draft(attributes...)) }
+
+// TryEmitBinary uses the CloudEvents binary mode. It takes further pairs of a header's name and value.
+func (h *Hub) TryEmitBinary(attributes Object, body string, header ...string) *Answer {
+	for name, value := range h.Draft(Object{"specversion": "1.0"}, attributes) {
+		header = append(header, "Ce-"+name, fmt.Sprint(value))
+	}
+	return h.Send(EmitRequest(body, header...))
 }
 
+func (h *Hub) Emit(attributes ...Object) Event { return Receipt(h.TryEmit(attributes...)) }
+
+// EmitType emits an event of another type of the check's own.
+func (h *Hub) EmitType(parts ...string) Event { return h.Emit(h.OfType(parts...)) }
+
+// EmitTypes emits an event of each type, one after another.
+func (h *Hub) EmitTypes(types ...string) []Event {
+	return Map(types, func(eventType string) Event { return h.Emit(Object{"type": eventType}) })
+}
+
+// Receipt is a step of the set-up: the answer to an emit has accepted it. The event has only its id and seq.
 func Receipt(a *Answer) Event {
 	e := Body[Event](a.Need("emit-accepted", http.StatusCreated))
 	if e.Seq == "" {
@@ -56,12 +75,6 @@ func Receipt(a *Answer) Event {
 type emission struct {
 	id             string
 	sent, answered time.Time
-}
-
-func (h *Hub) emitOf(e Event) (emission, bool) {
-	stored, ok := h.emits.Load(e.Seq)
-	known, _ := stored.(emission)
-	return known, ok && known.id == e.ID
 }
 
 // EmitSeveral emits one after another, so the order is known.
@@ -82,3 +95,131 @@ func (h *Hub) Burst(n int) []Event {
 
 // Mark returns a position just before the events that the check emits next.
 func (h *Hub) Mark() Cursor { return h.Emit(Object{"type": "wakespec.mark"}).Seq }
+
+// Reader asks for the page after a position.
+type Reader func(after Cursor) *Answer
+
+// Log reads events of these types, by default of the check's usual one.
+func (h *Hub) Log(limit int, types ...string) Reader {
+	if len(types) == 0 {
+		types = []string{h.Name()}
+	}
+	return func(after Cursor) *Answer {
+		a := h.Operator().Get("/events"+Query(after, limit, types...)).Need("page-format", http.StatusOK)
+		for _, e := range Body[Page](a).Events {
+			if e.Type != "" && !client.MatchesAny(types, e.Type) {
+				a.Breaks("log-types", "only events of the types asked for", fmt.Sprintf("one of the type %q", e.Type))
+			}
+		}
+		return a
+	}
+}
+
+// LogPage asks for one page of the check's usual type, for the spec to judge.
+func (h *Hub) LogPage(after Cursor, limit int) *Answer {
+	return h.Get("/events" + Query(after, limit, h.Name()))
+}
+
+// WholeLog reads events of every type, other people's too.
+func (h *Hub) WholeLog(limit int) Reader {
+	return func(after Cursor) *Answer {
+		return h.Get("/events"+Query(after, limit)).Need("page-format", http.StatusOK)
+	}
+}
+
+// Walk visits page after page until the last, or until visit returns false, and returns where to continue.
+func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
+	seen := map[Cursor]bool{}
+	for {
+		a := read(after)
+		p := Body[Page](a)
+		if p.Events == nil || p.Cursor == "" {
+			a.Breaks("page-format", "{events, cursor}", "another body")
+		}
+		if p.HasMore && p.Cursor == after {
+			a.Breaks("page-progress", "a cursor that has moved, since has_more is true", "the cursor that was sent")
+		}
+		vetPage(a, p, after)
+		for _, e := range p.Events {
+			if seen[e.Seq] {
+				a.Breaks("page-after", "each event once", fmt.Sprintf("the event with seq %s again", e.Seq))
+			}
+			seen[e.Seq] = true
+		}
+		after = p.Cursor
+		if !visit(p, a) || !p.HasMore {
+			return after
+		}
+	}
+}
+
+// vetPage reports a page that is wrong in itself under the requirement that it breaks, before a check compares it and
+// blames its own.
+func vetPage(a *Answer, p Page, after Cursor) {
+	var latest emission
+	for _, e := range p.Events {
+		stored, _ := a.Hub.emits.Load(e.Seq)
+		switch emit, known := stored.(emission); {
+		case !known || emit.id != e.ID:
+		case e.Seq == after:
+			a.Breaks("page-after", "only events after "+string(after), "the event at that position too")
+		case emit.answered.Before(latest.sent):
+			a.Breaks("page-order", fmt.Sprintf("the event %s before %s, which was sent only after it had been accepted",
+				emit.id, latest.id), "the other order")
+		case emit.sent.After(latest.sent):
+			latest = emit
+		}
+	}
+}
+
+// ToEnd reads to the end, and returns where to continue.
+func (read Reader) ToEnd(after Cursor) (events []Event, next Cursor) {
+	return read.Until(after, func([]Event) bool { return false })
+}
+
+// All is the events of ToEnd.
+func (read Reader) All(after Cursor) []Event {
+	events, _ := read.ToEnd(after)
+	return events
+}
+
+// Until reads pages until there are enough events, or no more, and returns where to continue.
+func (read Reader) Until(after Cursor, enough func([]Event) bool) (events []Event, next Cursor) {
+	next = read.Walk(after, func(p Page, _ *Answer) bool {
+		events = append(events, p.Events...)
+		return !enough(events)
+	})
+	return events, next
+}
+
+// First reads at least n events, if there are as many.
+func (read Reader) First(n int) []Event {
+	events, _ := read.Until("", func(events []Event) bool { return len(events) >= n })
+	return events
+}
+
+// Logged returns the events of the check's usual type after a position.
+func (h *Hub) Logged(after Cursor) []Event { return h.Log(0).All(after) }
+
+// ReadBack emits a body and returns the event as the log has it.
+func (h *Hub) ReadBack(body any) Event {
+	start := h.Mark()
+	return h.Find(start, h.Post("/events", body))
+}
+
+// Find returns the one event of the check's usual type after a position, given the answer to its emit.
+func (h *Hub) Find(after Cursor, emitted *Answer) Event {
+	Receipt(emitted)
+	events := h.Logged(after)
+	h.Under("read-after-write").Expect(events).To(HaveLen(1), "the log, after one emit")
+	return events[0]
+}
+
+// NeedSameEvents asserts that a read gave exactly the events that were emitted, in whatever order.
+func NeedSameEvents(hub *Hub, read, emitted []Event) {
+	bySeq := func(events []Event) []Cursor { return slices.Sorted(slices.Values(SeqsOf(events))) }
+	if !slices.Equal(bySeq(read), bySeq(emitted)) {
+		hub.Breaks("page-complete", "reading what was emitted",
+			fmt.Sprintf("those %d events", len(emitted)), ShowSeqs(SeqsOf(read), 0))
+	}
+}

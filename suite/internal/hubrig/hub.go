@@ -6,11 +6,13 @@
 package hubrig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +24,7 @@ import (
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
+	"github.com/wakespec/wakespec/suite/internal/labels"
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
@@ -38,6 +41,16 @@ type Hub struct {
 
 const slacksOfThrottling = 3
 
+// conditions holds the test behind each label that OnlyWhere made.
+var conditions = map[string]func(*Hub) bool{}
+
+// OnlyWhere makes a Condition that takes no request to decide. Connect ends its specs where it does not hold.
+func OnlyWhere(name, sentence string, holds func(*Hub) bool) ginkgo.Labels {
+	label := labels.Condition(name, sentence)
+	conditions[label[0]] = holds
+	return label
+}
+
 // Connect begins the check of the spec whose context this is.
 func Connect(ctx context.Context) *Hub {
 	t := check.Begin(ctx)
@@ -49,6 +62,11 @@ func Connect(ctx context.Context) *Hub {
 		hub.Client.CleanUp()
 		hub.Client.Close()
 	})
+	for _, label := range ginkgo.CurrentSpecReport().Labels() {
+		if holds, ok := conditions[label]; ok {
+			hub.OnlyIf(holds(hub))
+		}
+	}
 	return hub
 }
 
@@ -70,11 +88,21 @@ func (h *Hub) As(token string) *Hub {
 
 func (h *Hub) Operator() *Hub { return h.As(h.HubEnv.Token) }
 
+// Claims reports whether the hub says that it has the profile.
 func (h *Hub) Claims(profile spec.Profile) bool { return slices.Contains(h.Profiles, profile) }
+
+func (h *Hub) HasEconomics() bool    { return h.Claims(spec.Economics) }
+func (h *Hub) HasCapabilities() bool { return h.Claims(spec.Capabilities) }
+func (h *Hub) HasFilters() bool      { return h.Claims(spec.Filters) }
 
 // Name is an event type or source that no other check uses. With no parts it is the check's usual one.
 func (h *Hub) Name(parts ...string) string {
 	return strings.Join(append([]string{"wakespec", h.Unique}, parts...), ".")
+}
+
+// Names lists the Name of each part.
+func (h *Hub) Names(parts ...string) []string {
+	return Map(parts, func(part string) string { return h.Name(part) })
 }
 
 // Operations lists those of the OpenAPI document that the hub's profiles include.
@@ -115,11 +143,9 @@ func (h *Hub) Do(method, target string, body any) *Answer {
 	return h.Send(transport.Request{Method: method, Target: target, Body: Encode(body)})
 }
 
-func (h *Hub) Get(target string) *Answer { return h.Do(http.MethodGet, target, nil) }
-
+func (h *Hub) Get(target string) *Answer            { return h.Do(http.MethodGet, target, nil) }
 func (h *Hub) Post(target string, body any) *Answer { return h.Do(http.MethodPost, target, body) }
-
-func (h *Hub) Delete(target string) *Answer { return h.Do(http.MethodDelete, target, nil) }
+func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDelete, target, nil) }
 
 const (
 	// hangUpsToFail is how often a hub has to hang up on one request before that is taken for its answer.
@@ -155,9 +181,14 @@ func GetRequest(target string) transport.Request {
 	return transport.Request{Method: http.MethodGet, Target: target}
 }
 
-// EmitRequest is for Try and Send. It takes pairs of a header's name and value.
+// PostRequest is for Try and Send. It takes pairs of a header's name and value.
+func PostRequest(target string, body any, header ...string) transport.Request {
+	return transport.Request{Method: http.MethodPost, Target: target, Body: Encode(body), Header: headerOf(header)}
+}
+
+// EmitRequest is PostRequest for an event.
 func EmitRequest(body any, header ...string) transport.Request {
-	return transport.Request{Method: http.MethodPost, Target: "/events", Body: Encode(body), Header: headerOf(header)}
+	return PostRequest("/events", body, header...)
 }
 
 func headerOf(pairs []string) http.Header {
@@ -166,4 +197,68 @@ func headerOf(pairs []string) http.Header {
 		header.Set(pair[0], pair[1])
 	}
 	return header
+}
+
+// WithRoom runs a step that is valid only if it fits in a span of time, and that says whether it did.
+// Where the machine or the hub was too slow for the short span, the step gets one that is longer by the slack.
+func (h *Hub) WithRoom(span time.Duration, step func(span time.Duration) (fitted bool)) {
+	if !step(span) && !step(span+h.Slack) {
+		h.Inconclusive("the hub answers too slowly for this check; it needs a larger --slack")
+	}
+}
+
+// WaitUntil asks until done holds, and reports whether it did within the slack.
+func (h *Hub) WaitUntil(done func() bool) bool {
+	for deadline := time.Now().Add(h.Slack); ; h.Sleep(50 * time.Millisecond) {
+		late := time.Now().After(deadline)
+		if done() {
+			return true
+		} else if late {
+			return false
+		}
+	}
+}
+
+// Spread calls fn(0) to fn(n-1) over a few connections.
+func (h *Hub) Spread(n int, fn func(i int)) { h.spreadOver(16, n, fn) }
+
+func (h *Hub) spreadOver(connections, n int, fn func(i int)) {
+	h.Together(min(n, connections), func(first int) {
+		for i := first; i < n; i += connections {
+			fn(i)
+		}
+	})
+}
+
+// Advance moves the test clock.
+func (h *Hub) Advance(d time.Duration) {
+	h.Post("/_test/clock", Object{"advance_s": d.Seconds()}).Need("test-clock", http.StatusNoContent)
+}
+
+// Now is the time that the hub gives a new event. Its clock may differ from ours.
+func (h *Hub) Now() time.Time {
+	now, _ := time.Parse(time.RFC3339, h.Operator().ReadBack(h.Draft()).Time)
+	return now
+}
+
+// ExpectHubTime asserts that a time is the present by the hub's own clock.
+func ExpectHubTime(hub *Hub, at time.Time, what string) {
+	if now := hub.Now(); now.Sub(at).Abs() > time.Hour {
+		expected := "about " + now.Format(time.RFC3339) + ", the time that the hub gives a new event"
+		hub.Fail(what, expected, at.Format(time.RFC3339))
+	}
+}
+
+// Canonical evens out the spellings of one base URL.
+func Canonical(base string) string {
+	u, err := url.Parse(base)
+	if err != nil {
+		return base
+	}
+	host := strings.ToLower(u.Hostname())
+	if slices.Contains([]string{"127.0.0.1", "::1"}, host) {
+		host = "localhost"
+	}
+	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
+	return u.Scheme + "://" + host + ":" + port + strings.TrimRight(u.Path, "/")
 }

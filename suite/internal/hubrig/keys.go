@@ -7,6 +7,7 @@ import (
 	"strings"
 )
 
+// NewKey has the operator make a key.
 func (h *Hub) NewKey(members ...Object) Key {
 	a := h.Operator().Post("/keys", Merged(members...)).Need("key-lifecycle", http.StatusCreated)
 	k := Body[Key](a)
@@ -16,6 +17,7 @@ func (h *Hub) NewKey(members ...Object) Key {
 	return k
 }
 
+// EmitterKey makes one for the check's usual source, unless the members name another.
 func (h *Hub) EmitterKey(members ...Object) Key {
 	return h.NewKey(Object{"role": "emitter", "source": h.Name()}, Merged(members...))
 }
@@ -24,8 +26,17 @@ func (h *Hub) SubscriberKey(members ...Object) Key {
 	return h.NewKey(Object{"role": "subscriber"}, Merged(members...))
 }
 
+// AsEmitter and AsSubscriber use the token of a new key.
+func (h *Hub) AsEmitter(members ...Object) *Hub    { return h.As(h.EmitterKey(members...).Token) }
+func (h *Hub) AsSubscriber(members ...Object) *Hub { return h.As(h.SubscriberKey(members...).Token) }
+
 func (h *Hub) Revoke(k Key) {
 	h.Operator().Delete(k.Path()).Need("key-lifecycle", http.StatusNoContent)
+}
+
+// NeedAccess is a step of the set-up: the token opens the subscription.
+func (s *Subscription) NeedAccess(token string) {
+	s.As(token).Get().Need("auth-allowed", http.StatusOK)
 }
 
 // OwnToken is a step of the set-up: the subscription was made with a token.
@@ -55,13 +66,13 @@ func MostBits(tokens []string) float64 {
 			column += token[min(i, len(token)):min(i+1, len(token))]
 		}
 		if len(column) < len(tokens) || strings.Trim(column, column[:1]) != "" {
-			varying, places = varying+column, places+1
+			varying += column
+			places++
 		}
 	}
 	const digits, lower, upper = "0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	for _, alphabet := range []string{digits, digits + lower[:6], digits + upper[:6],
-		digits + lower, digits + upper, digits + lower + upper + "+/-_"} {
-		if strings.Trim(varying, alphabet) == "" {
+	for _, letters := range List("", lower[:6], upper[:6], lower, upper, lower+upper+"+/-_") {
+		if alphabet := digits + letters; strings.Trim(varying, alphabet) == "" {
 			return float64(places) * math.Log2(float64(len(alphabet)))
 		}
 	}

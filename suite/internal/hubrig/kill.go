@@ -11,26 +11,25 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
-	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // Acknowledged sends a write while the hub may be killed at any moment, and returns the answer if it is a success.
 func (h *Hub) Acknowledged(target string, body Object) *Answer {
-	e, _ := h.Client.Send(h.Context(),
-		transport.Request{Method: http.MethodPost, Target: target, Token: h.Token, Body: Encode(body)}, h.Slack)
-	if e.Status/100 != 2 {
-		return nil
+	request := PostRequest(target, body)
+	request.Token = h.Token
+	e, _ := h.Client.Send(h.Context(), request, h.Slack)
+	if a := (&Answer{Exchange: e, Hub: h}); a.Succeeded() {
+		return a
 	}
-	return &Answer{Exchange: e, Hub: h}
+	return nil
 }
 
 // KillDuringEmits returns the events that the hub acknowledged, of which there is at least one.
 func (h *Hub) KillDuringEmits() []Event {
-	draft := func(id string) Object { return Object{"source": h.Name(), "id": id} }
-	events := List(h.Emit(draft("first")))
+	events := List(h.Emit(h.WithID("first")))
 	var mu sync.Mutex
 	h.KillDuring(8, func(writer, n int) bool {
-		a := h.Acknowledged("/events", h.Draft(draft(fmt.Sprint(writer, "-", n))))
+		a := h.Acknowledged("/events", h.Draft(h.WithID(fmt.Sprint(writer, "-", n))))
 		if a != nil {
 			mu.Lock()
 			defer mu.Unlock()
@@ -71,24 +70,24 @@ func ExpectProgress(sub *Subscription, events []Event, acknowledged int, what st
 	at := sub.View().Cursor
 	n := slices.Index(SeqsOf(events), at) + 1
 	if n < acknowledged || n > acknowledged+1 || n == 0 && at != sub.Initial {
-		sub.Hub.Fail("the cursor after the restart",
-			fmt.Sprintf("past %d events, as many as the acknowledged %s, or one more", acknowledged, what),
-			fmt.Sprintf("%s, past %d", at, n))
+		expected := fmt.Sprintf("past %d events, as many as the acknowledged %s, or one more", acknowledged, what)
+		sub.Hub.Fail("the cursor after the restart", expected, fmt.Sprintf("%s, past %d", at, n))
 	}
 	return n
 }
 
+// Kill kills the hub while nothing is being written, and brings it back.
 func (h *Hub) Kill() { h.KillDuring(0, nil) }
 
 // KillDuring has writers repeat a step until it fails, kills the hub at a random step, and brings it back.
 func (h *Hub) KillDuring(writers int, step func(writer, n int) bool) {
 	// A wait that the kill cuts is the proof that there was a kill; without it, any hub would pass.
-	idle := h.Subscribe(OnlyTypes(h.Name("never")))
+	idle := h.Subscribe(h.Only("never"))
 	timeout := h.TimeoutFor(time.Minute)
 	ctx, hangUp := context.WithCancel(h.Context())
 	defer hangUp()
 	cut, left := make(chan bool, 1), make(chan struct{})
-	request := GetRequest(fmt.Sprintf("%s/wait?timeout=%v", idle.Path, timeout.Seconds()))
+	request := idle.WaitRequest(fmt.Sprint(timeout.Seconds()))
 	request.Token, request.Header = h.Token, headerOf(List("Connection", "close"))
 	request.Written = sync.OnceFunc(func() { close(left) })
 	witness := h.NewConnections() // a request on an idle connection that breaks would quietly be sent again

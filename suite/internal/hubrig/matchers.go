@@ -1,7 +1,10 @@
 package hubrig
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"math/big"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,15 +26,14 @@ func answerMatcher(expected string, judge func(*Answer) bool) types.GomegaMatche
 	})
 }
 
+// HaveStatus matches an answer with any of these.
 func HaveStatus(statuses ...int) types.GomegaMatcher {
 	expected := strings.ReplaceAll(strings.Trim(fmt.Sprint(statuses), "[]"), " ", " or ")
 	return answerMatcher(expected, func(a *Answer) bool { return slices.Contains(statuses, a.Status) })
 }
 
 // BeAccepted leaves it to the route's own requirement which success is the right one.
-func BeAccepted() types.GomegaMatcher {
-	return answerMatcher("a success", func(a *Answer) bool { return a.Status/100 == 2 })
-}
+func BeAccepted() types.GomegaMatcher { return answerMatcher("a success", (*Answer).Succeeded) }
 
 // BeRefused leaves a code that does not go with the status at all to error-format, which reports it once.
 func BeRefused(status int, code string) types.GomegaMatcher {
@@ -40,9 +42,10 @@ func BeRefused(status int, code string) types.GomegaMatcher {
 	})
 }
 
-func BeInvalid() types.GomegaMatcher { return BeRefused(http.StatusBadRequest, "invalid_request") }
-
+func BeInvalid() types.GomegaMatcher       { return BeRefused(http.StatusBadRequest, "invalid_request") }
 func BeInvalidCursor() types.GomegaMatcher { return BeRefused(http.StatusBadRequest, "invalid_cursor") }
+func BeUnauthorized() types.GomegaMatcher  { return BeRefused(http.StatusUnauthorized, "unauthorized") }
+func BeForbidden() types.GomegaMatcher     { return BeRefused(http.StatusForbidden, "forbidden") }
 
 func BeAPing() types.GomegaMatcher {
 	return answerMatcher("200 with a ping", func(a *Answer) bool { return a.Status == http.StatusOK })
@@ -67,16 +70,20 @@ func BeEvents(want ...Event) types.GomegaMatcher {
 	wanted := SeqsOf(want)
 	return check.Matcher(ShowSeqs(wanted, 0), func(got []Event) (bool, string) {
 		seqs := SeqsOf(got)
-		differs := 0
-		for differs < min(len(seqs), len(wanted)) && seqs[differs] == wanted[differs] {
-			differs++
-		}
+		differs := firstDifference(seqs, wanted)
 		actual := ShowSeqs(seqs, differs)
 		if differs >= shownSeqs && differs < len(wanted) {
 			actual += fmt.Sprintf("; number %d should be %s", differs+1, wanted[differs])
 		}
 		return slices.Equal(seqs, wanted), actual
 	})
+}
+
+func firstDifference[E comparable](a, b []E) (index int) {
+	for index < min(len(a), len(b)) && a[index] == b[index] {
+		index++
+	}
+	return index
 }
 
 const shownSeqs = 12
@@ -115,24 +122,26 @@ func HaveKeptTo(requirement string) types.GomegaMatcher {
 
 // Mention matches an answer that has the text in its body or its headers.
 func Mention(text string) types.GomegaMatcher {
-	return check.Matcher(fmt.Sprintf("an answer with %q", text), func(a *Answer) (bool, string) {
-		if !a.mentions(text) {
-			return false, "one without it"
-		}
-		a.Hub.Blame(a.Exchange)
-		return true, "one with it"
-	})
+	return mentionMatcher(fmt.Sprintf("%q", text), List(text))
 }
 
 // Reveal matches an answer that has one of the secrets, unless that is so short that it could be there by chance.
 func Reveal(secrets ...string) types.GomegaMatcher {
 	const unmistakable = 12
-	return check.Matcher("an answer with a token or a secret", func(a *Answer) (bool, string) {
-		if !slices.ContainsFunc(secrets, func(s string) bool { return len(s) >= unmistakable && a.mentions(s) }) {
-			return false, "one without"
+	long := slices.DeleteFunc(List(secrets...), func(secret string) bool { return len(secret) < unmistakable })
+	return mentionMatcher("a token or a secret", long)
+}
+
+func mentionMatcher(what string, texts []string) types.GomegaMatcher {
+	return check.Matcher("an answer with "+what, func(a *Answer) (bool, string) {
+		body, header := strings.ReplaceAll(string(a.ResponseBody), `\/`, "/"), fmt.Sprint(a.ResponseHeader)
+		for _, text := range texts {
+			if strings.Contains(body, text) || strings.Contains(header, text) {
+				a.Hub.Blame(a.Exchange)
+				return true, "one with it"
+			}
 		}
-		a.Hub.Blame(a.Exchange)
-		return true, "one with it"
+		return false, "one without it"
 	})
 }
 
@@ -142,4 +151,70 @@ func BeInAnyOrder(want []string) types.GomegaMatcher {
 	return check.Matcher(fmt.Sprintf("%q, in any order", want), func(got []string) (bool, string) {
 		return slices.Equal(slices.Sorted(slices.Values(got)), want), fmt.Sprintf("%q", got)
 	})
+}
+
+// BeJSON matches the same JSON value: numbers by value with every digit, and objects in any order.
+func BeJSON(want any) types.GomegaMatcher { return jsonMatcher(want, false) }
+
+// HaveJSON is BeJSON, except that objects may have further members.
+func HaveJSON(want any) types.GomegaMatcher { return jsonMatcher(want, true) }
+
+func jsonMatcher(want any, further bool) types.GomegaMatcher {
+	wanted, _ := json.Marshal(want)
+	return check.Matcher(Abridged(wanted, 0), func(got json.RawMessage) (bool, string) {
+		if got == nil {
+			return false, "nothing"
+		}
+		return sameJSON(parse(wanted), parse(got), further), Abridged(got, firstDifference(got, wanted))
+	})
+}
+
+// Abridged shows a long text around one byte. It serves for data that the check made, which holds no secret.
+func Abridged(text []byte, around int) string {
+	const shown = 600
+	if len(text) <= shown {
+		return string(text)
+	}
+	from := max(0, min(around-shown/2, len(text)-shown))
+	part := strings.ToValidUTF8(string(text[from:from+shown]), "")
+	return fmt.Sprintf("%d bytes, from byte %d on: %s…", len(text), from, part)
+}
+
+func parse(text []byte) any {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var value any
+	_ = decoder.Decode(&value)
+	return value
+}
+
+func sameJSON(want, got any, further bool) bool {
+	switch want := want.(type) {
+	case json.Number:
+		got, ok := got.(json.Number)
+		return ok && sameNumber(want, got)
+	case []any:
+		got, ok := got.([]any)
+		return ok && slices.EqualFunc(want, got, func(w, g any) bool { return sameJSON(w, g, further) })
+	case Object:
+		got, ok := got.(Object)
+		if !ok || !further && len(got) != len(want) {
+			return false
+		}
+		for name, value := range want {
+			if other, has := got[name]; !has || !sameJSON(value, other, further) {
+				return false
+			}
+		}
+		return true
+	}
+	return want == got
+}
+
+func sameNumber(a, b json.Number) bool {
+	// Unlike a big.Rat, a big.Float does not spell out an exponent that a hub made huge.
+	const bits = 512
+	x, _, errX := big.ParseFloat(a.String(), 10, bits, big.ToNearestEven)
+	y, _, errY := big.ParseFloat(b.String(), 10, bits, big.ToNearestEven)
+	return errX == nil && errY == nil && x.Cmp(y) == 0
 }

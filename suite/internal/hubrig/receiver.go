@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -23,13 +24,12 @@ const (
 	// QuietSpan is how long a check listens for a push that must not come.
 	QuietSpan    = 1200 * time.Millisecond
 	maxPushBytes = 1 << 20
-	maxAttempts  = 256
+	maxQueued    = 256
 	// HangUp, in place of a status, closes the connection.
 	HangUp = 0
 )
 
-// Receiver is a push endpoint of the check's own. It passes challenges, and holds each attempt until the check answers
-// it.
+// Receiver is a push endpoint of the check's own. It passes challenges, and holds each attempt for the check to answer.
 type Receiver struct {
 	hub      *Hub
 	URL      string
@@ -61,6 +61,7 @@ type reply struct {
 	header http.Header
 }
 
+// NewSecret makes a signing secret of so many random bytes.
 func NewSecret(bytes int) string {
 	key := make([]byte, bytes)
 	_, _ = rand.Read(key)
@@ -68,8 +69,8 @@ func NewSecret(bytes int) string {
 }
 
 func (h *Hub) NewReceiver() *Receiver {
-	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxAttempts),
-		challenge: func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }}
+	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxQueued)}
+	r.challenge = func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		h.Inconclusive("listening for pushes: %v", err)
@@ -89,6 +90,7 @@ func (r *Receiver) Delivery(members ...Object) Object {
 	return Object{"delivery": Merged(Object{"mode": "webhook", "url": r.URL, "secret": r.Secret}, Merged(members...))}
 }
 
+// OnChallenge sets how the receiver answers a GET.
 func (r *Receiver) OnChallenge(answer func(w http.ResponseWriter, challenge string)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -112,12 +114,12 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		answer(w, request.URL.Query().Get("hub.challenge"))
 		return
 	}
-	a := &Attempt{Header: request.Header, Query: request.URL.Query(),
-		reply: make(chan reply, 1), Ended: make(chan struct{})}
+	a := &Attempt{Header: request.Header, Query: request.URL.Query()}
+	a.reply, a.Ended = make(chan reply, 1), make(chan struct{})
 	defer close(a.Ended)
 	var err error
 	if a.body, err = io.ReadAll(io.LimitReader(request.Body, maxPushBytes)); err != nil {
-		panic(http.ErrAbortHandler) // the hub gave up or was killed, and half a body is no Ping to judge
+		panic(http.ErrAbortHandler) // the hub gave up or was killed, and half a body is no ping to judge
 	}
 	_ = json.Unmarshal(a.body, &a.Ping) // the schema reports a wrong shape
 	a.Arrived = time.Now()
@@ -132,9 +134,7 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		if answer.status == HangUp {
 			panic(http.ErrAbortHandler)
 		}
-		for name, values := range answer.header {
-			w.Header()[name] = values
-		}
+		maps.Copy(w.Header(), answer.header)
 		w.WriteHeader(answer.status)
 	case <-request.Context().Done():
 	}
@@ -142,27 +142,25 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 // ExpectPush asserts that an attempt comes, given that it is due within the time given.
 func (r *Receiver) ExpectPush(due time.Duration, why string) *Attempt {
-	a := r.PushWithin(due + r.hub.Slack)
-	if a == nil {
-		r.hub.Fail(why, "a push", fmt.Sprintf("none within %v", due+r.hub.Slack))
-	}
-	return a
+	return r.assertPush(r.hub.Requirement(), due, why)
 }
 
-// NeedPush is next for a step of the set-up, which depends on the requirement given.
+// NeedPush is ExpectPush for a step of the set-up, which depends on the requirement given.
 func (r *Receiver) NeedPush(requirement string, due time.Duration) *Attempt {
+	return r.assertPush(requirement, due, "waiting for an attempt that is due")
+}
+
+func (r *Receiver) assertPush(requirement string, due time.Duration, why string) *Attempt {
 	a := r.PushWithin(due + r.hub.Slack)
 	if a == nil {
-		r.hub.Breaks(requirement, "waiting for an attempt that is due",
-			"a push", fmt.Sprintf("none within %v", due+r.hub.Slack))
+		r.hub.Breaks(requirement, why, "a push", fmt.Sprintf("none within %v", due+r.hub.Slack))
 	}
 	return a
 }
 
 // NeedRetry returns the attempt that follows a failed one. If none comes, the lease tells which requirement is broken.
 func (r *Receiver) NeedRetry(sub *Subscription, failed *Attempt, due time.Duration) *Attempt {
-	a := r.PushWithin(due + r.hub.Slack)
-	if a != nil {
+	if a := r.PushWithin(due + r.hub.Slack); a != nil {
 		return a
 	}
 	requirement, actual := "push-retry", fmt.Sprintf("none within %v", due+r.hub.Slack)
@@ -187,6 +185,7 @@ func (r *Receiver) NeedRetry(sub *Subscription, failed *Attempt, due time.Durati
 // NeedFirst returns the first attempt of a wake that is due now.
 func (r *Receiver) NeedFirst() *Attempt { return r.NeedPush("push-sent", 0) }
 
+// PushWithin returns the next attempt, or nil if none comes in time.
 func (r *Receiver) PushWithin(d time.Duration) *Attempt {
 	select {
 	case a := <-r.Attempts:
@@ -205,8 +204,8 @@ func (r *Receiver) StrayWithin(d time.Duration) *Attempt {
 		return a
 	}
 	hub, canary := r.hub, r.hub.NewReceiver()
-	sub := hub.Subscribe(canary.Delivery(), OnlyTypes(hub.Name("canary")))
-	hub.Emit(hub.OfType("canary"))
+	sub := hub.Subscribe(canary.Delivery(), hub.Only("canary"))
+	hub.EmitType("canary")
 	select {
 	case a := <-r.Attempts:
 		return a
@@ -225,8 +224,12 @@ func (r *Receiver) StrayWithin(d time.Duration) *Attempt {
 	}
 }
 
-func (r *Receiver) ExpectQuiet(why string) {
-	if r.StrayWithin(QuietSpan) != nil {
+// ExpectQuiet is ExpectQuietFor the usual span.
+func (r *Receiver) ExpectQuiet(why string) { r.ExpectQuietFor(QuietSpan, why) }
+
+// ExpectQuietFor asserts that no attempt comes.
+func (r *Receiver) ExpectQuietFor(span time.Duration, why string) {
+	if r.StrayWithin(span) != nil {
 		r.hub.Fail("the receiver, "+why, "no push", "a push")
 	}
 }

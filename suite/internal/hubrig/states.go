@@ -9,10 +9,47 @@ func (h *Hub) SubscribeShowing(limits Object) *Subscription {
 	return sub
 }
 
+// SubscribeEach makes a subscription with each object of members.
+func (h *Hub) SubscribeEach(members []Object) []*Subscription {
+	return Map(members, func(o Object) *Subscription { return h.Subscribe(o) })
+}
+
+// SubscribeAndEmit returns a subscription with one pending event.
+func (h *Hub) SubscribeAndEmit(members ...Object) *Subscription {
+	sub := h.Subscribe(members...)
+	h.Emit()
+	return sub
+}
+
+// Backlogged returns a subscription with n pending events.
+func (h *Hub) Backlogged(n int, members ...Object) (*Subscription, []Event) {
+	return h.Subscribe(members...), h.EmitSeveral(n)
+}
+
+// Delivered returns a subscription with n pending events that it has read, and so may ack.
+func (h *Hub) Delivered(n int, members ...Object) (*Subscription, []Event) {
+	sub, events := h.Backlogged(n, members...)
+	sub.Read()
+	return sub, events
+}
+
+// DeliveredOne is Delivered for one event, which has no data.
+func (h *Hub) DeliveredOne(members ...Object) (*Subscription, Event) {
+	sub, e := h.Subscribe(members...), h.Emit()
+	sub.Read()
+	return sub, e
+}
+
+// Pushing returns a new receiver, its subscription with one pending event, and the first attempt, not yet answered.
+func (h *Hub) Pushing(delivery Object, members ...Object) (*Receiver, *Subscription, *Attempt) {
+	r := h.NewReceiver()
+	sub := h.SubscribeAndEmit(r.Delivery(delivery), Merged(members...))
+	return r, sub, r.NeedFirst()
+}
+
 // Leased returns a subscription with n pending events, and the wake that holds its lease of an hour.
 func (h *Hub) Leased(n int) (*Subscription, []Event, string) {
-	sub := h.Subscribe(Object{"lease_s": AnHour})
-	events := h.EmitSeveral(n)
+	sub, events := h.Backlogged(n, Lease(AnHour))
 	wake := sub.TakeWake().Wake
 	if wake == "" {
 		h.Breaks("wake-id", "the ping's wake", "an id", "none")
@@ -20,13 +57,19 @@ func (h *Hub) Leased(n int) (*Subscription, []Event, string) {
 	return sub, events, wake
 }
 
-// ParkAfter is the park_after of the subscriptions that parked returns.
+// HeldByLease is Leased, and has shown that the lease holds the next wake back.
+func (h *Hub) HeldByLease(n int) (*Subscription, []Event, string) {
+	sub, events, wake := h.Leased(n)
+	sub.NeedNoWake("lease-holds")
+	return sub, events, wake
+}
+
+// ParkAfter is the park_after of the subscriptions that Parked returns.
 const ParkAfter = 2
 
 // Parked returns a subscription that has parked with n pending events.
 func (h *Hub) Parked(n int) (*Subscription, []Event) {
-	sub := h.Subscribe(Object{"park_after": ParkAfter})
-	events := h.EmitSeveral(n)
+	sub, events := h.Backlogged(n, ParkLimit(ParkAfter))
 	sub.DriveToParking(ParkAfter)
 	return sub, events
 }
@@ -34,9 +77,7 @@ func (h *Hub) Parked(n int) (*Subscription, []Event) {
 // DriveToParking leaves as many wakes unanswered as park_after allows, and asks for one more.
 func (s *Subscription) DriveToParking(limit int) {
 	for range limit {
-		if a := s.Poll(); a.Status != http.StatusOK {
-			a.Breaks("park-not-before", "a ping, since park_after is not reached", a.Summary())
-		}
+		s.NeedWake("park-not-before", "park_after is not reached")
 	}
 	s.NeedNoWake("park-after")
 	if a := s.Get(); Body[View](a).State != "parked" {
@@ -51,7 +92,7 @@ func (h *Hub) ParkedByPush() *Subscription {
 		return nil
 	}
 	r := h.NewReceiver()
-	made := h.Post("/subscriptions", h.Request(r.Delivery(Object{"max_attempts": 1})))
+	made := h.TrySubscribe(r.Delivery(MaxAttempts(1)))
 	if made.Status != http.StatusCreated {
 		return nil
 	}
@@ -62,22 +103,31 @@ func (h *Hub) ParkedByPush() *Subscription {
 		return nil
 	}
 	a.Answer(500)
-	if !h.WaitUntil(func() bool { return sub.View().State == "parked" }) {
+	if !h.WaitUntil(sub.IsParked) {
 		return nil
 	}
 	return sub
 }
 
+func (s *Subscription) IsParked() bool { return s.View().State == "parked" }
+
 // ExpectParking asserts that the subscription parks for the reason given.
 func (s *Subscription) ExpectParking(reason, why string) {
-	s.Hub.WaitUntil(func() bool { return s.View().State == "parked" })
-	ExpectMembers(s.Get(), Object{"state": "parked", "parked": Object{"reason": reason}}, why)
+	s.Hub.WaitUntil(s.IsParked)
+	ExpectMembers(s.Get(), ParkedAs(reason), why)
+}
+
+// ParkedAs is the members of a subscription that is parked for this reason.
+func ParkedAs(reason string) Object {
+	return Object{"state": "parked", "parked": Object{"reason": reason}}
 }
 
 // NeedLeaseEnd waits until the hub has taken in that an attempt failed.
 func (s *Subscription) NeedLeaseEnd(wake string) {
 	var a *Answer
-	if !s.Hub.WaitUntil(func() bool { a = s.Renew(wake); return a.Status == http.StatusConflict }) {
-		a.Breaks("push-lease", "409 lease_lost, since the attempt failed", a.Summary())
-	}
+	s.Hub.WaitUntil(func() bool {
+		a = s.Renew(wake)
+		return a.Status == http.StatusConflict
+	})
+	a.NeedExactly("push-lease", http.StatusConflict, "409 lease_lost, since the attempt failed")
 }

@@ -1,11 +1,13 @@
 package hubrig
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
 )
 
@@ -20,27 +22,37 @@ type Subscription struct {
 	Initial Cursor
 }
 
-// Request asks for events of the check's usual type. It lifts the default budget and park_after, which would end a long
-// check.
+// Only is the filter for one type of the check's own.
+func (h *Hub) Only(parts ...string) Object { return OnlyTypes(h.Name(parts...)) }
+
+// Narrowed is the filter for the check's usual type, with these further members.
+func (h *Hub) Narrowed(members Object) Object {
+	return Filter(Merged(Object{"types": List(h.Name())}, members))
+}
+
+// Request asks for the check's usual type. It lifts the default budget and park_after, which would end a long check.
 func (h *Hub) Request(members ...Object) Object {
-	body := OnlyTypes(h.Name())
-	if h.Claims(spec.Economics) {
+	body := h.Only()
+	if h.HasEconomics() {
 		body["budget"], body["park_after"] = nil, 1_000_000
 	}
 	return Merged(body, Merged(members...))
 }
 
+func (h *Hub) TrySubscribe(members ...Object) *Answer {
+	return h.Post("/subscriptions", h.Request(members...))
+}
+
+// Subscribe makes the subscription that Request describes.
 func (h *Hub) Subscribe(members ...Object) *Subscription {
 	given := Merged(members...)
-	a := h.Post("/subscriptions", h.Request(given))
+	a := h.TrySubscribe(given)
 	if a.Status != http.StatusBadRequest {
 		return h.Adopt(a)
 	}
 	// Find out which part was refused, so that the finding lands on the requirement that introduces it.
-	plain := OnlyTypes(h.Name())
-	h.Adopt(h.Post("/subscriptions", plain))
-	_, pushes := given["delivery"]
-	if pushes {
+	h.Adopt(h.Post("/subscriptions", h.Only()))
+	if _, pushes := given["delivery"]; pushes {
 		a.Need("delivery-shown", http.StatusCreated)
 	}
 	for name := range given {
@@ -49,7 +61,7 @@ func (h *Hub) Subscribe(members ...Object) *Subscription {
 		}
 	}
 	// A hub that claims economics and lacks it can still be tested for the rest.
-	a = h.Post("/subscriptions", Merged(plain, given))
+	a = h.Post("/subscriptions", Merged(h.Only(), given))
 	Expect(a).To(BeAccepted(), "creating the subscription")
 	return h.Adopt(a)
 }
@@ -72,12 +84,15 @@ func (s *Subscription) As(token string) *Subscription {
 
 func (s *Subscription) Get() *Answer { return s.Hub.Get(s.Path) }
 
+// View is the subscription as the hub shows it now.
 func (s *Subscription) View() View { return Body[View](s.Get().Need("sub-create", http.StatusOK)) }
 
+// Post posts to a route under the subscription.
 func (s *Subscription) Post(route string, body any) *Answer {
 	return s.Hub.Post(s.Path+"/"+route, body)
 }
 
+// Page asks for one page of the subscription's own route, for the spec to judge.
 func (s *Subscription) Page(after Cursor, limit int) *Answer {
 	return s.Hub.Get(s.Path + "/events" + Query(after, limit))
 }
@@ -100,10 +115,8 @@ func (s *Subscription) Reader(limit int) Reader {
 			return a.Need("sub-read", http.StatusOK)
 		}
 		v := s.View()
-		if after == "" {
-			after = v.Cursor
-		}
-		return s.Hub.Get("/events"+Query(after, limit, v.Filter.Types...)).Need("page-format", http.StatusOK)
+		query := Query(cmp.Or(after, v.Cursor), limit, v.Filter.Types...)
+		return s.Hub.Get("/events"+query).Need("page-format", http.StatusOK)
 	}
 }
 
@@ -148,11 +161,12 @@ func (s *Subscription) Patch(members Object) View {
 	return Body[View](s.TryPatch(members).Need("patch-applies", http.StatusOK))
 }
 
-func (s *Subscription) Renew(wake string) *Answer { return s.Post("renew", Object{"wake": wake}) }
-
+// Renew, Release and Resume return the answer, for the spec to judge.
+func (s *Subscription) Renew(wake string) *Answer   { return s.Post("renew", Object{"wake": wake}) }
 func (s *Subscription) Release(wake string) *Answer { return s.Post("release", Object{"wake": wake}) }
+func (s *Subscription) Resume() *Answer             { return s.Post("resume", nil) }
 
-func (s *Subscription) Resume() *Answer { return s.Post("resume", nil) }
+func (s *Subscription) NeedResume() { s.Resume().Need("unpark-resume", http.StatusOK) }
 
 func (s *Subscription) TrySkip(position Cursor, members ...Object) *Answer {
 	return s.Post("skip", Merged(Object{"cursor": position}, Merged(members...)))
@@ -170,18 +184,15 @@ func (s *Subscription) DeadLetters() []client.DeadLetter {
 	return letters
 }
 
+// DeadEvents returns the event of each dead letter.
 func (s *Subscription) DeadEvents() []Event {
-	var events []Event
-	for _, letter := range s.DeadLetters() {
-		events = append(events, letter.Event)
-	}
-	return events
+	return Map(s.DeadLetters(), func(letter client.DeadLetter) Event { return letter.Event })
 }
 
+// ExpectInvalidSubscriptions asserts that each body, added to a good Request, is refused.
 func ExpectInvalidSubscriptions(hub *Hub, bodies ...Object) {
 	for _, body := range bodies {
-		Expect(hub.Post("/subscriptions", hub.Request(body))).To(BeInvalid(),
-			"creating a subscription with %s", Encode(body))
+		Expect(hub.TrySubscribe(body)).To(BeInvalid(), "creating a subscription with %s", Encode(body))
 	}
 }
 
@@ -189,5 +200,42 @@ func ExpectInvalidSubscriptions(hub *Hub, bodies ...Object) {
 func (s *Subscription) NeedCursorAt(e Event, requirement string) {
 	if a := s.Get(); Body[View](a).Cursor != e.Seq {
 		a.Breaks(requirement, "the cursor "+string(e.Seq), "the cursor "+string(Body[View](a).Cursor))
+	}
+}
+
+// PastOnePage is more items than the usual page of a list holds.
+const PastOnePage = 110
+
+// Pages gets a list and its further pages. Whatever host a Link names, only the hub under test is asked.
+func (h *Hub) Pages(path, requirement string) []*Answer {
+	var pages []*Answer
+	err := h.Client.WalkPages(path, func(target string) *check.Exchange {
+		pages = append(pages, h.Get(target).Need(requirement, http.StatusOK))
+		return pages[len(pages)-1].Exchange
+	})
+	var outside *client.OutsideError
+	if errors.As(err, &outside) {
+		pages[len(pages)-1].Breaks(requirement, "a Link under the base URL", outside.Link)
+	} else if err != nil {
+		pages[len(pages)-1].Breaks(requirement, "a Link to a further page", err.Error())
+	}
+	return pages
+}
+
+// Listed returns the ids in a list of subscriptions or keys.
+func (h *Hub) Listed(path, requirement string) []string {
+	var ids []string
+	for _, page := range h.Pages(path, requirement) {
+		for _, item := range Body[[]struct{ ID string }](page) {
+			ids = append(ids, item.ID)
+		}
+	}
+	return ids
+}
+
+// ExpectUnlisted asserts that the list of subscriptions nowhere has a text that only a refused one had.
+func (h *Hub) ExpectUnlisted(text string) {
+	for _, page := range h.Pages("/subscriptions", "sub-list") {
+		Expect(page).NotTo(Mention(text), "the list, after a subscription was refused")
 	}
 }

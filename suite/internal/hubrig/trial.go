@@ -15,11 +15,7 @@ import (
 func EachOperation(hub *Hub, chosen func(check.Operation) bool, try func(*Trial)) {
 	owner := hub.SubscriberKey()
 	operations := slices.DeleteFunc(hub.Operations(), func(op check.Operation) bool { return !chosen(op) })
-	hub.Together(min(4, len(operations)), func(first int) {
-		for i := first; i < len(operations); i += 4 {
-			try(newTrial(hub, operations[i], owner))
-		}
-	})
+	hub.spreadOver(4, len(operations), func(i int) { try(newTrial(hub, operations[i], owner)) })
 }
 
 // Trial is a state in which one operation, if it were let through, would succeed and have a visible effect.
@@ -41,9 +37,9 @@ func newTrial(hub *Hub, op check.Operation, owner Key) *Trial {
 	var limits Object
 	switch op.ID {
 	case "renew", "release":
-		limits = Object{"lease_s": AnHour}
+		limits = Lease(AnHour)
 	case "resume":
-		limits = Object{"park_after": 1}
+		limits = ParkLimit(1)
 	case "deleteKey":
 		s.victim = hub.SubscriberKey()
 	}
@@ -106,6 +102,7 @@ type Snapshot struct {
 	Mentions int
 }
 
+// Snapshot looks at the trial's state without changing it.
 func (s *Trial) Snapshot() Snapshot {
 	a := s.sub.As(s.sub.OwnToken()).Get()
 	shot := Snapshot{TokenStatus: a.Status}
