@@ -55,7 +55,11 @@ linters:
             - pkg: modernc.org/sqlite
               desc: only wake links a database driver
     staticcheck:
-      dot-import-whitelist: [github.com/onsi/ginkgo/v2, github.com/onsi/gomega]
+      dot-import-whitelist:
+        - github.com/onsi/ginkgo/v2
+        - github.com/onsi/gomega
+        - github.com/wakespec/wakespec/suite/internal/labels
+        - github.com/wakespec/wakespec/suite/internal/hubrig
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -20,7 +20,7 @@ import (
 	"github.com/wakespec/wakespec/suite/target"
 )
 
-// The tests of cmd/conformance run the checks against the references and their faults.
+// The tests of internal/cli/trials run the checks against the references and their faults.
 
 func checksOf(t *testing.T, config suite.Config) []report.Check { return run(t, config).Checks }
 
