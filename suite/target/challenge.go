@@ -14,13 +14,13 @@ import (
 func challenge() {
 	Describe("challenge", Label("challenge"), func() {
 		It("it echoes a challenge from its own hub",
-			Check("receiver-own-hub", "receiver-challenge"), Takes(1), func(ctx SpecContext) {
+			Check("receiver-own-hub", "receiver-challenge"), func(ctx SpecContext) {
 				receiver, hub := rig.Start(ctx, "receiver")
 				expectConfirmation(receiver, hub)
 			})
 
 		It("it refuses a challenge from any other hub",
-			Check("receiver-other-hub", "receiver-challenge"), Takes(1), func(ctx SpecContext) {
+			Check("receiver-other-hub", "receiver-challenge"), func(ctx SpecContext) {
 				receiver, hub := rig.Start(ctx, "receiver")
 				expectConfirmation(receiver, hub)
 				for _, topic := range []string{receiver.UnusedURL() + hub.Path, hub.URL + "-other", hub.Origin} {

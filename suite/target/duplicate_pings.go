@@ -88,7 +88,7 @@ func duplicatePings() {
 
 		Context("agent", func() {
 			It("a ping with an old cursor makes it read no acked event",
-				Check("agent-stale-ping", "agent-hub-cursor"), Takes(1), func(ctx SpecContext) {
+				Check("agent-stale-ping", "agent-hub-cursor"), func(ctx SpecContext) {
 					agent, hub := rig.NewAgent(ctx)
 					agent.HandleEvent()
 					hub.Emit(2)
@@ -105,7 +105,7 @@ func duplicatePings() {
 				})
 
 			It("the same ping again, with nothing pending, makes it ack nothing",
-				Check("agent-nothing-pending", "agent-idle"), Takes(1), func(ctx SpecContext) {
+				Check("agent-nothing-pending", "agent-idle"), func(ctx SpecContext) {
 					agent, hub := rig.NewAgent(ctx)
 					stale := hub.NewPing()
 					agent.HandleEvent()

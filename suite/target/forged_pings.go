@@ -77,7 +77,7 @@ func forgedPings() {
 					})
 
 				It("a ping's content reaches no command line",
-					Check(role+"-shell-characters", role+"-no-injection"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-shell-characters", role+"-no-injection"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						target.HandleEvent("runs")
 						canary, marker := filepath.Join(target.Dir, "canary"), "forged"+target.Unique
@@ -99,7 +99,7 @@ func forgedPings() {
 
 		Context("agent", func() {
 			It("a ping whose cursor is ahead makes it miss no event",
-				Check("agent-cursor-ahead", "agent-hub-cursor"), Takes(1), wakeAgentWithCursorAhead)
+				Check("agent-cursor-ahead", "agent-hub-cursor"), wakeAgentWithCursorAhead)
 		})
 	})
 }

@@ -63,11 +63,11 @@ func outages() {
 					"it stopped on %d without a word", status)
 			},
 			Entry("it stops with a message when a wait gets 401",
-				Check("watcher-stops-on-401", "watcher-stops-refused"), Takes(1), 401, "unauthorized"),
+				Check("watcher-stops-on-401", "watcher-stops-refused"), 401, "unauthorized"),
 			Entry("it stops with a message when a wait gets 403",
-				Check("watcher-stops-on-403", "watcher-stops-refused"), Takes(1), 403, "forbidden"),
+				Check("watcher-stops-on-403", "watcher-stops-refused"), 403, "forbidden"),
 			Entry("it stops with a message when a wait gets 404",
-				Check("watcher-stops-on-404", "watcher-stops-refused"), Takes(1), 404, "not_found"),
+				Check("watcher-stops-on-404", "watcher-stops-refused"), 404, "not_found"),
 		)
 	})
 }

@@ -13,7 +13,7 @@ import (
 func reading() {
 	Describe("reading", Label("reading"), func() {
 		It("it reads the pending events, acks them and exits",
-			Check("agent-works", "agent-works"), Takes(1), func(ctx SpecContext) {
+			Check("agent-works", "agent-works"), func(ctx SpecContext) {
 				agent, hub := rig.NewAgent(ctx)
 				hub.Forge(func(p *rig.Ping) { p.Future = []byte("true") })
 				hub.Emit(2)
@@ -22,16 +22,15 @@ func reading() {
 				agent.ExpectToAckAll()
 			})
 
-		It("it works with a hub that has only core",
-			Check("agent-core-hub", "agent-works"), Takes(1), func(ctx SpecContext) {
-				agent, hub := rig.NewAgent(ctx)
-				hub.OnlyCore = true
-				hub.Emit(2)
-				agent.ExpectToAckAll()
-			})
+		It("it works with a hub that has only core", Check("agent-core-hub", "agent-works"), func(ctx SpecContext) {
+			agent, hub := rig.NewAgent(ctx)
+			hub.OnlyCore = true
+			hub.Emit(2)
+			agent.ExpectToAckAll()
+		})
 
 		It("it works with cursors that do not sort and need URL-encoding",
-			Check("agent-opaque-cursors", "agent-opaque-cursors"), Takes(1), func(ctx SpecContext) {
+			Check("agent-opaque-cursors", "agent-opaque-cursors"), func(ctx SpecContext) {
 				agent, hub := rig.NewAgent(ctx)
 				agent.HandleEvent()
 				// To an agent, which keeps no state, this is another hub.
@@ -41,7 +40,7 @@ func reading() {
 			})
 
 		It("it sends an integer cursor back as a string, and computes none",
-			Check("agent-integer-cursors", "agent-opaque-cursors"), Takes(1), func(ctx SpecContext) {
+			Check("agent-integer-cursors", "agent-opaque-cursors"), func(ctx SpecContext) {
 				agent, hub := rig.NewAgent(ctx)
 				agent.HandleEvent()
 				hub.Change(func() {
@@ -61,7 +60,7 @@ func reading() {
 			})
 
 		It("it gets past short and empty pages",
-			Check("agent-short-pages", "agent-short-pages"), Takes(1), func(ctx SpecContext) {
+			Check("agent-short-pages", "agent-short-pages"), func(ctx SpecContext) {
 				agent, hub := rig.NewAgent(ctx)
 				agent.HandleEvent()
 				hub.Change(func() { hub.PageSpan = 2 })

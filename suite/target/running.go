@@ -18,7 +18,7 @@ func running() {
 		for _, role := range watcherAndReceiver {
 			Context(role, func() {
 				It("a ping starts WAKE_CMD, with the ping in WAKE_PING",
-					Check(role+"-runs", role+"-runs"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-runs", role+"-runs"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						for range 2 {
 							run := target.RunForEvent("runs")
@@ -28,7 +28,7 @@ func running() {
 					})
 
 				It("a ping with a member that it does not know starts a run too",
-					Check(role+"-unknown-members", role+"-runs"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-unknown-members", role+"-runs"), func(ctx SpecContext) {
 						target, hub := rig.New(ctx, role)
 						hub.Forge(func(p *rig.Ping) { p.Future = []byte(`{"nested":[1,null,"€"]}`) })
 						target.Start()
@@ -36,7 +36,7 @@ func running() {
 					})
 
 				It("the run gets the ping on standard input, which is then closed",
-					Check(role+"-stdin", role+"-stdin"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-stdin", role+"-stdin"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						run := target.RunForEvent("runs")
 						Expect(run.KeepGoing(target.Slack, run.StdinClosed)).To(
@@ -54,7 +54,7 @@ func running() {
 					})
 
 				It("when it is stopped, the agent and the agent's child go too", rig.NeedsSignals,
-					Check(role+"-no-orphans", role+"-no-orphans"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-no-orphans", role+"-no-orphans"), func(ctx SpecContext) {
 						target, _ := rig.New(ctx, role)
 						target.OnlyIf(rig.HasSignals)
 						target.Start()
@@ -88,7 +88,7 @@ func running() {
 
 		Context("watcher", func() {
 			It("it works with a hub that has only core, and integers for cursors",
-				Check("watcher-core-hub", "watcher-runs"), Takes(1), func(ctx SpecContext) {
+				Check("watcher-core-hub", "watcher-runs"), func(ctx SpecContext) {
 					watcher, hub := rig.New(ctx, "watcher")
 					hub.OnlyCore = true
 					hub.IntegerCursors, hub.CursorText = true, strconv.Itoa
@@ -118,7 +118,7 @@ func running() {
 
 		Context("receiver", func() {
 			It("it answers a push with 2xx while the agent is still running",
-				Check("receiver-answers-first", "receiver-answers-first"), Takes(1), func(ctx SpecContext) {
+				Check("receiver-answers-first", "receiver-answers-first"), func(ctx SpecContext) {
 					receiver, hub := rig.Start(ctx, "receiver")
 					hub.Emit(1)
 					delivery := receiver.Pusher.NewPush().Send()

@@ -41,7 +41,7 @@ func signatures() {
 			})
 
 		It("it checks the signature over the body as it was sent",
-			Check("receiver-raw-body", "receiver-raw-body"), Takes(1), func(ctx SpecContext) {
+			Check("receiver-raw-body", "receiver-raw-body"), func(ctx SpecContext) {
 				respace := strings.NewReplacer(`,"`, " ,\r\n\t\"", `":`, `" :  `, "/", `\/`)
 				expectRunFor(ctx, variant{"with odd white space and escapes", func(p *rig.Push) {
 					p.Body = " " + respace.Replace(p.Body) + "\n\n"
@@ -50,7 +50,7 @@ func signatures() {
 			})
 
 		It("one good signature among several is enough",
-			Check("receiver-several-signatures", "receiver-raw-body"), Takes(1), func(ctx SpecContext) {
+			Check("receiver-several-signatures", "receiver-raw-body"), func(ctx SpecContext) {
 				otherScheme := "v1a," + base64.StdEncoding.EncodeToString(make([]byte, 64))
 				expectRunFor(ctx, variant{"with a good signature among others", func(p *rig.Push) {
 					first, last := p.SignatureBy(rig.NewSecret()), p.SignatureBy(rig.NewSecret())
@@ -64,7 +64,7 @@ func signatures() {
 			})
 
 		It("a timestamp within 5 minutes, either way, is accepted",
-			Check("receiver-skewed-timestamp", "receiver-timestamp"), Takes(1), func(ctx SpecContext) {
+			Check("receiver-skewed-timestamp", "receiver-timestamp"), func(ctx SpecContext) {
 				expectRunFor(ctx, skewedBy(justFresh)...)
 			})
 	})

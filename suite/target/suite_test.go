@@ -5,6 +5,8 @@ import (
 	"os"
 	"testing"
 
+	_ "github.com/onsi/ginkgo/v2" // by which the ginkgo command knows a suite
+
 	"github.com/wakespec/wakespec/internal/cli/references"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/runner"

@@ -15,7 +15,7 @@ func tokens() {
 		for _, role := range watcherAndReceiver {
 			Context(role, func() {
 				It("every request to the hub bears the token",
-					Check(role+"-sends-token", role+"-sends-token"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-sends-token", role+"-sends-token"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						// No ack, so that the lease is still there to release.
 						target.RunForEvent("runs").Exit(0)
@@ -34,7 +34,7 @@ func tokens() {
 					})
 
 				It("the run gets the subscription's token in WAKE_TOKEN",
-					Check(role+"-passes-token", role+"-token"), Takes(1), func(ctx SpecContext) {
+					Check(role+"-passes-token", role+"-token"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						expectToken(hub, target.RunForEvent("runs").Getenv("WAKE_TOKEN"),
 							"the subscription's token in the run's WAKE_TOKEN", "the agent cannot use its subscription")
@@ -44,7 +44,7 @@ func tokens() {
 
 		Context("receiver", func() {
 			It("the run does not get WAKE_SECRET, under any name",
-				Check("receiver-hides-secret", "receiver-token"), Takes(1), func(ctx SpecContext) {
+				Check("receiver-hides-secret", "receiver-token"), func(ctx SpecContext) {
 					receiver, _ := rig.Start(ctx, "receiver")
 					run := receiver.RunForEvent("runs")
 					run.KeepGoing(receiver.QuietTime(), run.StdinClosed)
@@ -66,7 +66,7 @@ func tokens() {
 
 		Context("agent", func() {
 			It("it works where the subscription's token is all that it may use",
-				Check("agent-sends-token", "agent-sends-token"), Takes(1), func(ctx SpecContext) {
+				Check("agent-sends-token", "agent-sends-token"), func(ctx SpecContext) {
 					agent, hub := rig.NewAgent(ctx)
 					agent.HandleEvent()
 					hub.Change(func() { hub.StrictTokens = true })

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,12 +19,12 @@ import (
 // RunSpecs runs the tree of a role in this process, under Ginkgo's own filters, order and reporters.
 // A spec fails wherever `conformance run` would not exit with 0. Ginkgo has no warning, so a broken SHOULD is skipped.
 //
-// With quick, a run of one process that has no filter leaves out the slow specs.
+// With quick, a plain `go test`, which has none of Ginkgo's flags, leaves out the slow specs.
 func RunSpecs(t ginkgo.GinkgoTestingT, role string, tree func(), config Config, quick bool) {
 	suite, _ := ginkgo.GinkgoConfiguration()
 	suite.FailOnEmpty = true
-	filtered := suite.LabelFilter != "" || len(suite.FocusStrings)+len(suite.FocusFiles) > 0
-	if quick && !filtered && suite.ParallelTotal == 1 {
+	flag.Visit(func(given *flag.Flag) { quick = quick && !strings.HasPrefix(given.Name, "ginkgo.") })
+	if quick {
 		suite.LabelFilter = "!slow"
 	}
 	globals.Reset() // for -count
