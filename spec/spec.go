@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"embed"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -80,14 +79,7 @@ func readText(dir fs.FS, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than the limit of %d bytes", name, maxFileBytes)
-	}
-	data, err = userfile.Decode(data)
+	data, err := userfile.ReadFrom(f, name, maxFileBytes)
 	return bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), err
 }
 

@@ -13,19 +13,32 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/tools/txtar"
 
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/reference/client"
 )
 
 // Execute runs the command that os.Args names, until it ends or one of the signals asks it to.
-func Execute(root *cobra.Command, signals ...os.Signal) error {
+// The help is a txtar archive with a section for each command.
+func Execute(root *cobra.Command, help string, signals ...os.Signal) error {
+	describe(root, help)
 	root.Version = version.Release
 	root.SilenceErrors, root.SilenceUsage = true, true
 	tidyUsage(root)
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	return root.ExecuteContext(ctx)
+}
+
+// describe gives each command the summary, the description and the examples in its section of the help.
+func describe(root *cobra.Command, help string) {
+	for _, section := range txtar.Parse([]byte(strings.ReplaceAll(help, "\\\n", ""))).Files {
+		cmd, _, _ := root.Find(strings.Fields(section.Name)[1:]) // a test holds the sections to the commands
+		text, examples, _ := strings.Cut(strings.TrimSpace(string(section.Data)), "\n\nExamples:\n")
+		cmd.Short, cmd.Long, _ = strings.Cut(text, "\n\n")
+		cmd.Example = examples
+	}
 }
 
 // RefuseEmpty keeps an unset variable in a script from turning a flag off unnoticed.

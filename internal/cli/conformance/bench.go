@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,22 +21,6 @@ import (
 	"github.com/wakespec/wakespec/suite/bench"
 )
 
-const benchHelp = `Measure a hub, alone or side by side with another.
-
-It fills the log with events that cannot be removed, so start a hub for the purpose, with an empty log.
-
-  emit  emits per second of 300-byte events, beside a baseline: an HTTP handler that does nothing
-  ping  the time from an emit until the last waiter has its ping, each on a subscription of its own
-  log   as the log grows to each size, the time of
-          read       the newest 100 events
-          wait       a wait that is answered at once, with the whole log pending
-          ack        an ack of one event, with the whole log pending
-          ...-rare   the same, with a filter that matches 100 events spread over what was last added
-          wait-none  a wait of no time, with a filter that matches nothing
-
-Hubs take turns, round by round, and each figure is a median. The load is HTTP/1.1 with no proxy.
-An unexpected answer, 429 included, voids its measurement and makes the exit status 2.`
-
 type benchOptions struct {
 	config              bench.Config
 	roundTime, fillTime time.Duration
@@ -46,14 +29,7 @@ type benchOptions struct {
 
 func benchCommand() *cobra.Command {
 	o := &benchOptions{config: bench.Config{Settings: bench.Defaults()}}
-	cmd := &cobra.Command{
-		Use:   "bench --hub URL [--vs URL]",
-		Short: "Measure a hub, alone or side by side with another",
-		Long:  benchHelp,
-		Example: `  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --vs "$OTHER_HUB" --measure emit
-  conformance bench --hub "$HUB_URL" --token "$WAKE_TOKEN" --measure log --sizes 10000,1000000 --json bench.json`,
-		Args: cobra.NoArgs,
-	}
+	cmd := &cobra.Command{Use: "bench --hub URL [--vs URL]", Args: cobra.NoArgs}
 	flags, c := cmd.Flags(), &o.config
 	connection := addConnectionFlags(flags)
 	flags.StringVar(&c.Vs.URL, "vs", "",
@@ -109,18 +85,13 @@ func (o *benchOptions) run(cmd *cobra.Command) error {
 }
 
 func (o *benchOptions) write(stdout io.Writer, result *bench.Result) error {
-	data, err := json.MarshalIndent(result, "", "  ")
-	data = append(data, '\n')
-	switch {
-	case err != nil:
-	case o.json == "-":
-		_, err = stdout.Write(data)
-	case o.json == "":
-		err = result.WriteTable(stdout)
-	default:
-		err = errors.Join(result.WriteTable(stdout), userfile.Write(o.json, data, 0o644))
+	switch o.json {
+	case standardOutput:
+		return printJSON(stdout, result)
+	case "":
+		return result.WriteTable(stdout)
 	}
-	return err
+	return errors.Join(result.WriteTable(stdout), userfile.WriteJSON(o.json, result, 0o644))
 }
 
 const baselineArgument = "bench-baseline"
@@ -152,7 +123,6 @@ func startBaseline(ctx context.Context) (url string, stop func(), err error) {
 func baselineCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    baselineArgument,
-		Short:  "Serve a handler that does nothing until standard input ends, which it does with the parent",
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

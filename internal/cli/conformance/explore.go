@@ -17,21 +17,7 @@ import (
 )
 
 func exploreCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "explore",
-		Short: "Try random and concurrent requests against a model of the standard; with no --hub, " +
-			"on the built-in reference",
-		Long: `Try random and concurrent requests against a model of the standard; with no --hub, on the built-in reference.
-
-It stops at the first disagreement, shrinks it, and prints it as a shell script that needs curl and jq.
-The model knows core, economics, capabilities and filters, as far as the hub claims them. It deletes its
-subscriptions and keys; its events, hundreds a second on a fast hub, stay in the log.
-
-Exit status: 0 nothing found, 1 a disagreement, 2 could not test or interrupted.`,
-		Example: `  conformance explore --hub "$HUB_URL" --token "$WAKE_TOKEN" --duration 5m
-  conformance explore --hub "$HUB_URL" --token "$WAKE_TOKEN" --seed 42 > finding.sh`,
-		Args: cobra.NoArgs,
-	}
+	cmd := &cobra.Command{Use: "explore", Args: cobra.NoArgs}
 	var config explore.Config
 	flags := cmd.Flags()
 	flags.SortFlags = false

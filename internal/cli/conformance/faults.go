@@ -21,19 +21,7 @@ type faultsJSON struct {
 }
 
 func faultsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "faults",
-		Short: "Show that the checks catch every broken reference, and accept every odd but legal one",
-		Long: `Run the suite against broken versions of the reference hub and targets, and print which check caught which.
-A fault is caught only where a check of the very requirement that it breaks fails, or for a SHOULD warns.
-
-Exit status:
-  0  every fault that was tried was caught, and no legal variant was rejected
-  1  a fault was missed, or a legal variant rejected
-  2  bad flags, or nothing could be tried`,
-		Example: "  conformance faults --profile core\n  conformance faults --full --focus opaque-cursors",
-		Args:    cobra.NoArgs,
-	}
+	cmd := &cobra.Command{Use: "faults", Args: cobra.NoArgs}
 	var (
 		settings trials.Settings
 		profiles []string

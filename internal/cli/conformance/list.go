@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -26,7 +25,7 @@ func listCommand() *cobra.Command {
 	var profiles []string
 	var pattern string
 	var asJSON bool
-	cmd := &cobra.Command{Use: "list", Short: "List the checks, each with its requirement", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "list", Args: cobra.NoArgs}
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
 	cmd.Flags().StringVar(&pattern, "focus", "",
 		"list only the checks whose id, or whose requirement's id, matches this `REGEX`")
@@ -73,16 +72,11 @@ func listChecks(profiles []string, pattern string) ([]listedCheck, error) {
 }
 
 func explainCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "explain ID",
-		Short:   "Show a requirement and its checks, given the id of either",
-		Example: "  conformance explain ack-monotonic\n  conformance explain hub/cursor-idempotency/stale-ack",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return explain(cmd.OutOrStdout(), args[0]) },
-	}
+	return &cobra.Command{Use: "explain ID", Args: cobra.ExactArgs(1), RunE: explain}
 }
 
-func explain(out io.Writer, id string) error {
+func explain(cmd *cobra.Command, args []string) error {
+	out, id := cmd.OutOrStdout(), args[0]
 	checks := suite.Checks()
 	if i := slices.IndexFunc(checks, func(c suite.CheckInfo) bool { return c.ID == id }); i >= 0 {
 		id = checks[i].Requirement

@@ -55,48 +55,42 @@ func addOutputFlags(cmd *cobra.Command) *outputFlags {
 	return o
 }
 
-// outputFormat is a file to write, and how to make it.
-type outputFormat struct {
-	outputFile
-	render func(*report.Report, report.Gate) ([]byte, error)
+// outputFile is a path, the flag that gave it and, for a format of the report, how to make it.
+type outputFile struct {
+	flag, path string
+	render     func() ([]byte, error)
 }
 
-// formats returns those that were asked for.
-func (o *outputFlags) formats() []outputFormat {
-	plain := func(render func(*report.Report) ([]byte, error)) func(*report.Report, report.Gate) ([]byte, error) {
-		return func(r *report.Report, _ report.Gate) ([]byte, error) { return render(r) }
+// formats returns those that were asked for. A caller that renders none needs no report.
+func (o *outputFlags) formats(r *report.Report, gate report.Gate) []outputFile {
+	markdown := r.Markdown
+	if o.baselinePath != "" {
+		markdown = gate.Markdown
 	}
-	return slices.DeleteFunc([]outputFormat{
-		{outputFile{"--json", o.json}, plain((*report.Report).JSON)},
-		{outputFile{"--junit", o.junit}, plain((*report.Report).JUnit)},
-		{outputFile{"--html", o.html}, plain((*report.Report).HTML)},
-		{outputFile{"--badge", o.badge}, plain((*report.Report).Badge)},
-		{outputFile{"--markdown", o.markdown}, func(r *report.Report, gate report.Gate) ([]byte, error) {
-			if o.baselinePath == "" {
-				return r.Markdown()
-			}
-			return gate.Markdown()
-		}},
-		{outputFile{"--annotations", o.annotations}, func(r *report.Report, gate report.Gate) ([]byte, error) {
-			return display.Annotations(r, gate, o.baselinePath), nil
-		}},
-	}, func(f outputFormat) bool { return f.path == "" })
+	annotations := func() ([]byte, error) { return display.Annotations(r, gate, o.baselinePath), nil }
+	return slices.DeleteFunc([]outputFile{
+		{"--json", o.json, r.JSON},
+		{"--junit", o.junit, r.JUnit},
+		{"--html", o.html, r.HTML},
+		{"--badge", o.badge, r.Badge},
+		{"--markdown", o.markdown, markdown},
+		{"--annotations", o.annotations, annotations},
+	}, func(f outputFile) bool { return f.path == "" })
 }
+
+func (o *outputFlags) files() []outputFile { return o.formats(nil, report.Gate{}) }
 
 // open reads the baseline and tries every path, so that a mistake costs no run.
 // Inputs are files that must not be replaced.
 func (o *outputFlags) open(inputs ...string) error {
-	var files []outputFile
-	for _, f := range o.formats() {
-		files = append(files, f.outputFile)
-	}
+	files := o.files()
 	switch {
 	case o.updateBaseline && o.baselinePath == "":
 		return errors.New("--update-baseline needs --baseline FILE")
 	case o.baselinePath == standardOutput:
 		return errors.New("--baseline needs a file")
 	case o.updateBaseline:
-		files = append(files, outputFile{"--update-baseline", o.baselinePath})
+		files = append(files, outputFile{flag: "--update-baseline", path: o.baselinePath})
 	default:
 		inputs = append(inputs, o.baselinePath)
 	}
@@ -116,7 +110,7 @@ func (o *outputFlags) open(inputs ...string) error {
 
 // terminal is where text for people goes: standard error, if a format has taken standard output.
 func (o *outputFlags) terminal(cmd *cobra.Command) io.Writer {
-	if slices.ContainsFunc(o.formats(), func(f outputFormat) bool { return f.path == standardOutput }) {
+	if slices.ContainsFunc(o.files(), func(f outputFile) bool { return f.path == standardOutput }) {
 		return cmd.ErrOrStderr()
 	}
 	return cmd.OutOrStdout()
@@ -125,8 +119,8 @@ func (o *outputFlags) terminal(cmd *cobra.Command) io.Writer {
 // write goes on past a file that fails, so that the others are not lost with it.
 func (o *outputFlags) write(cmd *cobra.Command, r *report.Report, gate report.Gate) error {
 	var errs []error
-	for _, f := range o.formats() {
-		data, err := f.render(r, gate)
+	for _, f := range o.formats(r, gate) {
+		data, err := f.render()
 		if err == nil {
 			err = writeOutput(cmd, f.path, data)
 		}
@@ -191,9 +185,6 @@ func suiteCheckIDs() []string {
 
 // standardOutput is the file name that means it.
 const standardOutput = "-"
-
-// outputFile is a path, and the flag that gave it.
-type outputFile struct{ flag, path string }
 
 // checkOutputs finds, before any work is done, a file that cannot be written or that would replace another or an input.
 func checkOutputs(files []outputFile, inputs ...string) error {

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -13,16 +14,10 @@ import (
 
 	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/publish"
-	"github.com/wakespec/wakespec/internal/cli/reportdiff"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/suite/report"
 )
-
-func reportCommand() *cobra.Command {
-	return group("report", "Render, compare, verify, sign and index JSON reports",
-		reportRenderCommand(), reportDiffCommand(), reportVerifyCommand(), reportSignCommand(), reportIndexCommand())
-}
 
 // refuseReport gives exit status 1 to a report that was read and found wanting.
 func refuseReport(cmd *cobra.Command, err error) error {
@@ -49,17 +44,10 @@ func openConcluded(cmd *cobra.Command, path string) (*report.Report, error) {
 }
 
 func reportRenderCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "render FILE",
-		Short: "Write a report in other formats",
-		Long: `Writes a JSON report, or a signed one, in each format that a flag names; with none, as Markdown on standard output.
-A baseline shows in the Markdown and the annotations. The exit status is 0 whatever the report says.`,
-		Example: "  conformance report render report.json --html report.html --badge badge.svg",
-		Args:    cobra.ExactArgs(1),
-	}
+	cmd := &cobra.Command{Use: "render FILE", Args: cobra.ExactArgs(1)}
 	out := addFormatFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(out.formats()) == 0 {
+		if len(out.files()) == 0 {
 			out.markdown = standardOutput
 		}
 		if err := out.open(args[0]); err != nil {
@@ -76,13 +64,7 @@ A baseline shows in the Markdown and the annotations. The exit status is 0 whate
 
 func reportDiffCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "diff OLD NEW",
-		Short: "Show regressions and fixes between two reports",
-		Long: `Compares two reports check by check. A regression is a new failure, a pass that became a warning, or a pass or
-warning that now has no result, as when the hub no longer claims its profile. Checks outside NEW's --focus, those that do not
-apply to it and those that its suite no longer has are no regressions.
-
-Exit status: 0 without a regression; 1 with one; 2 if a report cannot be read, or the two have no check in common.`,
+		Use:  "diff OLD NEW",
 		Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			before, err := openConcluded(cmd, args[0])
@@ -93,7 +75,7 @@ Exit status: 0 without a regression; 1 with one; 2 if a report cannot be read, o
 			if err != nil {
 				return err
 			}
-			d := reportdiff.Compare(before, after)
+			d := display.Compare(before, after)
 			if d.Shared == 0 {
 				return fmt.Errorf("%s and %s have no check in common", args[0], args[1])
 			}
@@ -109,15 +91,7 @@ Exit status: 0 without a regression; 1 with one; 2 if a report cannot be read, o
 func reportVerifyCommand() *cobra.Command {
 	var keyPath string
 	cmd := &cobra.Command{
-		Use:   "verify FILE",
-		Short: "Check that a report is whole and that its verdicts follow from its checks",
-		Long: `Validates a report against its schema, works out every verdict again, and holds its checks and requirements to
-those of the suite that made it. It refuses a focused run, a missing check and an unknown spec digest. It uses no network.
-
-With --key the report also has to be signed by that key: FILE is the envelope, or a report with its envelope beside it.
-A signature shows who published a report, not that the run was honest.
-
-Exit status: 0 if the report verifies, even one of failures; 1 if it does not; 2 if a file cannot be read.`,
+		Use:  "verify FILE",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var keys []ed25519.PublicKey
@@ -157,24 +131,15 @@ Exit status: 0 if the report verifies, even one of failures; 1 if it does not; 2
 func reportSignCommand() *cobra.Command {
 	var keyPath, outPath string
 	cmd := &cobra.Command{
-		Use:   "sign FILE --key FILE",
-		Short: "Put a report that verifies into a signed DSSE envelope",
-		Long: `Signs the exact bytes of a report with an Ed25519 key, and writes a DSSE envelope that holds them beside it:
-report.dsse.json for report.json. A signature shows who published a report, not that the run was honest.`,
-		Example: `  openssl genpkey -algorithm ed25519 -out key.pem
-  openssl pkey -in key.pem -pubout -out key.pub
-  conformance report sign report.json --key key.pem
-  conformance report verify report.json --key key.pub`,
+		Use:  "sign FILE --key FILE",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if keyPath == "" {
 				return errors.New("give --key, an Ed25519 private key; make one with: " +
 					"openssl genpkey -algorithm ed25519 -out key.pem")
 			}
-			if outPath == "" {
-				outPath = publish.EnvelopePath(args[0])
-			}
-			if err := checkOutputs([]outputFile{{"--out", outPath}}, args[0], keyPath); err != nil {
+			outPath = cmp.Or(outPath, publish.EnvelopePath(args[0]))
+			if err := checkOutputs([]outputFile{{flag: "--out", path: outPath}}, args[0], keyPath); err != nil {
 				return err
 			}
 			key, err := publish.ReadPrivateKey(keyPath)
@@ -208,10 +173,7 @@ report.dsse.json for report.json. A signature shows who published a report, not 
 func reportIndexCommand() *cobra.Command {
 	var checkOnly bool
 	cmd := &cobra.Command{
-		Use:   "index DIR",
-		Short: "Verify a folder of published reports and write its README.md",
-		Long: `Verifies each DIR/<spec version>/<implementation>/<version>/report.json, and writes DIR/README.md: a table of
-implementations by profile. It writes nothing, and exits with status 1, if a report does not verify or is out of place.`,
+		Use:  "index DIR",
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			index, err := publish.Index(args[0])

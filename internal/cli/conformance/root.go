@@ -2,6 +2,7 @@
 package conformance
 
 import (
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,9 +26,12 @@ const (
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
+//go:embed help.txt
+var help string
+
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
-	err := cmdline.Execute(rootCommand(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := cmdline.Execute(rootCommand(), help, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var status exitStatus
 	if err != nil && !errors.As(err, &status) {
 		fmt.Fprintln(os.Stderr, "conformance:", textsafe.Lines(err.Error()))
@@ -37,21 +41,20 @@ func Main() int {
 }
 
 func rootCommand() *cobra.Command {
-	root := group("conformance", "Test hubs and wake targets against the wake standard")
-	root.Long = root.Short + `.
-
-Exit status:
-  0  every selected check passed or warned, or failed as its baseline expects
-  1  a MUST failed, or the baseline is stale
-  2  could not test: bad flags, nothing selected, a hub out of reach, or a profile left incomplete`
-	root.AddCommand(runCommand(), targetCommand(), listCommand(), explainCommand(), soakCommand(), reportCommand(),
-		benchCommand(), faultsCommand(), exploreCommand(), specCommand(), referenceTargetCommand(), baselineCommand())
-	return root
+	return group("conformance",
+		runCommand(), targetCommand(), listCommand(), explainCommand(), exploreCommand(), benchCommand(),
+		faultsCommand(), referenceTargetCommand(), baselineCommand(),
+		group("soak", soakStartCommand(), soakVerifyCommand(), soakEndCommand()),
+		group("spec", specLintCommand(), specDiffCommand()),
+		group("report",
+			reportRenderCommand(), reportDiffCommand(), reportVerifyCommand(), reportSignCommand(),
+			reportIndexCommand()),
+	)
 }
 
 // group is a command that only holds others. It never succeeds by itself, so a mistyped line cannot pass a gate.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+func group(use string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		fmt.Fprint(cmd.ErrOrStderr(), cmd.UsageString())
 		return couldNotTest
 	}}

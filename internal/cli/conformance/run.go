@@ -15,6 +15,7 @@ import (
 	"github.com/wakespec/wakespec/internal/cli/cmdline"
 	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/reference/faults/targets"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -95,14 +96,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 }
 
 func runCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "run",
-		Short: "Test a hub; with no --hub or --start, the built-in reference hub and targets",
-		Example: `  conformance run --hub https://hub.example/wake --token "$OPERATOR_TOKEN"
-  conformance run --start './my-hub --port 0' --profile core
-  conformance run --hub "$HUB_URL" --token "$WAKE_TOKEN" --focus cursor-idempotency`,
-		Args: cobra.NoArgs,
-	}
+	cmd := &cobra.Command{Use: "run", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	connection := addConnectionFlags(flags)
 	var config suite.Config
@@ -164,4 +158,36 @@ func refuseMissingHub(flags *pflag.FlagSet) error {
 		}
 	}
 	return nil
+}
+
+func targetCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "target --watcher CMD | --receiver CMD | --agent CMD", Args: cobra.NoArgs}
+	commands := map[spec.Profile]*string{}
+	for _, profile := range references.TargetProfiles {
+		commands[profile] = cmd.Flags().String(string(profile), "",
+			fmt.Sprintf("the shell `CMD` that runs the %s", profile))
+	}
+	cmd.MarkFlagsOneRequired(string(spec.Watcher), string(spec.Receiver), string(spec.Agent))
+	f := addRunFlags(cmd, &suite.Config{Targets: map[spec.Profile]string{}})
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for profile, command := range commands {
+			if cmd.Flags().Changed(string(profile)) {
+				f.config.Targets[profile] = *command
+			}
+		}
+		return f.run(cmd)
+	}
+	return cmd
+}
+
+func referenceTargetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    references.TargetArgument + " ROLE [VARIANT]",
+		Hidden: true,
+		Args:   cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return targets.Run(cmd.Context(), args[0], append(args, "")[1])
+		},
+	}
 }

@@ -13,11 +13,6 @@ import (
 
 const soakCheck = "hub/resume-after-a-week/soak"
 
-func soakCommand() *cobra.Command {
-	return group("soak", "Show that a production hub keeps a subscription and its events for a real week",
-		soakStartCommand(), soakVerifyCommand(), soakEndCommand())
-}
-
 // soakFlags name a soak's state and its hub.
 type soakFlags struct {
 	state      string
@@ -41,8 +36,7 @@ func (f *soakFlags) startedHub() (suite.Hub, error) {
 }
 
 func soakStartCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "start --hub URL",
-		Short: "Leave a subscription and events on a hub, and a private state file", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "start --hub URL", Args: cobra.NoArgs}
 	f := addSoakFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := f.connection.hub()
@@ -62,15 +56,7 @@ func soakStartCommand() *cobra.Command {
 }
 
 func soakVerifyCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "verify",
-		Short: "Check that everything is still there, and report the time that really passed",
-		Long: `Check that everything is still there, and report the time that really passed.
-
-It changes nothing, so it can be run early and again. Before seven days have passed it exits with 2.
-To name the soak as evidence in a full report, use: conformance run --soak FILE`,
-		Args: cobra.NoArgs,
-	}
+	cmd := &cobra.Command{Use: "verify", Args: cobra.NoArgs}
 	f := addSoakFlags(cmd)
 	run := &runFlags{output: addOutputFlags(cmd),
 		config: &suite.Config{Focus: "^" + soakCheck + "$", Parallel: 1, Repeat: 1, Slack: suite.DefaultSlack}}
@@ -87,7 +73,7 @@ To name the soak as evidence in a full report, use: conformance run --soak FILE`
 }
 
 func soakEndCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "end", Short: "Delete the soak's subscription and its state file", Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: "end", Args: cobra.NoArgs}
 	f := addSoakFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		hub, err := f.startedHub()

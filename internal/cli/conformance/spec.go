@@ -17,21 +17,9 @@ import (
 	"github.com/wakespec/wakespec/suite/authoring"
 )
 
-func specCommand() *cobra.Command {
-	return group("spec", "Check and compare working copies of the standard", specLintCommand(), specDiffCommand())
-}
-
 func specLintCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "lint [DIR]",
-		Short: "Check a copy of the standard; by default ./spec, or else the built-in one",
-		Long: `Check a copy of the standard; by default ./spec, or else the built-in one.
-
-It checks that the OpenAPI document and the schemas are valid, that every example satisfies its schema, that every
-normative word is in a requirement, that routes and error codes agree between the prose and the OpenAPI document,
-and that every requirement has its check and fault in this build.
-
-Exit status: 0 clean, 1 problems, 2 the copy could not be read.`,
+		Use:  "lint [DIR]",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name, dir := copyToLint(args)
@@ -81,20 +69,7 @@ func counted(n int, noun string) string {
 }
 
 func specDiffCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "diff OLD NEW",
-		Short: "List what changed between two copies of the standard, and fail on a break",
-		Long: `List what changed between two copies of the standard, and fail on a break.
-
-A break is a new MUST, a SHOULD that became a MUST, a MUST that moved to another profile, a removed id, or a breaking
-change to the API as oasdiff finds it. A reworded MUST, and a change to a schema in which oasdiff sees nothing,
-are breaks unless --accept names them. The text and tables around the requirements are not compared.
-
-Exit status: 0 no break, 1 a break, 2 a copy could not be read.`,
-		Example: `  old=$(mktemp -d) && git archive main:spec | tar -x -C "$old"
-  conformance spec diff "$old" spec --accept ack-monotonic`,
-		Args: cobra.ExactArgs(2),
-	}
+	cmd := &cobra.Command{Use: "diff OLD NEW", Args: cobra.ExactArgs(2)}
 	accepted := cmd.Flags().StringSlice("accept", nil,
 		"these reworded MUSTs (by id) or schemas (by path) break nothing: `NAMES`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -8,8 +8,10 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -192,4 +194,27 @@ func countPushes(next http.RoundTripper, pushes *prometheus.CounterVec) promhttp
 		}
 		return resp, err
 	}
+}
+
+// manyWaits is where the memory of held waits begins to matter.
+const manyWaits = 2000
+
+// waitTracker counts held waits. A wait grows its stack as it begins and only a garbage collection shrinks it again,
+// but Go paces those by the heap alone. So above manyWaits it forces one each time that a fifth of the waits are new.
+type waitTracker struct {
+	held, fresh atomic.Int64
+	collecting  atomic.Bool
+}
+
+func (w *waitTracker) begin() {
+	if held := w.held.Add(1); held < manyWaits || w.fresh.Add(1) < held/5 || w.collecting.Swap(true) {
+		return
+	}
+	w.fresh.Store(0)
+	go func() {
+		defer w.collecting.Store(false)
+		began := time.Now()
+		debug.FreeOSMemory()
+		time.Sleep(time.Since(began)) // leaves at least half the time free of collections
+	}()
 }

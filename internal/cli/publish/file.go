@@ -66,9 +66,6 @@ func read(path string) (*File, error) {
 	return f, nil
 }
 
-// Enveloped reports whether the file is an envelope rather than a bare report.
-func (f *File) Enveloped() bool { return f.envelope != nil }
-
 // SignedBy returns the fingerprint of the key, among those given, that signed the report.
 // The signature of a bare report is looked for at its EnvelopePath.
 func (f *File) SignedBy(ctx context.Context, keys []ed25519.PublicKey) (string, error) {

@@ -86,9 +86,9 @@ func index(dir string, verify func(*report.Report) error) ([]byte, error) {
 	out := bytes.NewBufferString(indexHead)
 	for len(entries) > 0 {
 		version := entries[0].Spec.Version
-		end := len(entries)
-		if i := slices.IndexFunc(entries, func(e entry) bool { return e.Spec.Version != version }); i >= 0 {
-			end = i
+		end := slices.IndexFunc(entries, func(e entry) bool { return e.Spec.Version != version })
+		if end < 0 {
+			end = len(entries)
 		}
 		fmt.Fprintf(out, "\n## Wake protocol %s\n", textsafe.Markdown(version))
 		writeTable(out, "Hubs", entries[:end], false)
@@ -121,7 +121,7 @@ func readEntry(dir, name string, verify func(*report.Report) error) (entry, erro
 			where, path.Join(r.Spec.Version, parts[1], slug(r.Implementation.Version)))
 	}
 	signature, err := f.signature()
-	return entry{Report: r, path: name, signed: signature != nil && !f.Enveloped()}, err
+	return entry{Report: r, path: name, signed: signature != nil && f.envelope == nil}, err
 }
 
 var (

@@ -142,11 +142,7 @@ func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func agentCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "agent --echo | --claude | --codex | --exec CMD [flags] [-- agent arguments]",
-		Short: "Work off one batch of events, as the WAKE_CMD of any watcher",
-		Long: "Work off one batch of events, as the WAKE_CMD of any watcher.\n\n" +
-			"The ping in WAKE_PING names the hub and the subscription, and WAKE_TOKEN is the subscription's token.\n" +
-			"`wake watch` has the same agents built in.",
+		Use:  "agent --echo | --claude | --codex | --exec CMD [flags] [-- agent arguments]",
 		Args: onlyAfterDash,
 	}
 	flags := addAgentFlags(cmd)

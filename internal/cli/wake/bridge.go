@@ -9,9 +9,12 @@ import (
 	"log/slog"
 	"net/http"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/wakespec/wakespec/internal/cli/hubserver"
 	"github.com/wakespec/wakespec/internal/userfile"
@@ -20,9 +23,7 @@ import (
 )
 
 func bridgeCommand() *cobra.Command {
-	cmd := commandGroup("bridge", "Turn GitHub webhooks, feeds, other webhooks and JSON lines into events")
-	cmd.Long = `A bridge gives each event a stable id, so that the hub drops the repeats.
-It needs only an emitter key, and never uses the operator token that a hub on this machine saved.`
+	cmd := commandGroup("bridge")
 	f := &sinkFlags{hubFlags: addHubFlags(cmd)}
 	cmd.PersistentFlags().Lookup("token").Usage = "an emitter key's `token` (default $WAKE_TOKEN)"
 	cmd.PersistentFlags().StringVar(&f.source, "source", "",
@@ -103,4 +104,199 @@ func serveWebhooks(ctx context.Context, cmd *cobra.Command, address string, hand
 		IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	fmt.Fprintln(cmd.OutOrStdout(), "listening on", hubserver.LocalURL(listener, false))
 	return hubserver.Serve(ctx, server, listener, func() {})
+}
+
+func feedBridgeCommand(f *sinkFlags) *cobra.Command {
+	var feed bridge.Feed
+	cmd := &cobra.Command{
+		Use:  "feed URL",
+		Args: argumentsOfUse,
+		RunE: func(cmd *cobra.Command, arguments []string) (err error) {
+			feed.URL = strings.TrimSpace(arguments[0])
+			if feed.Sink, err = f.sink(cmd); err != nil {
+				return err
+			}
+			if err := defaultStateFile(cmd, &feed.Polling, feed.Sink, feed.URL); err != nil {
+				return err
+			}
+			return feed.Run(cmd.Context())
+		},
+	}
+	cmd.Flags().StringVar(&feed.Type, "type", "feed.entry", "the events' `type`")
+	cmd.Flags().BoolVar(&feed.Backfill, "backfill", false, "also emit the entries that the very first poll finds")
+	addPollingFlags(cmd, &feed.Polling, 5*time.Minute)
+	return cmd
+}
+
+func hookBridgeCommand(f *sinkFlags) *cobra.Command {
+	var (
+		hook   bridge.Hook
+		listen string
+		routes []string
+	)
+	cmd := &cobra.Command{
+		Use:  "hook",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			hook.Token, hook.Secret = flagOrEnv(hook.Token, "HOOK_TOKEN"), flagOrEnv(hook.Secret, "HOOK_SECRET")
+			if hook.Token == "" && hook.Secret == "" {
+				return errors.New("senders need a credential: give a token with --hook-token or HOOK_TOKEN, " +
+					"or a signing secret with --secret or HOOK_SECRET")
+			}
+			if hook.Token != "" && hook.Token == f.givenToken() {
+				return errors.New("the senders' token must differ from the hub's, or they could emit any type")
+			}
+			if hook.Routes, err = parseHookRoutes(routes); err != nil {
+				return err
+			}
+			if hook.Sink, err = f.sink(cmd); err != nil {
+				return err
+			}
+			handler, err := hook.Handler()
+			if err != nil {
+				return err
+			}
+			return serveWebhooks(cmd.Context(), cmd, listen, handler)
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", "127.0.0.1:7779", "`address` to listen on")
+	cmd.Flags().StringArrayVar(&routes, "route", []string{"/hook=hook.received"},
+		"a route, as `/path=type[,source]`; repeat it for more")
+	cmd.Flags().StringVar(&hook.Token, "hook-token", "", "the `token` that senders give (default $HOOK_TOKEN)")
+	cmd.Flags().StringVar(&hook.Secret, "secret", "",
+		"the Standard Webhooks `secret` that senders sign with (default $HOOK_SECRET)")
+	addFieldFlags(cmd, &hook.Fields)
+	return cmd
+}
+
+func parseHookRoutes(texts []string) ([]bridge.Route, error) {
+	var routes []bridge.Route
+	for _, text := range texts {
+		path, rest, ok := strings.Cut(text, "=")
+		if !ok {
+			return nil, fmt.Errorf("--route must be /path=type or /path=type,source, not %q", text)
+		}
+		eventType, source, _ := strings.Cut(rest, ",")
+		routes = append(routes, bridge.Route{
+			Path: "/" + strings.Trim(path, " /"), Type: strings.TrimSpace(eventType), Source: strings.TrimSpace(source),
+		})
+	}
+	return routes, nil
+}
+
+func pipeBridgeCommand(f *sinkFlags) *cobra.Command {
+	var pipe bridge.Pipe
+	cmd := &cobra.Command{
+		Use:  "pipe",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if pipe.Type == "" && pipe.TypeFrom == "" {
+				pipe.TypeFrom = "/type"
+			}
+			if pipe.Sink, err = f.sink(cmd); err != nil {
+				return err
+			}
+			if len(pipe.IDFrom) == 0 {
+				pipe.Log.Warn("with no --id-from, a line that is replayed makes a second event")
+			}
+			return pipe.Run(cmd.Context(), cmd.InOrStdin())
+		},
+	}
+	cmd.Flags().StringVar(&pipe.Type, "type", "", "the events' `type`; with --type-from, the part before the dot")
+	cmd.Flags().StringVar(&pipe.TypeFrom, "type-from", "",
+		"JSON `pointer` to the event's type (default /type, unless there is a --type)")
+	addFieldFlags(cmd, &pipe.Fields)
+	return cmd
+}
+
+type githubOptions struct {
+	listen, secret string
+	repo, org      string
+	ignore         []string
+	hook           bridge.GitHubHook
+	polling        bridge.Polling
+	since          time.Duration
+}
+
+func githubBridgeCommand(f *sinkFlags) *cobra.Command {
+	o := &githubOptions{}
+	cmd := &cobra.Command{
+		Use:  "github",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd, f) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.listen, "listen", "127.0.0.1:7778", "`address` to listen on, if there is a secret")
+	flags.StringVar(&o.secret, "secret", "", "the webhook's `secret` (default $GITHUB_WEBHOOK_SECRET)")
+	flags.StringSliceVar(&o.ignore, "ignore-sender", nil,
+		"`logins` whose actions make no event, such as the agent's own")
+	flags.StringVar(&o.repo, "repo", "", "reconcile a webhook of this repository, as `owner/name`")
+	flags.StringVar(&o.org, "org", "", "reconcile a webhook of this `organization`")
+	flags.Int64Var(&o.hook.ID, "hook-id", 0, "the webhook's `id`, which ends the URL of its settings page")
+	flags.StringVar(&o.hook.Token, "github-token", "", "a `token` that may read webhooks (default $GITHUB_TOKEN)")
+	flags.StringVar(&o.hook.APIURL, "api-url", "https://api.github.com",
+		"the API's `URL`; https://HOST/api/v3 for GitHub Enterprise Server")
+	flags.Var((*longDuration)(&o.since), "since",
+		"on the first run, go back only this far (default all that GitHub keeps)")
+	addPollingFlags(cmd, &o.polling, time.Minute)
+	cmd.MarkFlagsMutuallyExclusive("repo", "org")
+	cmd.MarkFlagsMutuallyExclusive("once", "listen")
+	return cmd
+}
+
+// modes fills in the credentials, and refuses flags that would be left without effect.
+func (o *githubOptions) modes(cmd *cobra.Command) (listens, reconciles bool, err error) {
+	o.secret = flagOrEnv(o.secret, "GITHUB_WEBHOOK_SECRET")
+	o.hook.Token = flagOrEnv(o.hook.Token, "GITHUB_TOKEN")
+	o.hook.Owner = cmp.Or(o.repo, o.org)
+	listens = o.secret != "" && !o.polling.Once
+	reconcileFlags := []string{"repo", "org", "hook-id", "github-token", "since", "interval", "once", "state"}
+	reconciles = slices.ContainsFunc(reconcileFlags, cmd.Flags().Changed)
+	switch {
+	case !listens && (!reconciles || cmd.Flags().Changed("listen")):
+		err = errors.New("to listen, give the webhook's secret with --secret or GITHUB_WEBHOOK_SECRET; " +
+			"to reconcile only, give --repo, --hook-id and GITHUB_TOKEN, and no --listen")
+	case reconciles && (o.hook.Owner == "" || o.hook.ID < 1 || o.hook.Token == ""):
+		err = errors.New("reconciling needs --repo or --org, --hook-id, and --github-token or GITHUB_TOKEN")
+	case o.repo != "" && !strings.Contains(o.repo, "/"):
+		err = fmt.Errorf("--repo must be owner/name, not %q", o.repo)
+	}
+	return listens, reconciles, err
+}
+
+func (o *githubOptions) run(cmd *cobra.Command, f *sinkFlags) error {
+	listens, reconciles, err := o.modes(cmd)
+	if err != nil {
+		return err
+	}
+	sink, err := f.sink(cmd)
+	if err != nil {
+		return err
+	}
+	github := &bridge.GitHub{Sink: sink}
+	for _, login := range o.ignore {
+		github.IgnoreSenders = append(github.IgnoreSenders, strings.TrimPrefix(strings.TrimSpace(login), "@"))
+	}
+	group, ctx := errgroup.WithContext(cmd.Context())
+	if reconciles {
+		err := defaultStateFile(cmd, &o.polling, sink, o.hook.APIURL, o.hook.Owner, fmt.Sprint(o.hook.ID))
+		if err != nil {
+			return err
+		}
+		var since time.Time
+		if cmd.Flags().Changed("since") {
+			since = time.Now().Add(-o.since).Truncate(time.Second) // as GitHub's times are
+		}
+		group.Go(func() error { return github.Reconcile(ctx, o.hook, o.polling, since) })
+	}
+	if listens {
+		group.Go(func() error {
+			handler, err := github.Handler(o.secret)
+			if err != nil {
+				return err
+			}
+			return serveWebhooks(ctx, cmd, o.listen, handler)
+		})
+	}
+	return group.Wait()
 }

@@ -21,11 +21,7 @@ const (
 func emitCommand() *cobra.Command {
 	var event client.Event
 	var data string
-	cmd := &cobra.Command{
-		Use:     "emit TYPE",
-		Short:   "Append an event to a hub's log",
-		Example: `  wake emit task.created --data '{"title":"hello"}'`,
-	}
+	cmd := &cobra.Command{Use: "emit TYPE"}
 	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for standard input")
 	cmd.Flags().StringVar(&event.Source, "source", "", "where the event comes from (default: the hub's or the key's)")
 	cmd.Flags().StringVar(&event.Subject, "subject", "", "what the event is about")
@@ -58,12 +54,7 @@ type eventsOptions struct {
 
 func eventsCommand() *cobra.Command {
 	var o eventsOptions
-	cmd := &cobra.Command{
-		Use:   "events",
-		Short: "Print a hub's log, or a subscription's pending events",
-		Long: "Print a hub's log, or a subscription's pending events, oldest first. It acks nothing.\n" +
-			"With --json each event is one line, and whole.",
-	}
+	cmd := &cobra.Command{Use: "events"}
 	cmd.Flags().StringVar(&o.after, "after", "", "begin after this `cursor`")
 	cmd.Flags().StringVar(&o.sub, "sub", "", "print the pending events of the subscription with this `id`")
 	cmd.Flags().Var(&o.types, "types", "only these types")

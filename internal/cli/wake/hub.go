@@ -23,12 +23,7 @@ func hubCommand() *cobra.Command {
 	c := &o.Config
 	c.MaxEventBytes, c.MaxWait = 1<<20, 2*time.Minute
 	cmd := &cobra.Command{
-		Use:   "hub",
-		Short: "Run a hub",
-		Long: `Run a hub. It prints "listening on <URL>" when it is ready.
-
-Without --token or --open it makes an operator token and saves it in your configuration
-folder, where the other wake commands on this machine find it.`,
+		Use:  "hub",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := cmdline.RefuseEmpty(cmd.Flags(), "token"); err != nil {

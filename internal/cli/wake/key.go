@@ -10,10 +10,10 @@ import (
 )
 
 func keyCommand() *cobra.Command {
-	return commandGroup("key", "Manage the keys of emitters and subscribers",
+	return commandGroup("key",
 		keyCreateCommand(),
-		plainCommand("list", "List the keys", listKeys),
-		plainCommand("revoke ID", "Revoke a key, and park its subscriptions", func(s session) error {
+		plainCommand("list", listKeys),
+		plainCommand("revoke ID", func(s session) error {
 			if err := s.RevokeKey(s.cmd.Context(), s.args[0]); err != nil {
 				return err
 			}
@@ -29,12 +29,7 @@ type removal struct {
 
 func keyCreateCommand() *cobra.Command {
 	var key client.Key
-	cmd := &cobra.Command{
-		Use:   "create emitter|subscriber",
-		Short: "Make a key and print its token, once",
-		Example: `  wake key create emitter --source github --types 'github.*'
-  wake key create subscriber --sources github`,
-	}
+	cmd := &cobra.Command{Use: "create emitter|subscriber"}
 	cmd.Flags().StringVar(&key.Source, "source", "", "the source of an emitter's events, which it needs")
 	cmd.Flags().Var((*patternList)(&key.Types), "types", "the types that it may emit or subscribe to (default: all)")
 	cmd.Flags().Var((*patternList)(&key.Sources), "sources",

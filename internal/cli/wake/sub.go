@@ -2,8 +2,10 @@ package wake
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -15,19 +17,19 @@ import (
 )
 
 func subCommand() *cobra.Command {
-	return commandGroup("sub", "Manage subscriptions",
+	return commandGroup("sub",
 		subCreateCommand(),
-		plainCommand("list", "List the subscriptions", listSubscriptions),
-		plainCommand("show ID", "Show a subscription, without waking it", func(s session) error {
+		plainCommand("list", listSubscriptions),
+		plainCommand("show ID", func(s session) error {
 			return s.showSubscription(s.Subscription(s.cmd.Context(), s.args[0]))
 		}),
 		subSetCommand(),
-		plainCommand("resume ID", "Make a parked subscription active", func(s session) error {
+		plainCommand("resume ID", func(s session) error {
 			return s.showSubscription(s.Resume(s.cmd.Context(), s.args[0]))
 		}),
 		subSkipCommand(),
-		plainCommand("dead-letters ID", "List the events that were skipped", listDeadLetters),
-		plainCommand("rotate ID", "Revoke a subscription's token and print a new one", func(s session) error {
+		plainCommand("dead-letters ID", listDeadLetters),
+		plainCommand("rotate ID", func(s session) error {
 			token, err := s.RotateToken(s.cmd.Context(), s.args[0])
 			if err != nil {
 				return err
@@ -36,7 +38,7 @@ func subCommand() *cobra.Command {
 				Token string `json:"token"`
 			}{token}, []string{token})
 		}),
-		plainCommand("delete ID", "Delete a subscription and its dead letters", func(s session) error {
+		plainCommand("delete ID", func(s session) error {
 			if err := s.Unsubscribe(s.cmd.Context(), s.args[0]); err != nil {
 				return err
 			}
@@ -46,12 +48,7 @@ func subCommand() *cobra.Command {
 }
 
 func subCreateCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "create",
-		Short: "Make a subscription and print its token, once",
-		Example: `  wake sub create --types 'task.*' --batch-window 5s --budget 20/1h
-  wake sub create --types payment.made --where '/data/amount gt 1000'`,
-	}
+	cmd := &cobra.Command{Use: "create"}
 	from := cmd.Flags().String("from", "", "head for new events only (the default), or start for the whole log")
 	filterFlags, settingFlags := addSubFilterFlags(cmd), addSubSettingFlags(cmd)
 	return callsHub(cmd, func(s session) error {
@@ -66,8 +63,7 @@ func subCreateCommand() *cobra.Command {
 }
 
 func subSetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "set ID", Short: "Change a subscription's limits or delivery",
-		Example: "  wake sub set ID --min-interval 5m --budget none"}
+	cmd := &cobra.Command{Use: "set ID"}
 	flags := addSubSettingFlags(cmd)
 	return callsHub(cmd, func(s session) error {
 		settings, err := flags.settings(cmd)
@@ -82,13 +78,7 @@ func subSetCommand() *cobra.Command {
 }
 
 func subSkipCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "skip ID [SEQ]",
-		Short: "Move past the oldest pending event, and keep it as a dead letter",
-		Long: `Move past the oldest pending event, and keep it as a dead letter.
-SEQ names that event, and makes the command safe to repeat. Without it, the subscription
-has to be parked, and the event that blocks it is skipped.`,
-	}
+	cmd := &cobra.Command{Use: "skip ID [SEQ]"}
 	reason := cmd.Flags().String("reason", "", "why, for the list of dead letters")
 	return callsHub(cmd, func(s session) error {
 		id := s.args[0]
@@ -213,4 +203,114 @@ func filterText(f client.Filter) string {
 		parts = append(parts, "schema "+string(f.Schema))
 	}
 	return cmp.Or(strings.Join(parts, "; "), "every event")
+}
+
+type subFilterFlags struct {
+	patterns client.Filter
+	where    []string
+	schema   string
+}
+
+func addSubFilterFlags(cmd *cobra.Command) *subFilterFlags {
+	f := &subFilterFlags{}
+	cmd.Flags().Var((*patternList)(&f.patterns.Types), "types", "only events of these types")
+	cmd.Flags().Var((*patternList)(&f.patterns.Sources), "sources", "only events from these sources")
+	cmd.Flags().Var((*patternList)(&f.patterns.Subjects), "subjects", "only events with these subjects")
+	cmd.Flags().StringArrayVar(&f.where, "where", nil, "a `predicate` 'POINTER OP VALUE', which may be repeated; "+
+		"OP is eq, ne, in, lt, le, gt, ge, prefix, contains or exists")
+	cmd.Flags().StringVar(&f.schema, "schema", "", "a JSON Schema for the data: `JSON`, @FILE, or - for standard input")
+	return f
+}
+
+func (f *subFilterFlags) filter(cmd *cobra.Command) (filter client.Filter, err error) {
+	filter = f.patterns
+	for _, text := range f.where {
+		p, err := parsePredicate(text)
+		if err != nil {
+			return filter, err
+		}
+		filter.Where = append(filter.Where, p)
+	}
+	if cmd.Flags().Changed("schema") {
+		filter.Schema, err = jsonArgument(cmd, "schema", f.schema)
+	}
+	return filter, err
+}
+
+var predicateSyntax = regexp.MustCompile(`(?s)^(/.*?)\s+(eq|ne|in|lt|le|gt|ge|prefix|contains|exists)(?:\s+(.*))?$`)
+
+// parsePredicate reads the value as JSON, or else as bare text.
+func parsePredicate(text string) (client.Predicate, error) {
+	parts := predicateSyntax.FindStringSubmatch(strings.TrimSpace(text))
+	if parts == nil || parts[3] == "" && parts[2] != "exists" {
+		return client.Predicate{}, fmt.Errorf("--where %q is not like '/data/amount gt 1000'", text)
+	}
+	p := client.Predicate{Path: parts[1], Op: parts[2], Value: json.RawMessage(parts[3])}
+	if parts[3] == "" {
+		p.Value = json.RawMessage("true")
+	}
+	meantAsJSON := strings.ContainsAny(string(p.Value[:1]), `"[{`)
+	if meantAsJSON && !json.Valid(p.Value) {
+		return p, fmt.Errorf("--where %q: the value is not JSON", text)
+	}
+	var err error
+	if !meantAsJSON && (!json.Valid(p.Value) || p.Op == "prefix" || p.Op == "contains") {
+		p.Value, err = json.Marshal(parts[3])
+	}
+	return p, err
+}
+
+type subSettingFlags struct {
+	batchWindow, minInterval, lease, retry longDuration
+	budget                                 budgetFlag
+	parkAfter                              int
+	webhook                                client.Delivery
+	poll                                   bool
+}
+
+func addSubSettingFlags(cmd *cobra.Command) *subSettingFlags {
+	f, flags := &subSettingFlags{}, cmd.Flags()
+	flags.Var(&f.batchWindow, "batch-window", "gather events for this long before a wake")
+	flags.Var(&f.minInterval, "min-interval", "leave at least this long between wakes")
+	flags.Var(&f.lease, "lease", "after a wake, allow no other for this long unless it is released")
+	flags.Var(&f.budget, "budget", "at most this many wakes, such as 120/1h, or none")
+	flags.IntVar(&f.parkAfter, "park-after", 0, "park after this many wakes with no progress")
+	flags.StringVar(&f.webhook.URL, "webhook", "", "push pings to this `URL`")
+	flags.StringVar(&f.webhook.Secret, "secret", "",
+		"with --webhook, the signing secret (default $WAKE_SECRET, or one that the hub makes)")
+	flags.Var(&f.retry, "retry", "with --webhook, the first pause after a failed push")
+	flags.IntVar(&f.webhook.MaxAttempts, "max-attempts", 0,
+		"with --webhook, park after this many failed pushes in a row")
+	flags.BoolVar(&f.poll, "poll", false, "stop pushing")
+	cmd.MarkFlagsMutuallyExclusive("webhook", "poll")
+	return f
+}
+
+func (f *subSettingFlags) settings(cmd *cobra.Command) (s client.Settings, err error) {
+	given := cmd.Flags().Changed
+	s.BatchWindowS = onlyIf(given("batch-window"), f.batchWindow.seconds())
+	s.MinIntervalS = onlyIf(given("min-interval"), f.minInterval.seconds())
+	s.LeaseS = onlyIf(given("lease"), f.lease.seconds())
+	s.Budget = onlyIf(given("budget"), client.Budget(f.budget))
+	s.ParkAfter = onlyIf(given("park-after"), f.parkAfter)
+	switch {
+	case given("retry") && f.retry == 0 || given("max-attempts") && f.webhook.MaxAttempts == 0:
+		err = errors.New("--retry and --max-attempts must be above 0")
+	case given("webhook"):
+		f.webhook.Mode, f.webhook.RetryS = "webhook", f.retry.seconds()
+		f.webhook.Secret = flagOrEnv(f.webhook.Secret, "WAKE_SECRET")
+		s.Delivery = &f.webhook
+	case given("secret") || given("retry") || given("max-attempts"):
+		err = errors.New("--secret, --retry and --max-attempts need --webhook, because a delivery is replaced whole")
+	case f.poll:
+		s.Delivery = &client.Delivery{Mode: "poll"}
+	}
+	return s, err
+}
+
+func onlyIf[T any](given bool, value T) *T {
+	if !given {
+		return nil
+	}
+	return &value
 }

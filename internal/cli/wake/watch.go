@@ -25,15 +25,7 @@ type watchOptions struct {
 
 func watchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "watch --echo | --claude | --codex | --exec CMD | --cmd CMD [flags] [-- agent arguments]",
-		Short: "Sleep until events arrive, then run an agent",
-		Long: "Sleep until events arrive, then run an agent.\n\n" +
-			"Without --sub it creates a subscription and remembers it, so that a restart goes on where it stopped.\n" +
-			"It long-polls and needs no open port; with --listen it takes signed pushes instead.\n" +
-			"The environment of a wake target is enough to run it: HUB_URL, SUB_ID, WAKE_TOKEN, WAKE_CMD and\n" +
-			"WAIT_TIMEOUT_S, and for push WAKE_LISTEN and WAKE_SECRET.",
-		Example: "  wake watch --echo\n" +
-			"  wake watch --claude --types 'ci.*' --instructions 'Say why the build failed.' -- --tools Read,Grep",
+		Use:  "watch --echo | --claude | --codex | --exec CMD | --cmd CMD [flags] [-- agent arguments]",
 		Args: onlyAfterDash,
 	}
 	o := &watchOptions{hub: addHubFlags(cmd), agent: addAgentFlags(cmd)}

@@ -1,5 +1,4 @@
-// Package reportdiff compares two reports, and holds the rules of what is a regression.
-package reportdiff
+package display
 
 import (
 	"fmt"
@@ -7,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/report"
@@ -33,7 +31,7 @@ type checkChange struct {
 	from, to    report.Status
 }
 
-// Diff is what changed from one report to another.
+// Diff is what changed from one report to another. kindOfChange has the rules of what is a regression.
 type Diff struct {
 	before, after *report.Report
 	changes       [changeKinds][]checkChange
@@ -107,7 +105,7 @@ func (d Diff) Regressed() bool { return len(d.changes[regression]) > 0 }
 func (d Diff) Print(w io.Writer) {
 	before, after := d.before, d.after
 	for i, r := range []*report.Report{before, after} {
-		fmt.Fprintf(w, "%s: %s, suite %s, %s. %s\n", []string{"Old", "New"}[i], display.Implementation(r),
+		fmt.Fprintf(w, "%s: %s, suite %s, %s. %s\n", []string{"Old", "New"}[i], Implementation(r),
 			r.SuiteVersion, r.Date.UTC().Format(time.DateOnly), r.Summary())
 	}
 	if before.Spec != after.Spec {
@@ -125,7 +123,7 @@ func (d Diff) Print(w io.Writer) {
 		for _, c := range d.changes[kind] {
 			fmt.Fprintf(w, "  %s: %s -> %s", c.id, c.from, c.to)
 			if c.message != "" {
-				fmt.Fprintf(w, " (%s)", display.Inert(textsafe.Cut(strings.Join(strings.Fields(c.message), " "), 200)))
+				fmt.Fprintf(w, " (%s)", Inert(textsafe.Cut(strings.Join(strings.Fields(c.message), " "), 200)))
 			}
 			fmt.Fprintln(w)
 		}
