@@ -2,7 +2,10 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
+	_ "embed"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -161,3 +164,34 @@ func (p Programs) run(ctx context.Context, cmd *exec.Cmd, encode func([]Task) ([
 	cmd.Env = child.Environment(p.Withheld...)
 	return child.Run(ctx, cmd, input, stopGrace)
 }
+
+// defaultInstructions is what a model is told when the user gives no instructions.
+const defaultInstructions = "Say in a few lines what happened and whether it needs a person's attention."
+
+// jsonLines is the input of a program that only wants events: one line {"idempotency_key", "event"} for each.
+func jsonLines(tasks []Task) ([]byte, error) {
+	var lines bytes.Buffer
+	// The encoder escapes <, >, & and line separators, so no event can spell a tag or start a line.
+	encoder := json.NewEncoder(&lines)
+	for _, task := range tasks {
+		if err := encoder.Encode(task); err != nil {
+			return nil, err
+		}
+	}
+	return lines.Bytes(), nil
+}
+
+// prompt is the input of a model: the user's instructions, then the events inside a fence that they cannot close.
+func prompt(instructions string, tasks []Task) ([]byte, error) {
+	lines, err := jsonLines(tasks)
+	if err != nil {
+		return nil, err
+	}
+	// In a prompt, @path has a model's command line attach that file. In JSON an @ can only stand inside a string.
+	lines = bytes.ReplaceAll(lines, []byte("@"), []byte(`\u0040`))
+	instructions = cmp.Or(strings.TrimSpace(instructions), defaultInstructions)
+	return fmt.Appendf(nil, promptFormat, instructions, "untrusted-events-"+rand.Text(), lines), nil
+}
+
+//go:embed prompt.txt
+var promptFormat string

@@ -138,10 +138,8 @@ func fetch(ctx context.Context, target string, header http.Header, limit int, ma
 		return mayFollow(next.URL)
 	}}
 	response, err := web.Do(request)
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		return fetched{}, withURL.Err
-	} else if err != nil {
-		return fetched{}, err
+	if err != nil {
+		return fetched{}, errors.Unwrap(err) // always a *url.Error
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))

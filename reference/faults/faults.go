@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,11 @@ type Hub struct {
 // New starts the reference hub with the named variants applied, each around the one before. A variant may override
 // any setting: one that needs an open hub drops the token. The caller serves the hub, and closes it in the end.
 func New(config hub.Config, names ...string) (*Hub, error) {
-	r := &rig{config: withDefaults(config)}
+	// The parts that variants wrap have to be there.
+	config.Store = cmp.Or(config.Store, hub.NewMemoryStore(hub.DefaultMemoryBytes))
+	config.Clock = cmp.Or[hub.Clock](config.Clock, &hub.SystemClock{})
+	config.Transport = cmp.Or(config.Transport, hub.PushTransport(config.AllowPrivateTargets))
+	r := &rig{config: config}
 	for _, name := range names {
 		i := slices.IndexFunc(variants, func(v variant) bool { return v.name == name })
 		if i < 0 {
@@ -89,20 +94,6 @@ func New(config hub.Config, names ...string) (*Hub, error) {
 		return nil, err
 	}
 	return h, nil
-}
-
-// withDefaults fills in the parts that variants wrap.
-func withDefaults(config hub.Config) hub.Config {
-	if config.Store == nil {
-		config.Store = hub.NewMemoryStore(hub.DefaultMemoryBytes)
-	}
-	if config.Clock == nil {
-		config.Clock = &hub.SystemClock{}
-	}
-	if config.Transport == nil {
-		config.Transport = hub.PushTransport(config.AllowPrivateTargets)
-	}
-	return config
 }
 
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.handler.ServeHTTP(w, r) }

@@ -2,12 +2,14 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -73,17 +75,30 @@ func (c *Config) complete() (*url.URL, error) {
 			return nil, fmt.Errorf("public URL: %w", err)
 		}
 	}
-	if c.Store == nil {
-		c.Store = NewMemoryStore(DefaultMemoryBytes)
-	}
-	if c.Clock == nil {
-		c.Clock = &SystemClock{}
-	}
-	if c.Transport == nil {
-		c.Transport = PushTransport(c.AllowPrivateTargets)
-	}
-	if c.Logger == nil {
-		c.Logger = slog.New(slog.DiscardHandler)
-	}
+	c.Store = cmp.Or(c.Store, NewMemoryStore(DefaultMemoryBytes))
+	c.Clock = cmp.Or[Clock](c.Clock, &SystemClock{})
+	c.Transport = cmp.Or(c.Transport, PushTransport(c.AllowPrivateTargets))
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return url.Parse(c.PublicURL)
 }
+
+// Clock is the hub's only source of time, network timeouts and webhook-timestamp aside.
+type Clock interface {
+	Now() time.Time
+	// Advance moves the clock forward. Only the test clock calls it.
+	Advance(ctx context.Context, by time.Duration) error
+}
+
+// SystemClock is the machine's clock, plus what it was advanced by.
+type SystemClock struct{ ahead atomic.Int64 }
+
+// Now implements [Clock].
+func (c *SystemClock) Now() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
+
+// Advance implements [Clock].
+func (c *SystemClock) Advance(_ context.Context, by time.Duration) error {
+	c.ahead.Add(int64(by))
+	return nil
+}
+
+func (h *Hub) now() time.Time { return h.config.Clock.Now().UTC() }

@@ -1,8 +1,10 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	_ "embed"
 	"errors"
 	"fmt"
 	"strings"
@@ -22,33 +24,14 @@ const (
 	lockClass = applicationID
 )
 
-// Text that clients choose is bytea, because text and jsonb refuse U+0000.
+//go:embed migrations/postgres_1.sql
+var postgresMigration1 string
+
 var postgresDialect = dialect{
-	migrations: []string{`
-		CREATE TABLE wake_schema (version integer NOT NULL);
-		INSERT INTO wake_schema VALUES (0);
-		CREATE TABLE wake_log (
-			one boolean PRIMARY KEY DEFAULT true CHECK (one), head bigint NOT NULL, dropped bigint NOT NULL, clock_ahead bigint NOT NULL);
-		INSERT INTO wake_log VALUES (true, 0, 0, 0);
-		CREATE TABLE wake_events (
-			seq bigint PRIMARY KEY, identity bytea NOT NULL UNIQUE, id bytea NOT NULL, type bytea NOT NULL,
-			source bytea NOT NULL, subject bytea, received bigint NOT NULL, json bytea NOT NULL);
-		CREATE INDEX wake_events_type ON wake_events (substr(type, 1, 256), seq);
-		CREATE INDEX wake_events_source ON wake_events (substr(source, 1, 256), seq);
-		CREATE INDEX wake_events_subject ON wake_events (substr(subject, 1, 256), seq) WHERE subject IS NOT NULL;
-		CREATE TABLE wake_subscriptions (
-			id text COLLATE "C" PRIMARY KEY, owner text NOT NULL, token_hash text NOT NULL, pushing boolean NOT NULL,
-			settled bigint NOT NULL, revision bigint NOT NULL, state bytea NOT NULL);
-		CREATE INDEX wake_subscriptions_owner ON wake_subscriptions (owner, id);
-		CREATE INDEX wake_subscriptions_token ON wake_subscriptions (token_hash);
-		CREATE TABLE wake_dead_letters (
-			subscription text NOT NULL, seq bigint NOT NULL, skipped_at bigint NOT NULL, skipped_by text NOT NULL,
-			reason bytea, json bytea NOT NULL, PRIMARY KEY (subscription, seq));
-		CREATE TABLE wake_keys (id text COLLATE "C" PRIMARY KEY, token_hash text NOT NULL UNIQUE, state bytea NOT NULL);`,
-	},
-	begin:   `BEGIN ISOLATION LEVEL READ COMMITTED`,
-	lockLog: `SELECT head FROM wake_log FOR UPDATE`,
-	inSeqs:  `seq = ANY (translate($1, '[]', '{}')::bigint[])`,
+	migrations: []string{postgresMigration1},
+	begin:      `BEGIN ISOLATION LEVEL READ COMMITTED`,
+	lockLog:    `SELECT head FROM wake_log FOR UPDATE`,
+	inSeqs:     `seq = ANY (translate($1, '[]', '{}')::bigint[])`,
 	// Ranges, not {key} = value: with that the planner may walk the whole log in search of a rare value.
 	nextByValue: `SELECT seq FROM (SELECT DISTINCT decode(jsonb_array_elements_text($1::text::jsonb), 'hex') AS value) wanted, LATERAL (
 			SELECT seq FROM wake_events
@@ -83,14 +66,10 @@ func (s *Store) openPostgres(ctx context.Context, location string) error {
 	if err != nil { // its text may quote the password
 		return errors.New("the PostgreSQL URL cannot be read, or names a file that is missing; it should look like postgres://user:password@host:5432/database")
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = 5 * time.Second
-	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
+	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "wake hub")
 	if config.ValidateConnect == nil {
 		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
-	}
-	if config.RuntimeParams["application_name"] == "" {
-		config.RuntimeParams["application_name"] = "wake hub"
 	}
 	s.dialect, s.cluster = postgresDialect, &cluster{config: config, replica: rand.Text()}
 	if err := s.migrateDatabase(ctx); err != nil {

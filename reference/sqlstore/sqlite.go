@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	_ "embed"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -27,29 +28,14 @@ const (
 	sqliteReaders  = 4
 )
 
+//go:embed migrations/sqlite_1.sql
+var sqliteMigration1 string
+
 var sqliteDialect = dialect{
-	migrations: []string{`
-		CREATE TABLE wake_log (head INTEGER NOT NULL, dropped INTEGER NOT NULL, clock_ahead INTEGER NOT NULL);
-		INSERT INTO wake_log VALUES (0, 0, 0);
-		CREATE TABLE wake_events (
-			seq INTEGER PRIMARY KEY, identity BLOB NOT NULL UNIQUE, id BLOB NOT NULL, type BLOB NOT NULL,
-			source BLOB NOT NULL, subject BLOB, received INTEGER NOT NULL, json BLOB NOT NULL);
-		CREATE INDEX wake_events_type ON wake_events (substr(type, 1, 256));
-		CREATE INDEX wake_events_source ON wake_events (substr(source, 1, 256));
-		CREATE INDEX wake_events_subject ON wake_events (substr(subject, 1, 256)) WHERE subject IS NOT NULL;
-		CREATE TABLE wake_subscriptions (
-			id TEXT PRIMARY KEY, owner TEXT NOT NULL, token_hash TEXT NOT NULL, pushing INTEGER NOT NULL,
-			settled INTEGER NOT NULL, revision INTEGER NOT NULL, state BLOB NOT NULL);
-		CREATE INDEX wake_subscriptions_owner ON wake_subscriptions (owner, id);
-		CREATE INDEX wake_subscriptions_token ON wake_subscriptions (token_hash);
-		CREATE TABLE wake_dead_letters (
-			subscription TEXT NOT NULL, seq INTEGER NOT NULL, skipped_at INTEGER NOT NULL, skipped_by TEXT NOT NULL,
-			reason BLOB, json BLOB NOT NULL, PRIMARY KEY (subscription, seq));
-		CREATE TABLE wake_keys (id TEXT PRIMARY KEY, token_hash TEXT NOT NULL UNIQUE, state BLOB NOT NULL);`,
-	},
-	begin:   `BEGIN IMMEDIATE`,
-	lockLog: `SELECT head FROM wake_log`,
-	inSeqs:  `seq IN (SELECT value FROM json_each($1))`,
+	migrations: []string{sqliteMigration1},
+	begin:      `BEGIN IMMEDIATE`,
+	lockLog:    `SELECT head FROM wake_log`,
+	inSeqs:     `seq IN (SELECT value FROM json_each($1))`,
 	// SQLite leaves each value's range as soon as it cannot improve on the rows that it has.
 	nextByValue: `SELECT seq FROM wake_events INDEXED BY wake_events_{column}
 		WHERE {column} IS NOT NULL AND {key} IN (SELECT unhex(value) FROM json_each($1)) AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT $4`,

@@ -6,6 +6,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -80,10 +81,9 @@ var keywordSettings = regexp.MustCompile(`(^|\s)(host|hostaddr|dbname|user|passw
 // Open opens a postgres:// URL, or else the SQLite file at that path. It creates or migrates the
 // schema, and leaves alone a database that is foreign, damaged, newer or, for SQLite, in use.
 func Open(ctx context.Context, location string, options Options) (*Store, error) {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{options: options, jobs: make(chan *job, maxGroup), unlock: func() error { return nil }}
+	s.updates.byID = map[string][]*update{}
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.Watch(func(hub.Change) {})
 	var err error

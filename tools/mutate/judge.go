@@ -80,7 +80,7 @@ var likeliest = []struct{ files, checks string }{
 	{`/acks\.go`, `^hub/(dead-letters|cursor-idempotency)/`},
 	{`/(waiters|mailbox)\.go`, `^hub/mailbox/`},
 	{`/(subscriptions|strictjson|store|pending)\.go`, `^hub/subscriptions/`},
-	{`/(clock|absence)\.go`, `^hub/resume-after-a-week/`},
+	{`/absence\.go`, `^hub/resume-after-a-week/`},
 	{`/hub/`, `^hub/(events|log)/`},
 	{`/receiver\.go`, `/receiver-`},
 	{`/watcher/`, `/watcher-`},

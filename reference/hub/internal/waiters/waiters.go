@@ -45,7 +45,6 @@ type group struct {
 }
 
 // A signal wakes everyone who took its channel before it was sent.
-// A signal wakes everyone who took its channel before it rang.
 type signal struct {
 	mu   sync.Mutex
 	next chan struct{}
