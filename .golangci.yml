@@ -60,6 +60,7 @@ linters:
         - github.com/onsi/gomega
         - github.com/wakespec/wakespec/suite/internal/labels
         - github.com/wakespec/wakespec/suite/internal/hubrig
+        - github.com/wakespec/wakespec/suite/internal/modelrig
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -51,6 +51,6 @@ func TestStoredList(t *testing.T) {
 			t.Fatal(err)
 		}
 	default:
-		t.Fatal("the checks or the spec differ from their stored list; run: go test ./suite -run TestStoredList -update")
+		t.Fatal("the checks or the spec differ from their stored list; run: go generate ./suite")
 	}
 }

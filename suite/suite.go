@@ -5,6 +5,7 @@
 package suite
 
 //go:generate go test . -run TestCatalog -update
+//go:generate go test . -run TestStoredList -update
 
 import (
 	"context"

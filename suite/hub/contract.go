@@ -26,14 +26,14 @@ func contractSpecs() {
 		It("every status is one that the route lists", Check("statuses", "documented-statuses"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			tour(hub)
-			refusals(hub)
+			provokeRefusals(hub)
 			Expect(hub).To(HaveKeptTo("documented-statuses"))
 		})
 
 		It("refusals have a text and a code", Check("errors", "error-format"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.Emit()
-			refusals(hub)
+			provokeRefusals(hub)
 			Expect(hub).To(HaveKeptTo("error-format"))
 		})
 
@@ -71,8 +71,8 @@ func tour(hub *Hub) {
 	hub.Delete(sub.Path)
 }
 
-// refusals provokes errors that no hub can mistake for good requests.
-func refusals(hub *Hub) {
+// provokeRefusals provokes errors that no hub can mistake for good requests.
+func provokeRefusals(hub *Hub) {
 	sub := hub.Subscribe()
 	hub.Post("/events", Object{"subject": hub.Name()}).Need("emit-invalid", 400)
 	hub.Get("/subscriptions/"+hub.Unique).Need("sub-unknown", 404)

@@ -35,6 +35,7 @@ func Specs() {
 	deadLettersSpecs()
 	capabilityOwnershipSpecs()
 	filtersSpecs()
+	statesSpecs()
 	robustnessSpecs()
 	pushSpecs()
 	durabilitySpecs()

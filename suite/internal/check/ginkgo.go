@@ -68,7 +68,7 @@ func newT(ctx context.Context, c Check, env Env, host Host) *T {
 	id := fnv.New64a()
 	id.Write([]byte(c.ID))
 	t := &T{
-		Env: env, Harness: host, host: host, check: c, started: time.Now(),
+		Env: env, Harness: host, host: host, check: c, started: time.Now(), stalls: &stalls{},
 		Rand:   mathrand.New(mathrand.NewPCG(uint64(env.Seed), id.Sum64())),
 		Unique: strings.ToLower(rand.Text()[:10]),
 	}
@@ -84,7 +84,7 @@ func (t *T) Under(requirement string) gomega.Gomega {
 
 // stop ends the check and unwinds the calling goroutine.
 func (t *T) stop(ending Ending, blockedBy, message string) {
-	if t.end(ending, blockedBy, message) {
+	if t.end(ending, blockedBy, message) && t.parent == nil {
 		t.host.Stop(t.Outcome(), func(message string) { ginkgo.Fail(message, framesToSpec()) })
 	}
 	panic("the check has ended")

@@ -28,7 +28,9 @@ type Outcome struct {
 	BlockedBy string
 	Exchanges []*Exchange
 	// Culprit is how many of the exchanges lead up to the ending; the last of those showed it.
-	Culprit  int
+	Culprit int
+	// Shown, if set, are the exchanges that show the ending, in place of the last few.
+	Shown    []*Exchange
 	Secrets  []string
 	Duration time.Duration
 }

@@ -31,12 +31,14 @@ type T struct {
 	// Unique is lower-case letters and digits that no other check, in any run, has.
 	Unique string
 
-	check      Check
-	host       Host
-	started    time.Time
-	ctx        context.Context
-	cancel     context.CancelCauseFunc
-	stalls     stalls
+	check   Check
+	host    Host
+	started time.Time
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stalls  *stalls
+	// parent is set on an aside.
+	parent     *T
 	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
@@ -53,6 +55,9 @@ func (t *T) Requirement() string { return t.check.Requires }
 
 // Record keeps an exchange, so that a failure can show it. Do not change it afterwards.
 func (t *T) Record(e *Exchange) {
+	if t.parent != nil {
+		t.parent.Record(e)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.outcome.Exchanges = append(t.outcome.Exchanges, e)

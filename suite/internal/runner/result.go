@@ -7,8 +7,8 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
-// excerptLength is how many exchanges a failure shows.
-const excerptLength = 6
+// excerptLength is how many exchanges a failure shows, and chosenLength how many where the check chose them.
+const excerptLength, chosenLength = 6, 16
 
 // finding is a broken requirement that came to light in a check of another.
 type finding struct {
@@ -40,7 +40,10 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	exchanges := outcome.Exchanges
 	upTo := func(n int) []*check.Exchange { return slices.Clone(exchanges[max(0, n-excerptLength):n]) }
 	res := &result{Outcome: outcome, excerpt: upTo(outcome.Culprit)}
-	res.Exchanges = nil
+	if shown := outcome.Shown; len(shown) > 0 {
+		res.excerpt = shown[max(0, len(shown)-chosenLength):]
+	}
+	res.Exchanges, res.Shown = nil, nil
 	r.learnSecrets(outcome)
 	answered := 0
 	for i, e := range exchanges {

@@ -9,6 +9,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/labels"
 )
 
 // job is one run of Ginkgo, filtered to the spec of one check.
@@ -59,7 +60,10 @@ func (j *job) read(report ginkgo.Report) {
 	}
 }
 
-func (j *job) Begin() (context.Context, check.Check, check.Env) { return j.ctx, j.check, j.env }
+func (j *job) Begin() (context.Context, check.Check, check.Env) {
+	role, _, _ := j.check.Parts()
+	return j.ctx, labels.CheckOf(role, ginkgo.CurrentSpecReport()), j.env
+}
 
 // Stop gives Ginkgo no text of the hub's, since it prints to the output that the parent reads.
 func (j *job) Stop(outcome check.Outcome, fail func(string)) {

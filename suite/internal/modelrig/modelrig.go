@@ -1,0 +1,185 @@
+// Package modelrig runs a hub beside the model: from each of some states it tries each of some operations, and then
+// probes the whole of the subscription, also what shows only in its behaviour.
+//
+// Every limit is an hour long, so no trial sleeps for one, and none depends on the machine's speed.
+package modelrig
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	"github.com/wakespec/wakespec/suite/internal/model"
+)
+
+// A State is a kind of state that a subscription can be in, and the way there.
+type State struct {
+	// Name completes "a subscription that ...".
+	Name  string
+	Needs []spec.Profile
+	// Limits are given at its creation. The budget is 8 an hour and park_after is 4, unless they say otherwise.
+	Limits model.Limits
+	// Filter adds members of the filters profile. Misses are attributes that each fail one of them.
+	Filter Object
+	Misses []Object
+	// Empty creates it after the backlog.
+	Empty        bool
+	OperatorOwns bool
+	Reach        func(*Subject)
+}
+
+func (s State) limits() model.Limits {
+	limits := s.Limits
+	limits.Budget = cmp.Or(limits.Budget, 8)
+	limits.BudgetSpan = time.Hour
+	limits.ParkAfter = cmp.Or(limits.ParkAfter, 4)
+	return limits
+}
+
+// misses are events that come after the operation, and must not become pending.
+func (s State) misses(hub *Hub) []Object { return append(List(hub.OfType("other")), s.Misses...) }
+
+// An Operation is a request, or a few of one kind, in an accepted, a refused or a no-op form.
+type Operation struct {
+	// Name is the last part of its check's id, and Title says what is done.
+	Name, Title string
+	Requirement string
+	// ChangesNothing says that the requirement, or the rule for refusals, forbids any change.
+	// After another operation, a change breaks the rule for what has changed.
+	ChangesNothing bool
+	// When leaves out the states in which the operation cannot be tried.
+	When func(*Subject) bool
+	Do   func(*Subject)
+	// Parts, in place of Do, are tried in a row, and each by itself if that goes wrong.
+	Parts []Operation
+	// Passes, in place of Do, moves the test clock.
+	Passes time.Duration
+}
+
+func (o Operation) appliesTo(s *Subject) bool {
+	return (o.Requirement == "" || s.Has(profileOf(o.Requirement))) && (o.When == nil || o.When(s))
+}
+
+func (o Operation) do(s *Subject) {
+	if o.Do != nil {
+		o.Do(s)
+	}
+	for _, part := range o.Parts {
+		if part.appliesTo(s) && !s.Model.Push.Unsure {
+			s.onlyStatus = part.ChangesNothing
+			part.do(s)
+		}
+	}
+}
+
+func profileOf(id string) spec.Profile {
+	requirement, _ := spec.Embedded().Requirement(id)
+	return requirement.Profile
+}
+
+// Try does each operation in each state that the hub's profiles allow.
+func Try(hub *Hub, states []State, operations ...Operation) {
+	stage{hub: hub}.try(states, operations, allProbes)
+}
+
+// TryTimed does each operation while the state's timers run, and then lets them run out, by the test clock.
+func TryTimed(hub *Hub, state State, operations ...Operation) {
+	stage{hub: hub, timed: true}.try(List(state), operations, timeProbes)
+}
+
+// try does not let a fault of one profile leave another without a verdict: it leaves out a state that is wrong
+// before any operation, if that is the business of another profile's checks. If no state is left, it does without
+// the other profiles.
+func (st stage) try(states []State, operations []Operation, probes []probe) {
+	own := profileOf(st.hub.Requirement())
+	claimed := slices.DeleteFunc(slices.Clone(st.hub.Profiles), func(p spec.Profile) bool {
+		return p == spec.Push && own != spec.Push
+	})
+	var leftOut *result
+	for _, st.profiles = range [][]spec.Profile{claimed, {spec.Core, own}} {
+		var trials []trial
+		for _, state := range states {
+			for _, operation := range operations {
+				if !slices.ContainsFunc(state.Needs, func(p spec.Profile) bool { return !slices.Contains(st.profiles, p) }) {
+					trials = append(trials, trial{state, operation, probes})
+				}
+			}
+		}
+		if len(trials) == 0 {
+			break
+		}
+		held := 0
+		for _, r := range st.play(trials...) {
+			switch {
+			case r.Ending == check.Held && r.applied:
+				held++
+			case r.Ending != check.Held && (leftOut == nil || leftOut.state.Name != r.state.Name):
+				leftOut = st.judge(r, own)
+			}
+		}
+		if held > 0 {
+			return
+		}
+	}
+	if leftOut != nil {
+		st.report(*leftOut)
+	}
+	st.hub.Inconclusive("the operation could be tried in no state")
+}
+
+// judge finds out what is to blame for a trial that went wrong, and ends the check, unless the state is left out.
+func (st stage) judge(r result, own spec.Profile) *result {
+	if r.Ending != check.Broken && r.Ending != check.Blocked {
+		st.report(r)
+	}
+	again := func(operation Operation, probes []probe) (result, bool) {
+		other := st.play(trial{r.state, operation, probes})[0]
+		return other, other.Ending == check.Broken || other.Ending == check.Blocked
+	}
+	control, wrong := r, true
+	if r.reached {
+		control, wrong = again(Operation{}, r.probes)
+	}
+	if wrong {
+		profile := profileOf(cmp.Or(control.BlockedBy, st.hub.Requirement()))
+		if profile != own && profile != spec.Core && own != spec.Push {
+			return &control
+		}
+		st.report(control)
+	}
+	for _, part := range r.operation.Parts {
+		if alone, wrong := again(part, r.probes); wrong {
+			r = alone
+			break
+		}
+	}
+	if r.asked != nil {
+		if short, wrong := again(r.operation, List(*r.asked)); wrong {
+			r = short
+		}
+	}
+	if r.asked != nil && r.operation.ChangesNothing {
+		r.Ending, r.BlockedBy = check.Blocked, r.operation.Requirement
+	}
+	st.report(r)
+	return nil
+}
+
+func (st stage) report(r result) {
+	story := "a subscription that " + r.state.Name
+	if !r.reached {
+		story = "on the way to " + story
+	}
+	if r.applied && r.operation.Title != "" {
+		story += ", and then " + r.operation.Title
+	}
+	if r.asked != nil {
+		story += fmt.Sprintf(": %s?", r.asked.question)
+	}
+	r.Message = story + "\n" + r.Message
+	st.hub.EndAs(r.Outcome)
+}
