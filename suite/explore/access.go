@@ -29,7 +29,7 @@ func (w *simulation) chooseCaller(sub *subscription) variable {
 	case kind == 10:
 		strangers := []variable{sub.oldToken}
 		for _, other := range w.subs {
-			if !other.deleted && !other.revoked() {
+			if !other.Deleted && !other.Revoked {
 				strangers = append(strangers, other.token)
 			}
 		}
@@ -50,22 +50,22 @@ func (w *simulation) callAs(token variable, sub *subscription, allowed audience,
 	answer := w.send(request{method, "/subscriptions/" + sub.id.String() + route, body, token})
 	i := slices.IndexFunc(w.keys, func(k *key) bool { return k.token == token })
 	switch {
-	case token == operator && sub.deleted:
+	case token == operator && sub.Deleted:
 		answer.expect("sub-delete", notFound)
 	case token == operator:
 		return answer
 	case token == "":
 		answer.expect("auth-required", unauthorized)
 	// A hub cannot tell the token of a deleted subscription from any other that it does not know.
-	case sub.deleted && (token == sub.token || token == sub.oldToken || i >= 0 && w.keys[i].revoked):
+	case sub.Deleted && (token == sub.token || token == sub.oldToken || i >= 0 && w.keys[i].revoked):
 		answer.expect("deleted-sub-token", unauthorized, notFound)
 	case token == sub.oldToken:
 		answer.expect("token-rotation", unauthorized)
-	case i >= 0 && w.keys[i].revoked || token == sub.token && sub.revoked():
+	case i >= 0 && w.keys[i].revoked || token == sub.token && sub.Revoked:
 		answer.expect("key-revocation", unauthorized)
 	case token == sub.token && allowed == ownersOnly:
 		answer.expect("auth-forbidden", forbidden)
-	case token == sub.token || i >= 0 && w.keys[i] == sub.owner && !sub.deleted:
+	case token == sub.token || i >= 0 && w.keys[i] == sub.owner && !sub.Deleted:
 		return answer
 	default:
 		answer.expect("auth-forbidden", forbidden, notFound)
@@ -172,19 +172,19 @@ func (w *simulation) deleteKey() {
 		w.send(r).expect("key-lifecycle", noContent)
 		k.revoked = true
 		for _, sub := range w.subs {
-			if sub.owner == k && w.claims(spec.Economics) {
-				sub.parked = "revoked"
+			if sub.owner == k {
+				sub.Revoke()
 			}
 		}
 	}
 }
 
 func (w *simulation) rotateToken(sub *subscription) {
-	if sub.revoked() {
+	if sub.Revoked {
 		return // the standard does not say whether such a token works
 	}
 	if answer := w.call(sub, ownersOnly, http.MethodPost, "/token", ""); answer != nil {
-		answer.expect("token-rotation", ok)
+		answer.expect(sub.Rotate().Requirement, ok)
 		sub.oldToken, sub.token = sub.token, w.bindToken(answer, decode[struct{ Token string }](answer).Token)
 	}
 }

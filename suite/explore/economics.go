@@ -3,79 +3,68 @@ package explore
 import (
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/client"
+	"github.com/wakespec/wakespec/suite/internal/model"
 )
 
-// chooseLimits adds some limits to a request's body, and to the model of its subscription.
-func (w *simulation) chooseLimits(sub *subscription, body object) {
-	const keep = -1
-	span := func(member string, limit *seconds, options ...seconds) {
+// chooseLimits adds some limits to a request's body, and returns what they make of those given.
+func (w *simulation) chooseLimits(limits model.Limits, body object) model.Limits {
+	const keep, hour = -1, time.Hour
+	span := func(member string, limit *time.Duration, options ...time.Duration) {
 		if value := oneOf(w.c, options...); value != keep {
-			*limit, body[member] = value, value
+			*limit, body[member] = value, value.Seconds()
 		}
 	}
-	span("lease_s", &sub.lease, keep, hour, 0, hour, keep)
-	span("batch_window_s", &sub.batchWindow, keep, keep, keep, 0, 0, 0, hour)
-	span("min_interval_s", &sub.minInterval, keep, keep, keep, 0, 0, 0, hour)
+	span("lease_s", &limits.Lease, keep, hour, 0, hour, keep)
+	span("batch_window_s", &limits.BatchWindow, keep, keep, keep, 0, 0, 0, hour)
+	span("min_interval_s", &limits.MinInterval, keep, keep, keep, 0, 0, 0, hour)
 	if value := oneOf(w.c, keep, 1, 2, 3, keep); value != keep {
-		sub.parkAfter, body["park_after"] = value, value
+		limits.ParkAfter, body["park_after"] = value, value
 	}
 	switch wakes := oneOf(w.c, keep, keep, keep, 2, 4, 1, 0); wakes {
 	case keep:
 	case 0:
-		sub.budget, sub.budgetWasOff, body["budget"] = 0, true, nil
+		limits.Budget, body["budget"] = 0, nil
 	default:
-		sub.budget, body["budget"] = wakes, object{"wakes": wakes, "per_s": hour}
+		limits.Budget, body["budget"] = wakes, object{"wakes": wakes, "per_s": hour.Seconds()}
 	}
+	return limits
 }
 
 func (w *simulation) patch(sub *subscription) {
-	patched, body := *sub, object{}
-	w.chooseLimits(&patched, body)
+	body := object{}
+	limits := w.chooseLimits(sub.Limits, body)
 	if len(body) == 0 {
 		return
 	}
 	if answer := w.call(sub, ownersOnly, http.MethodPatch, "", marshal(body)); answer != nil {
-		*sub = patched
-		w.expectSubscription(answer, sub, "patch-applies")
+		w.expectModel(answer, sub, sub.Patch(limits))
 	}
 }
 
-func (w *simulation) renew(sub *subscription) {
-	w.changeLease(sub, "/renew", "lease-renew", w.now+sub.lease)
-}
-func (w *simulation) release(sub *subscription) {
-	w.changeLease(sub, "/release", "lease-release", longAgo)
-}
+func (w *simulation) renew(sub *subscription)   { w.changeLease(sub, "/renew", sub.Renew) }
+func (w *simulation) release(sub *subscription) { w.changeLease(sub, "/release", sub.Release) }
 
-func (w *simulation) changeLease(sub *subscription, route, requirement string, ends seconds) {
+func (w *simulation) changeLease(sub *subscription, route string, change func(wake int) model.Answer) {
 	if len(sub.wakes) == 0 {
 		return
 	}
-	wake := sub.wakes[len(sub.wakes)-1]
-	if earlier := oneOf(w.c, sub.wakes...); w.c.rarely(4) {
+	wake := len(sub.wakes)
+	if earlier := 1 + w.c.below(wake); w.c.rarely(4) {
 		wake = earlier
 	}
-	switch answer := w.call(sub, agentsToo, http.MethodPost, route, fmt.Sprintf(`{"wake":%s}`, wake)); {
-	case answer == nil:
-	case w.holdsLease(sub, wake):
-		answer.expect(requirement, noContent)
-		sub.leaseEnds = ends
-	default:
-		answer.expect("lease-lost", leaseLost)
+	body := fmt.Sprintf(`{"wake":%s}`, sub.wakes[wake-1])
+	if answer := w.call(sub, agentsToo, http.MethodPost, route, body); answer != nil {
+		w.expectModel(answer, sub, change(wake))
 	}
 }
 
 func (w *simulation) resume(sub *subscription) {
-	switch answer := w.call(sub, ownersOnly, http.MethodPost, "/resume", ""); {
-	case answer == nil:
-	case sub.parked == "":
-		w.expectSubscription(answer, sub, "resume-active")
-	default:
-		sub.parked, sub.unanswered = "", 0
-		w.expectSubscription(answer, sub, "unpark-resume")
+	if answer := w.call(sub, ownersOnly, http.MethodPost, "/resume", ""); answer != nil {
+		w.expectModel(answer, sub, sub.Resume())
 	}
 }
 
@@ -83,7 +72,7 @@ func (w *simulation) skip(sub *subscription) {
 	if len(w.events) == 0 {
 		return
 	}
-	pending, e := w.pending(sub), oneOf(w.c, w.events...)
+	pending, e := sub.pending(), oneOf(w.c, w.events...)
 	if !w.c.rarely(3) && len(pending) > 0 {
 		e = pending[0]
 	}
@@ -100,9 +89,9 @@ func (w *simulation) skip(sub *subscription) {
 				letter.by = w.value(sub.owner.id)
 			}
 		}
-		w.advance(sub, e.seq)
-		sub.leaseEnds, sub.deadLetters = longAgo, append(sub.deadLetters, letter)
-		w.expectSubscription(answer, sub, "skip-one")
+		sub.moveCursor(e.seq)
+		sub.deadLetters = append(sub.deadLetters, letter)
+		w.expectModel(answer, sub, sub.Skip(sub.Passed))
 	case e.seq.after(sub.cursor):
 		answer.expect("skip-not-blocking", notBlocking)
 	// The event may lie on either side of a page's cursor that passed events which do not match.

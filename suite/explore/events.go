@@ -66,6 +66,9 @@ func (w *simulation) appendEvent(answer *record, e *event, requirement string) {
 	e.id, e.arrived = got.ID, w.now
 	e.seq = position{w.bind(answer, "SEQ", ".seq", string(got.Seq)), string(got.Seq), place, place}
 	w.events = append(w.events, e)
+	for _, sub := range w.subs {
+		sub.offer(e)
+	}
 }
 
 // emitAgain sends the id of an earlier event: as a repeat, as a conflict, or from another source.
@@ -125,7 +128,7 @@ func (w *simulation) read(sub *subscription) {
 		answer := w.callAs(by, sub, agentsToo, http.MethodGet, "/events"+query(after, limit), "")
 		if answer == nil {
 			return
-		} else if w.passesUnread(sub, after) {
+		} else if sub.passesUnread(after) {
 			answer.expect("ack-delivered-only", notDelivered)
 			return
 		}
@@ -133,7 +136,7 @@ func (w *simulation) read(sub *subscription) {
 		want := w.matching(sub.filter, start)
 		got, next, more := w.comparePage(answer, "sub-read", want, cmp.Or(after, sub.cursor), start.low, limit)
 		if len(got) > 0 {
-			sub.delivered = max(sub.delivered, got[len(got)-1].seq.low)
+			sub.Deliver(sub.upTo(got[len(got)-1].seq))
 		}
 		sub.given = append(sub.given, next)
 		after = next
@@ -267,7 +270,7 @@ func (w *simulation) sendInvalid() {
 		{"sub-invalid", post("/subscriptions", `{"filter":{`+types+`},"from":"noon"}`), invalid},
 		{"sub-unknown-member", post("/subscriptions", `{"filter":{`+types+`,"colours":[]}}`), invalid},
 	}
-	if sub := w.chooseSubscription(); sub != nil && !sub.deleted {
+	if sub := w.chooseSubscription(); sub != nil && !sub.Deleted {
 		path := "/subscriptions/" + sub.id.String()
 		mistakes = append(mistakes,
 			mistake{"cursor-malformed", post(path+"/ack", `{"cursor":"no cursor"}`), badCursor},

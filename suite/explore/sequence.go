@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
+	"github.com/wakespec/wakespec/suite/internal/model"
 )
 
 // maxSequenceTime keeps real time too short to end a limit.
@@ -18,7 +20,7 @@ const maxSequenceTime = 10 * time.Minute
 // A simulation runs a hub and the model side by side: a step sends a request, checks the answer and updates the model.
 type simulation struct {
 	*session
-	model
+	world
 	c *chooser
 }
 
@@ -47,7 +49,7 @@ func runSequence(s *session, steps []step) {
 // chooseSubscription favours the oldest that is left, so that one subscription goes through many steps.
 func (w *simulation) chooseSubscription() *subscription {
 	other, which := w.c.rarely(3), w.c.below(1<<16)
-	if oldest := slices.IndexFunc(w.subs, func(s *subscription) bool { return !s.deleted }); oldest >= 0 && !other {
+	if oldest := slices.IndexFunc(w.subs, func(s *subscription) bool { return !s.Deleted }); oldest >= 0 && !other {
 		return w.subs[oldest]
 	} else if len(w.subs) == 0 {
 		return nil
@@ -65,15 +67,18 @@ func (w *simulation) prefixed(list patterns) patterns {
 }
 
 func (w *simulation) subscribe() {
-	sub := &subscription{lastWake: longAgo, leaseEnds: longAgo, windowOpened: longAgo, limits: defaultLimits}
+	sub := &subscription{}
 	body := object{"filter": w.chooseFilter(&sub.filter)}
 	from := oneOf(w.c, "", "head", "start")
 	if from != "" {
 		body["from"] = from
 	}
+	var limits model.Limits
 	if w.claims(spec.Economics) {
-		w.chooseLimits(sub, body)
+		limits = w.chooseLimits(model.Defaults, body)
 	}
+	sub.Subscription = model.New(limits, w.claims(spec.Capabilities))
+	sub.Now = w.now
 	sub.owner = w.chooseKey(false)
 	r := post("/subscriptions", marshal(body)).as(tokenOf(sub.owner))
 	if sub.owner != nil && !w.mayCreate(r, sub.owner, &sub.filter) {
@@ -95,6 +100,9 @@ func (w *simulation) subscribe() {
 	sub.cursor.high = 1
 	if from != "start" {
 		sub.cursor.low, sub.cursor.high = w.head()
+	}
+	for _, e := range w.matching(sub.filter, sub.cursor) {
+		sub.offer(e)
 	}
 	sub.given, w.subs = []position{sub.cursor}, append(w.subs, sub)
 	shown.Token = ""
@@ -128,56 +136,33 @@ func (w *simulation) chooseFilter(f *filter) object {
 	return members
 }
 
-// subscriptionAnswer has the limits too, and takes a whole number in any spelling, such as 2.0.
 type subscriptionAnswer struct {
-	ID, Token, State string
-	Cursor           check.Cursor
-	Pending          float64
-	BatchWindow      float64 `json:"batch_window_s"`
-	MinInterval      float64 `json:"min_interval_s"`
-	Lease            float64 `json:"lease_s"`
-	ParkAfter        float64 `json:"park_after"`
-	Unanswered       float64 `json:"unanswered_wakes"`
-	Budget           struct {
-		Wakes float64
-		Per   float64 `json:"per_s"`
-	}
-	Parked struct {
-		Reason   string
-		Blocking client.Event
-	}
+	model.Shown
+	ID, Token string
+	Cursor    check.Cursor
 }
 
 // compare checks a subscription in an answer against the model. A wrong cursor breaks the given requirement.
 func (w *simulation) compare(sub *subscription, shown subscriptionAnswer, requirement string) {
-	pending := w.pending(sub)
 	expectSame("sub-format", "the id", w.value(sub.id), shown.ID)
 	expectSame(requirement, "the cursor", sub.cursor.text, string(shown.Cursor))
-	expectSame("pending-count", "pending", float64(len(pending)), shown.Pending)
 	if w.claims(spec.Capabilities) && shown.Token != "" {
 		disagree("token-shown-once", "no token", "a token")
 	}
-	if !w.claims(spec.Economics) {
-		return
+	if d := sub.Compare(shown.Shown, false); d != nil {
+		expectSame(d.Requirement, d.Member, d.Expected, d.Actual)
 	}
-	expectSame("limits-shown", "batch_window_s", float64(sub.batchWindow), shown.BatchWindow)
-	expectSame("limits-shown", "min_interval_s", float64(sub.minInterval), shown.MinInterval)
-	expectSame("limits-shown", "lease_s", float64(sub.lease), shown.Lease)
-	expectSame("limits-shown", "park_after", float64(sub.parkAfter), shown.ParkAfter)
-	expectSame("limits-shown", "budget.wakes", float64(sub.budget), shown.Budget.Wakes)
-	if sub.budget > 0 {
-		expectSame("limits-shown", "budget.per_s", float64(hour), shown.Budget.Per)
+	if sub.Parked == "no_progress" {
+		blocking := client.Decode[client.Event](shown.Parked.Blocking)
+		expectSame("park-shown", "parked.blocking.id", sub.pending()[0].id, blocking.ID)
+		expectSame("park-shown", "parked.blocking.seq", sub.pending()[0].seq.text, string(blocking.Seq))
 	}
-	state, rule := "active", "park-not-before"
-	if sub.parked != "" {
-		state, rule = "parked", "park-shown"
-	}
-	expectSame(rule, "the state", state, shown.State)
-	expectSame(rule, "parked.reason", sub.parked, shown.Parked.Reason)
-	expectSame("wake-counted", "unanswered_wakes", float64(sub.unanswered), shown.Unanswered)
-	if sub.parked == "no_progress" {
-		expectSame("park-shown", "parked.blocking.id", pending[0].id, shown.Parked.Blocking.ID)
-		expectSame("park-shown", "parked.blocking.seq", pending[0].seq.text, string(shown.Parked.Blocking.Seq))
+}
+
+// expectModel expects the model's answer, and with a 200 the subscription as the model has it.
+func (w *simulation) expectModel(answer *record, sub *subscription, want model.Answer) {
+	if answer.expect(want.Requirement, outcomeOf(want)) == ok {
+		w.compare(sub, decode[subscriptionAnswer](answer), want.Requirement)
 	}
 }
 
@@ -195,8 +180,7 @@ func (w *simulation) inspect(sub *subscription) {
 
 func (w *simulation) unsubscribe(sub *subscription) {
 	if answer := w.call(sub, ownersOnly, http.MethodDelete, "", ""); answer != nil {
-		answer.expect("sub-delete", noContent)
-		sub.deleted = true
+		w.expectModel(answer, sub, sub.Delete())
 	}
 }
 
@@ -215,14 +199,14 @@ func (w *simulation) list() {
 			times[shown.ID]++
 			if owner != nil && (i < 0 || w.subs[i].owner != owner) {
 				disagree("auth-own-list", "only the key's own subscriptions", shown.ID)
-			} else if i >= 0 && !w.subs[i].deleted {
+			} else if i >= 0 && !w.subs[i].Deleted {
 				w.compare(w.subs[i], shown, "sub-list")
 			}
 		}
 	})
 	for _, sub := range w.subs {
 		what, listed := fmt.Sprintf("the times that %s is listed:", w.value(sub.id)), times[w.value(sub.id)]
-		if sub.deleted {
+		if sub.Deleted {
 			expectSame("sub-delete", what, 0, listed)
 		} else if (whole || listed > 0) && (owner == nil || sub.owner == owner) {
 			expectSame("sub-list", what, 1, listed)
@@ -233,7 +217,7 @@ func (w *simulation) list() {
 // choosePosition picks a cursor to send to a subscription: first of all, the last pending event that it has read.
 func (w *simulation) choosePosition(sub *subscription) position {
 	kind, which := w.c.below(6), w.c.below(1<<16)
-	seen := where(w.pending(sub), func(e *event) bool { return e.seq.low <= sub.delivered })
+	seen := sub.events[sub.Passed:sub.Delivered]
 	switch {
 	case kind <= 2 && len(seen) > 0:
 		return seen[len(seen)-1-which%len(seen)].seq
@@ -243,7 +227,7 @@ func (w *simulation) choosePosition(sub *subscription) position {
 	p := w.events[which%len(w.events)].seq
 	// A client sends what it read from the subscription. The standard settles two other cases: a cursor that is
 	// behind, and, with capabilities, one that would pass an unread event.
-	if p.atOrBehind(sub.cursor) || w.claims(spec.Capabilities) && w.passesUnread(sub, p) {
+	if p.atOrBehind(sub.cursor) || w.claims(spec.Capabilities) && sub.passesUnread(p) {
 		return p
 	}
 	return sub.given[len(sub.given)-1]
@@ -254,7 +238,7 @@ func (w *simulation) ack(sub *subscription) {
 	answer := w.call(sub, agentsToo, http.MethodPost, "/ack", fmt.Sprintf(`{"cursor":%s}`, to.name))
 	switch {
 	case answer == nil:
-	case w.passesUnread(sub, to):
+	case sub.passesUnread(to):
 		answer.expect("ack-delivered-only", notDelivered)
 	case to.atOrBehind(sub.cursor):
 		w.expectSubscription(answer, sub, "ack-monotonic")
@@ -262,7 +246,8 @@ func (w *simulation) ack(sub *subscription) {
 		answer.expect("ack-moves", ok)
 		// Of two cursors between the same events, only the hub knows which is further.
 		if to.after(sub.cursor) || string(decode[subscriptionAnswer](answer).Cursor) == to.text {
-			w.advance(sub, to)
+			sub.moveCursor(to)
+			sub.Advance(sub.upTo(sub.cursor))
 		}
 		w.expectSubscription(answer, sub, "ack-moves")
 	}
@@ -273,22 +258,15 @@ func (w *simulation) wait(sub *subscription) {
 	if answer == nil {
 		return
 	}
-	heldBy, unsure := w.heldBy(sub)
-	parkedHeader := answer.ResponseHeader.Get("Wake-State")
-	switch {
-	case heldBy != "":
-		answer.expect(heldBy, noContent)
-	case unsure && answer.Status == http.StatusNoContent && parkedHeader == "":
-	case w.claims(spec.Economics) && sub.unanswered >= sub.parkAfter:
-		answer.expect("park-after", noContent)
-		sub.parked = "no_progress"
-	default:
-		answer.expect("wait-due", ok)
-		w.comparePing(sub, answer)
+	saysParked := answer.ResponseHeader.Get("Wake-State") != ""
+	if sub.MayBeHeld() && sub.HeldBy() == "" && answer.Status == http.StatusNoContent && !saysParked {
 		return
 	}
-	if w.claims(spec.Economics) {
-		expectSame("park-wait", "the presence of Wake-State: parked to be", sub.parked != "", parkedHeader != "")
+	want := sub.Wait()
+	if answer.expect(want.Requirement, outcomeOf(want)) == ok {
+		w.comparePing(sub, answer)
+	} else if w.claims(spec.Economics) {
+		expectSame("park-wait", "the presence of Wake-State: parked to be", sub.Parked != "", saysParked)
 	}
 }
 
@@ -299,17 +277,24 @@ func (w *simulation) comparePing(sub *subscription, answer *record) {
 	}](answer)
 	expectSame("ping-members", "the subscription", w.value(sub.id), ping.Subscription)
 	expectSame("ping-members", "the cursor", sub.cursor.text, ping.Cursor)
-	expectSame("pending-count", "pending", float64(len(w.pending(sub))), ping.Pending)
+	expectSame("pending-count", "pending", float64(sub.Pending()), ping.Pending)
 	if !w.claims(spec.Economics) {
 		return
 	}
 	if ping.Wake == "" || slices.ContainsFunc(sub.wakes, func(v variable) bool { return w.value(v) == ping.Wake }) {
 		disagree("wake-id", "a wake with an id of its own", marshal(ping.Wake))
 	}
-	w.wake(sub, w.bind(answer, "WAKE", ".wake", ping.Wake))
+	sub.wakes = append(sub.wakes, w.bind(answer, "WAKE", ".wake", ping.Wake))
 }
 
 func (w *simulation) advanceClock() {
-	w.send(post("/_test/clock", marshal(object{"advance_s": clockStep}))).expect("test-clock", noContent)
+	w.send(post("/_test/clock", marshal(object{"advance_s": clockStep.Seconds()}))).expect("test-clock", noContent)
 	w.now += clockStep
+	for _, sub := range w.subs {
+		sub.Pass(clockStep)
+	}
+}
+
+func outcomeOf(a model.Answer) outcome {
+	return outcome(strings.TrimSpace(fmt.Sprint(a.Status, " ", a.Code)))
 }

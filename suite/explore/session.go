@@ -197,7 +197,6 @@ const (
 	idConflict   outcome = "409 id_conflict"
 	notDelivered outcome = "409 not_delivered"
 	notBlocking  outcome = "409 not_blocking"
-	leaseLost    outcome = "409 lease_lost"
 )
 
 // expect returns which of the allowed outcomes the request had.

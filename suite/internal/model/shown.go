@@ -1,6 +1,9 @@
 package model
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Shown is the part of a subscription in an answer that the model knows. A whole number may be spelled 2.0.
 type Shown struct {
@@ -15,7 +18,10 @@ type Shown struct {
 		Wakes float64
 		Span  float64 `json:"per_s"`
 	}
-	Parked   struct{ Reason string }
+	Parked struct {
+		Reason   string
+		Blocking json.RawMessage
+	}
 	Delivery struct {
 		Mode        string
 		Retry       float64 `json:"retry_s"`
