@@ -11,6 +11,10 @@ info:
       key that made the subscription, and `subscription` the subscription's own token.
     - `x-requirement`, here and in the schemas: the requirement that a violation is reported under.
     - `x-codes`: the error codes that go with a status.
+
+    A body of `*/*` is free, since a proxy may answer in the hub's place. Beside the statuses listed, a URL that
+    no client would make (`%00`) may get 400 and a wrong method 404 or 405, where the body of the 400 and the 405 is free.
+    Unknown query parameters are ignored, and a route that takes no body may ignore one.
 security:
   - bearer: []
   - {}
@@ -35,8 +39,12 @@ paths:
           description: Likewise
         '404':
           description: A core hub that does not offer this route
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /events:
     post:
       operationId: emit
@@ -67,8 +75,12 @@ paths:
         '403': {$ref: '#/components/responses/Forbidden'}
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
     get:
       operationId: readLog
@@ -85,8 +97,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '410': {$ref: '#/components/responses/Expired'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions:
     post:
       operationId: createSubscription
@@ -94,6 +110,7 @@ paths:
       x-profile: core
       x-allowed: [operator, subscriber]
       requestBody:
+        description: A hub may read an empty body as {}.
         content:
           application/json:
             schema: {$ref: schemas/new-subscription.json}
@@ -104,8 +121,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
     get:
       operationId: listSubscriptions
@@ -124,8 +145,12 @@ paths:
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -139,8 +164,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
     patch:
       operationId: patchSubscription
       summary: Change limits or delivery
@@ -159,8 +188,12 @@ paths:
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
     delete:
       operationId: deleteSubscription
@@ -173,8 +206,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}/events:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -193,8 +230,12 @@ paths:
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}/wait:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -220,8 +261,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}/ack:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -244,8 +289,12 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/renew:
     parameters:
@@ -270,8 +319,12 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/release:
     parameters:
@@ -296,8 +349,12 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/resume:
     parameters:
@@ -313,8 +370,13 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}/skip:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -337,8 +399,12 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/dead-letters:
     parameters:
@@ -366,8 +432,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /subscriptions/{id}/token:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -387,8 +457,13 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /keys:
     post:
       operationId: createKey
@@ -412,8 +487,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
     get:
       operationId: listKeys
@@ -432,8 +511,12 @@ paths:
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /keys/{id}:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -448,8 +531,12 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
   /_test/clock:
     post:
       operationId: advanceClock
@@ -470,8 +557,12 @@ paths:
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
         '507': {$ref: '#/components/responses/Full'}
 webhooks:
   ping:
@@ -543,7 +634,7 @@ components:
       description: The Bearer scheme.
       schema: {type: string}
     Retry-After:
-      description: Seconds, or an HTTP date.
+      description: Seconds, or an HTTP date. It may be absent.
       schema: {type: string}
   responses:
     Page:
@@ -612,6 +703,9 @@ components:
         application/json:
           schema: {$ref: schemas/error.json}
           example: {error: the body is over 65536 bytes, code: too_large}
+        '*/*': {}
+    HeadTooLarge:
+      description: The URL or the headers are over a limit
     RateLimited:
       description: Too many requests
       x-codes: [rate_limited]
@@ -621,8 +715,11 @@ components:
         application/json:
           schema: {$ref: schemas/error.json}
           example: {error: slow down, code: rate_limited}
+        '*/*': {}
+    NoAnswer:
+      description: A proxy got no answer from the hub; a write may have taken effect
     Unavailable:
-      description: Try again later
+      description: Try again later; a write may have taken effect
       headers:
         Retry-After: {$ref: '#/components/headers/Retry-After'}
     Full:

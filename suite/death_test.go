@@ -103,6 +103,24 @@ func TestAConnectionThatBreaksOnceIsNoVerdict(t *testing.T) {
 	}
 }
 
+func TestAGatewayErrorIsNoVerdictAndNoPass(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusBadGateway, http.StatusGatewayTimeout} {
+		reference := newReference(t, hub.Config{})
+		proxy := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/ack") {
+				http.Error(w, "<h1>No answer</h1>", status)
+				return
+			}
+			reference.ServeHTTP(w, r)
+		}))
+		result := run(t, suite.Config{Hub: proxy, Focus: "idempotency/ack$|robustness/not-json$"})
+		if len(result.Checks) != 2 || result.Count(report.Error) != 2 {
+			t.Errorf("with %d, not two inconclusive checks: %+v", status, result.Checks)
+		}
+	}
+}
+
 func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())

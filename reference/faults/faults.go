@@ -36,7 +36,7 @@ var variants = slices.Concat(
 	limitFaults, timingFaults, leaseFaults, parkingFaults, skipFaults,
 	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults, durabilityFaults,
-	oddProfiles, oddSettings, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
+	oddProfiles, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
 )
 
 // All lists every variant, the broken ones first.

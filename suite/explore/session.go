@@ -164,6 +164,8 @@ func (s *session) send(r request) *record {
 		panic(trialEnd{fmt.Errorf("%s %s: %w", e.Method, e.URL, err)})
 	} else if e.Status == http.StatusInsufficientStorage {
 		panic(trialEnd{fmt.Errorf("%s %s: the hub has no room left", e.Method, e.URL)})
+	} else if e.FromGateway() {
+		panic(trialEnd{fmt.Errorf("%s %s: a proxy answered %d in the hub's place", e.Method, e.URL, e.Status)})
 	}
 	answered := &record{request: r, Exchange: e, began: began, bound: map[variable]string{}}
 	s.mu.Lock()

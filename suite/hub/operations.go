@@ -85,13 +85,13 @@ var looks = []Operation{
 			s.Agent().DeadLetters()
 			s.Hub.Log(0, s.Hub.Name("*"))(s.Sub.Initial)
 		}},
-	{Name: "read-again", Title: "a read of what was read before", Requirement: "read-moves-nothing",
+	{Name: "read-again", Title: "a read of what was read before", Requirement: "sub-read",
 		When: func(s *Subject) bool { return s.Model.Delivered > s.Model.Passed },
 		Do: func(s *Subject) {
 			s.Read(1)
 			s.Agent().Reader(1)(s.Sub.Initial)
 		}},
-	{Name: "brief-wait", Title: "a wait that times out", Requirement: "wait-timeout",
+	{Name: "brief-wait", Title: "a wait that times out", Requirement: "wait-only-matching",
 		When: func(s *Subject) bool { return s.Model.HeldBy() != "" },
 		Do: func(s *Subject) {
 			s.Expect(s.Agent().Wait(20*time.Millisecond), model.Answer{Status: 204, Requirement: s.Model.HeldBy()})
@@ -123,7 +123,7 @@ var noOps = []Operation{
 				s.Expect(s.Hub.Post("/events", s.Repeat(event)), model.Answer{Status: 200, Requirement: "emit-repeat"})
 			}
 		}},
-	{Name: "sibling", Title: "work on another subscription of its owner", Requirement: "ack-isolated", Do: workOnSibling,
+	{Name: "sibling", Title: "work on another subscription of its owner", Requirement: "pending-count", Do: workOnSibling,
 		When: func(s *Subject) bool { return s.Model.Push.Failed == 0 }},
 }
 

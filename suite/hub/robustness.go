@@ -2,7 +2,6 @@ package hub
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -22,7 +21,7 @@ func robustnessSpecs() {
 				hub.OnlyIf(hub.HasEconomics() || hub.HasCapabilities())
 				sub := hub.Subscribe()
 				for _, op := range hub.Operations() {
-					takesBody := op.Method == http.MethodPost || op.Method == http.MethodPatch
+					takesBody := op.Example != nil
 					if takesBody && op.Profile != spec.Core {
 						path := strings.Replace(op.Path, "/subscriptions/{id}", sub.Path, 1)
 						a := hub.Do(op.Method, path, `{"a":`)
@@ -73,7 +72,7 @@ func robustnessSpecs() {
 					{sub.Path + "/ack", `{"cursor":1e999999999}`},
 					{sub.Path + "/ack", "\x00\xff\xfe"},
 				} {
-					tryHostile(hub, request.path, request.body)
+					_, _ = hub.Try(PostRequest(request.path, request.body), 0)
 					Expect(hub.TryEmit()).To(BeAccepted(), "a good emit after a bad request")
 				}
 				badAfter := "/events?limit=1&types=" + hub.Name() + "&after=%ff"
@@ -89,6 +88,9 @@ func robustnessSpecs() {
 // tryHostile returns even where the hub drops the connection, unless it has stopped answering altogether.
 func tryHostile(hub *Hub, path, body string) *Answer {
 	a, err := hub.Try(PostRequest(path, body), 0)
+	if a.FromGateway() {
+		hub.Lost("%s: %v", a, err)
+	}
 	if err != nil {
 		hub.Get("/info")
 	}

@@ -36,13 +36,14 @@ func TestEveryFaultIsCaught(t *testing.T) {
 
 // oddStacks hold every legal variant of the hub, each in an order in which it works.
 var oddStacks = map[string][]string{
-	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "late-timers", "clock-ends-waits",
+	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "nulls-are-absent", "method-not-allowed",
+		"proxy-pages", "late-timers", "clock-ends-waits",
 		"tiny-pages", "empty-pages", "has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone", "filters-normalised",
 		"other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors", "awkward-ids", "several-signatures", "spacious-json",
 		"wordy-headers", "gzip", "path-prefix"},
 	"no economics": {"without-economics", "required-only", "no-test-clock", "smallest-defaults", "busy-log", "pending-past-1000", "pages-end-at-last-match", "forbids-with-403",
 		"cursors-with-gaps", "falling-cursors", "no-keep-alive"},
-	"core alone": {"open", "core-only", "longest-cursors", "latency", "occasional-429", "occasional-503"},
+	"core alone": {"open", "core-only", "longest-cursors", "latency", "proxy-turns-away", "occasional-429", "occasional-503"},
 }
 
 func TestOddHubsPassEverything(t *testing.T) {

@@ -36,6 +36,11 @@ func (e *Exchange) String() string {
 	return e.Method + " " + e.Path
 }
 
+// FromGateway reports whether a proxy says that it got no answer from the hub.
+func (e *Exchange) FromGateway() bool {
+	return e.Status == http.StatusBadGateway || e.Status == http.StatusGatewayTimeout
+}
+
 // Violation is one way in which an exchange departs from the OpenAPI document or a schema.
 type Violation struct {
 	Requirement      string

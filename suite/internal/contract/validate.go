@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/getkin/kin-openapi/openapi3"
@@ -55,6 +56,9 @@ func (c *Contract) Validate(e *check.Exchange) []Violation {
 	if op == nil || e.Status == 0 {
 		return nil
 	}
+	if e.Status == http.StatusBadRequest && noClientWouldMake(e.URL) {
+		return nil
+	}
 	response := op.Responses.Status(e.Status)
 	if response == nil {
 		return []Violation{{Requirement: statusRequirement, OfStatus: true, Actual: fmt.Sprint(e.Status),
@@ -70,6 +74,12 @@ func (c *Contract) Validate(e *check.Exchange) []Violation {
 		violations = append(violations, c.acceptedRequest(e, input)...)
 	}
 	return violations
+}
+
+// noClientWouldMake reports a URL that a proxy may refuse in the hub's place.
+func noClientWouldMake(address string) bool {
+	text, err := url.PathUnescape(address)
+	return err != nil || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl)
 }
 
 func (c *Contract) headers(e *check.Exchange, input *openapi3filter.RequestValidationInput, response *openapi3.Response) []Violation {
@@ -90,7 +100,8 @@ func (c *Contract) headers(e *check.Exchange, input *openapi3filter.RequestValid
 
 func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violation {
 	media := response.Content[jsonMedia]
-	if media == nil || media.Schema == nil {
+	free := response.Content["*/*"] != nil
+	if free || media == nil || media.Schema == nil {
 		return nil
 	}
 	var violations []Violation

@@ -113,6 +113,7 @@ func (h *Hub) Operations() []check.Operation {
 }
 
 // Try sends a request that the hub may hold for a while, gets past 429 and 503, and returns a failure to answer.
+// A 502 or a 504 is such a failure.
 func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
 	r.Token = h.Token
 	a := &Answer{Hub: h, Began: time.Now()}
@@ -126,6 +127,8 @@ func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
 		h.Inconclusive("%s: %v", a, err)
 	case a.Status == http.StatusInsufficientStorage:
 		h.Inconclusive("%s: the hub is full", a)
+	case a.FromGateway():
+		err = fmt.Errorf("a proxy answered %d in the hub's place", a.Status)
 	}
 	return a, err
 }

@@ -22,6 +22,8 @@ const (
 	// slacksToStart is generous because the command may have to compile the hub first.
 	slacksToStart = 6
 	stopGrace     = 3 * time.Second
+	// gatewayErrorsToDeath is above 1 because a proxy may turn a request away while the hub lives.
+	gatewayErrorsToDeath = 4
 )
 
 // hubUnderTest knows where the hub is, whether it lives, and how to bring it back.
@@ -67,13 +69,18 @@ func (h *hubUnderTest) connect(url string) error {
 // probe returns an error unless the hub itself answers, with whatever status.
 func (h *hubUnderTest) probe(ctx context.Context) error {
 	request := transport.Request{Method: http.MethodGet, Target: "/info", Header: http.Header{"Connection": {"close"}}}
-	e, err := h.client.Send(ctx, request, h.slack)
-	behindGateway := e.Status == http.StatusBadGateway || e.Status == http.StatusGatewayTimeout ||
-		e.Status == http.StatusServiceUnavailable && e.ResponseHeader.Get("Retry-After") == ""
-	if behindGateway {
-		return fmt.Errorf("GET /info answers %d", e.Status)
+	for asked := 1; ; asked++ {
+		e, err := h.client.Send(ctx, request, h.slack)
+		behindGateway := e.FromGateway() ||
+			e.Status == http.StatusServiceUnavailable && e.ResponseHeader.Get("Retry-After") == ""
+		if !behindGateway {
+			return err
+		}
+		if asked == gatewayErrorsToDeath {
+			return fmt.Errorf("GET /info answers %d", e.Status)
+		}
+		time.Sleep(100 * time.Millisecond)
 	}
-	return err
 }
 
 // launch runs the start command and waits until the hub answers.
