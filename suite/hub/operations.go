@@ -13,15 +13,17 @@ import (
 )
 
 // operations are the rows of the table in states.go.
-var operations = slices.Concat(changes, looks, noOps, refusals)
+var operations = slices.Concat(changes, looks, noOps, refusals, elsewhere)
 
 // everyKindOfOperation joins those that leave a subscription as it is into one, which is as telling and much quicker.
 func everyKindOfOperation() []Operation {
-	idle := Operation{Title: "requests that change nothing", Parts: slices.Concat(looks, noOps, refusals)}
+	idle := Operation{Title: "requests that change nothing", Parts: slices.Concat(looks, noOps, refusals, elsewhere)}
 	return append(slices.Clone(changes), idle)
 }
 
 func hasPending(s *Subject) bool { return s.Model.Pending() > 0 }
+
+func hasBacklog(s *Subject) bool { return len(s.Model.Arrivals) >= Backlog }
 
 func hasLease(s *Subject) bool { return s.Model.Leased() }
 
@@ -81,21 +83,19 @@ var changes = []Operation{
 var looks = []Operation{
 	{Name: "look", Title: "a look at it, its dead letters and the log", Requirement: "wake-counted",
 		Do: func(s *Subject) {
-			s.Agent().Get()
-			s.Agent().DeadLetters()
+			s.Worker().Get()
+			s.Worker().DeadLetters()
 			s.Hub.Log(0, s.Hub.Name("*"))(s.Sub.Initial)
 		}},
 	{Name: "read-again", Title: "a read of what was read before", Requirement: "sub-read",
 		When: func(s *Subject) bool { return s.Model.Delivered > s.Model.Passed },
 		Do: func(s *Subject) {
 			s.Read(1)
-			s.Agent().Reader(1)(s.Sub.Initial)
+			s.Worker().Reader(1)(s.Sub.Initial)
 		}},
 	{Name: "brief-wait", Title: "a wait that times out", Requirement: "wait-only-matching",
 		When: func(s *Subject) bool { return s.Model.HeldBy() != "" },
-		Do: func(s *Subject) {
-			s.Expect(s.Agent().Wait(20*time.Millisecond), model.Answer{Status: 204, Requirement: s.Model.HeldBy()})
-		}},
+		Do:   (*Subject).WaitBriefly},
 	{Name: "patch-alike", Title: "an empty patch, and one of every limit as it is", Requirement: "patch-keeps-spent",
 		ChangesNothing: true, Do: func(s *Subject) {
 			s.Patch(func(*model.Limits) {})
@@ -117,11 +117,22 @@ var noOps = []Operation{
 	{Name: "resume-active", Title: "resume while it is active", Requirement: "resume-active", ChangesNothing: true,
 		When: func(s *Subject) bool { return s.Model.Parked == "" }, Do: resume},
 	{Name: "repeat", Title: "a repeat of an event", Requirement: "emit-repeat", ChangesNothing: true,
-		When: func(s *Subject) bool { return len(s.Model.Arrivals) > 0 },
+		When: hasBacklog,
 		Do: func(s *Subject) {
 			for _, event := range List(0, Backlog-1) {
 				s.Expect(s.Hub.Post("/events", s.Repeat(event)), model.Answer{Status: 200, Requirement: "emit-repeat"})
 			}
+		}},
+}
+
+var elsewhere = []Operation{
+	{Name: "emit-other", Title: "an event that does not match", Requirement: "wait-only-matching",
+		Do: func(s *Subject) { s.Hub.Emit(s.Draft(s.Hub.OfType("other"))) }},
+	{Name: "other-key", Title: "the life and death of another key", Requirement: "key-revocation",
+		Do: func(s *Subject) {
+			key := s.Hub.SubscriberKey()
+			s.Hub.As(key.Token).TrySubscribe(OnlyTypes(s.Draft()["type"].(string)))
+			s.Hub.Revoke(key)
 		}},
 	{Name: "sibling", Title: "work on another subscription of its owner", Requirement: "pending-count", Do: workOnSibling,
 		When: func(s *Subject) bool { return s.Model.Push.Failed == 0 }},
@@ -165,40 +176,54 @@ var goodLimits = Merged(Object{"batch_window_s": 7, "min_interval_s": 7, "lease_
 
 var refusals = []Operation{
 	refusal("bad-read", "a read with a limit out of range", invalid("limit-invalid"), func(s *Subject) []*Answer {
-		return List(s.Agent().Page("", 1001))
+		return List(s.Worker().Page("", 1001))
 	}),
 	refusal("bad-wait", "a wait with a malformed timeout", invalid("wait-timeout-invalid"), func(s *Subject) []*Answer {
-		return List(s.Agent().WaitAsWritten("-1", 0, nil))
+		return List(s.Worker().WaitAsWritten("-1", 0, nil))
 	}),
 	refusal("bad-emit", "an event that is refused", invalid("emit-invalid"), func(s *Subject) []*Answer {
 		return List(s.Hub.Post("/events", s.Draft(Object{"time": "noon"})))
 	}),
+	refusal("bad-body", "a body that breaks off", invalid("malformed-body"), func(s *Subject) []*Answer {
+		body := fmt.Sprintf(`{"cursor":%q,`, s.Position(s.Model.Delivered))
+		return List(s.Worker().Post("ack", body))
+	}),
+	{Name: "no-cursor", Title: "an ack with no cursor", Requirement: "ack-missing-cursor", ChangesNothing: true,
+		Do: func(s *Subject) {
+			s.Expect(s.Worker().Post("ack", Object{}), model.Answer{Status: 400, Requirement: "ack-missing-cursor"})
+		}},
+	{Name: "conflict", Title: "an event with the id of another", Requirement: "emit-conflict", ChangesNothing: true,
+		When: hasBacklog,
+		Do: func(s *Subject) {
+			a := s.Hub.Post("/events", Merged(s.Repeat(Backlog-1), Object{"subject": "another"}))
+			s.Expect(a, model.Answer{Status: 409, Code: "id_conflict", Requirement: "emit-conflict"})
+		}},
 	refusal("bad-cursor", "a malformed cursor",
 		model.Answer{Status: 400, Code: "invalid_cursor", Requirement: "cursor-malformed"}, func(s *Subject) []*Answer {
-			answers := List(s.Agent().TryAck("no cursor"), s.Agent().Page("no cursor", 0))
+			answers := List(s.Worker().TryAck("no cursor"), s.Worker().Page("no cursor", 0))
 			if s.Has(spec.Economics) {
-				answers = append(answers, s.Owner().TrySkip("no cursor"))
+				answers = append(answers, s.Manager().TrySkip("no cursor"))
 			}
 			return answers
 		}),
 	refusal("patch-out-of-range", "a patch with one limit out of range", invalid("limits-range"),
 		func(s *Subject) []*Answer {
-			return List(s.Owner().TryPatch(Merged(goodLimits, Object{"park_after": 0})),
-				s.Owner().TryPatch(Merged(goodLimits, Object{"batch_window_s": -1})))
+			return List(s.Manager().TryPatch(Merged(goodLimits, Object{"park_after": 0})),
+				s.Manager().TryPatch(Merged(goodLimits, Object{"batch_window_s": -1})))
 		}),
 	refusal("patch-of-cursor", "a patch that also names the cursor", invalid("patch-refused"),
 		func(s *Subject) []*Answer {
-			return List(s.Owner().TryPatch(Merged(goodLimits, Object{"cursor": s.Position(s.Model.Delivered)})))
+			return List(s.Manager().TryPatch(Merged(goodLimits, Object{"cursor": s.Position(s.Model.Delivered)})))
 		}),
 	refusal("bad-delivery", "a patch with a malformed delivery", invalid("delivery-invalid"), func(s *Subject) []*Answer {
-		return List(s.Owner().TryPatch(Merged(goodLimits, Object{"delivery": Object{"mode": "webhook"}})))
+		return List(s.Manager().TryPatch(Merged(goodLimits, Object{"delivery": Object{"mode": "webhook"}})))
 	}),
 	refusal("failed-challenge", "a patch whose challenge fails",
 		model.Answer{Status: 400, Code: "verification_failed", Requirement: "challenge-failed"},
 		func(s *Subject) []*Answer {
 			r := s.Hub.NewReceiver()
 			r.OnChallenge(func(w http.ResponseWriter, _ string) { fmt.Fprint(w, "no") })
-			return List(s.Owner().TryPatch(Merged(goodLimits, r.Delivery())))
+			return List(s.Manager().TryPatch(Merged(goodLimits, r.Delivery())))
 		}),
 	{Name: "lost-lease", Title: "a renewal and a release without the lease", Requirement: "lease-lost",
 		ChangesNothing: true, Do: func(s *Subject) {
@@ -216,7 +241,7 @@ var refusals = []Operation{
 		ChangesNothing: true, When: func(s *Subject) bool { return s.Model.Delivered < len(s.Model.Arrivals) },
 		Do: func(s *Subject) {
 			s.Ack(len(s.Model.Arrivals))
-			s.Expect(s.Agent().Page(s.Position(s.Model.Delivered+1), 0), model.NotDelivered)
+			s.Expect(s.Worker().Page(s.Position(s.Model.Delivered+1), 0), model.NotDelivered)
 		}},
 	{Name: "by-its-agent", Title: "what only an owner may do, tried with its own token", Requirement: "auth-forbidden",
 		ChangesNothing: true, When: func(s *Subject) bool { return !s.Model.Revoked }, Do: func(s *Subject) {

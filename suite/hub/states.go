@@ -42,6 +42,8 @@ func statesSpecs() {
 			Entry(nil, Check("waiting-for-budget", "budget-enforced"), awaited(budgetSpent)),
 			Entry(nil, Check("waiting-for-window", "batch-window"), awaited(batching)),
 			Entry(nil, Check("waiting-while-parked", "unpark-resume"), awaited(parked)),
+			Entry(nil, Check("timing-out-parked", "park-wait"), brieflyAwaited(parked)),
+			Entry(nil, Check("timing-out-active", "park-wait"), brieflyAwaited(lastLease)),
 			Entry(nil, Check("push-idle", "push-sent"), pushIdle),
 			Entry(nil, Check("push-delivered", "push-lease"), pushed),
 			Entry(nil, Check("push-budget-spent", "push-limits"), pushBudgetSpent),
@@ -75,7 +77,22 @@ func statesSpecs() {
 				Entry(nil, Check("timer-of-interval", "min-interval"), inInterval),
 				Entry(nil, Check("timer-of-budget", "budget-reopens"), budgetSpent),
 				Entry(nil, Check("timer-of-window", "batch-window"), batching),
-				Entry(nil, Check("timer-of-backoff", "push-retry"), inBackoff),
+				Entry(nil, Check("timer-of-longer-lease", "lease-renew"), leaseRaised),
+				Entry(nil, Check("timer-while-parked", "min-interval"), parkedInInterval),
+				Entry(nil, Check("timer-while-revoked", "batch-window"), revokedInWindow),
+				Entry(nil, Check("timer-of-backoff", "push-retry"), failingAgain),
+				Entry(nil, Check("timer-of-push-lease", "push-lease"), pushed),
+				Entry(nil, Check("timer-of-push-window", "push-limits"), pushBatching),
+			)
+
+			DescribeTable("a timer that has ended", func(ctx SpecContext, state State) {
+				Try(Connect(ctx), List(state), everyKindOfOperation()...)
+			},
+				func(state State) string {
+					return "no operation brings back the timer of a subscription that " + state.Name
+				},
+				Entry(nil, Check("after-lease", "lease-expires"), aged(leased, "has outlasted its lease")),
+				Entry(nil, Check("after-budget", "budget-reopens"), aged(budgetSpent, "has outlasted its budget's window")),
 			)
 		})
 	})
@@ -93,6 +110,12 @@ func withPast(steps ...func(*Subject)) func(*Subject) {
 		if s.Has(spec.Capabilities) {
 			s.Rotate()
 		}
+		inTurn(steps...)(s)
+	}
+}
+
+func inTurn(steps ...func(*Subject)) func(*Subject) {
+	return func(s *Subject) {
 		for _, step := range steps {
 			step(s)
 		}
@@ -100,12 +123,17 @@ func withPast(steps ...func(*Subject)) func(*Subject) {
 }
 
 var (
-	wait    = (*Subject).Wait
-	resume  = (*Subject).Resume
-	revoke  = (*Subject).Revoke
-	noted   = (*Subject).NoteParking
-	nothing = func(*Subject) {}
+	wait   = (*Subject).Wait
+	resume = (*Subject).Resume
+	revoke = (*Subject).Revoke
+	noted  = (*Subject).NoteParking
 )
+
+func revokeIfOwned(s *Subject) {
+	if s.Owned() {
+		s.Revoke()
+	}
+}
 
 func release(s *Subject) { s.Release(s.Model.Wakes) }
 
@@ -130,17 +158,25 @@ var (
 	parked = State{Name: "is parked", Needs: economics, Limits: model.Limits{ParkAfter: 1},
 		Reach: withPast(wait, wait, noted)}
 
+	lastLease = State{Name: "holds its last lease before parking", Needs: economics,
+		Limits: model.Limits{Lease: time.Hour, ParkAfter: 1}, Reach: withPast(wait)}
+	leaseRaised = State{Name: "was given a longer lease_s during a lease", Needs: economics, Limits: anHour,
+		Reach: withPast(wait, patching(func(l *model.Limits) { l.Lease = 2 * time.Hour }))}
+	parkedInInterval = State{Name: "is parked, unread and within its interval", Needs: economics, By: TheOperator,
+		Limits: model.Limits{ParkAfter: 1},
+		Reach:  inTurn(wait, wait, noted, patching(func(l *model.Limits) { l.MinInterval = time.Hour }))}
+	revokedInWindow = State{Name: "was revoked within its batch window", Needs: economics,
+		Limits: model.Limits{BatchWindow: time.Hour}, Reach: withPast(revokeIfOwned)}
+
 	pollStates = []State{
-		{Name: "is new", Empty: true, OperatorOwns: true, Reach: nothing},
-		{Name: "has never been read", Reach: nothing},
-		{Name: "has been woken", Reach: withPast(wait)},
-		caughtUp, leased, budgetSpent, batching, parked,
+		{Name: "is new", Empty: true, OperatorOwns: true, Reach: inTurn()},
+		{Name: "has never been read", Reach: inTurn()},
+		{Name: "has been woken", By: TheOwner, Reach: withPast(wait)},
+		caughtUp, leased, budgetSpent, batching, parked, parkedInInterval,
 		{Name: "is leased and within its interval", Needs: economics, OperatorOwns: true,
 			Limits: model.Limits{Lease: time.Hour, MinInterval: time.Hour}, Reach: withPast(wait)},
-		{Name: "has released its last wake before parking", Needs: economics,
+		{Name: "has released its last wake before parking", Needs: economics, By: TheOperator,
 			Limits: model.Limits{Lease: time.Hour, ParkAfter: 1}, Reach: withPast(wait, release)},
-		{Name: "is parked within its interval", Needs: economics, Limits: model.Limits{ParkAfter: 1},
-			Reach: withPast(wait, wait, func(s *Subject) { s.Patch(func(l *model.Limits) { l.MinInterval = time.Hour }) })},
 		{Name: "was revoked during a lease", Needs: owned, Limits: anHour, Reach: withPast(wait, revoke, noted)},
 		{Name: "was revoked and resumed", Needs: owned, Reach: withPast(revoke, resume)},
 	}
@@ -152,12 +188,19 @@ var (
 
 // awaited is the state with a wait being held.
 func awaited(state State) State {
-	reach := state.Reach
 	state.Name += ", while a wait is held"
-	state.Reach = func(s *Subject) {
-		reach(s)
-		s.HoldWait()
-	}
+	state.Reach = inTurn(state.Reach, (*Subject).HoldWait)
+	return state
+}
+
+func brieflyAwaited(state State) State {
+	state.Name += ", while a wait is about to time out"
+	state.Reach = inTurn(state.Reach, (*Subject).HoldBriefWait)
+	return state
+}
+
+func aged(state State, name string) State {
+	state.Name, state.Age = name, 90*time.Minute
 	return state
 }
 
@@ -172,6 +215,11 @@ var (
 	pushGivenUp     = State{Name: "was parked by failures", Limits: anHour, Reach: withPast(pushTo(hasty, 500, 500), noted)}
 	pushBudgetSpent = State{Name: "has spent its budget on a push", Limits: model.Limits{Lease: time.Hour, Budget: 1},
 		Reach: withPast(pushTo(patient), release)}
+
+	failingAgain = State{Name: "awaits a retry that will fail", Limits: anHour,
+		Reach: withPast(pushTo(patient, 500, 500))}
+	pushBatching = State{Name: "pushes, and is within its batch window",
+		Limits: model.Limits{Lease: time.Hour, BatchWindow: time.Hour}, Reach: withPast(pushTo(patient))}
 
 	pushStates = List(pushIdle, pushed, inBackoff, pushGone, pushGivenUp, pushBudgetSpent)
 )

@@ -29,8 +29,21 @@ type State struct {
 	// Empty creates it after the backlog.
 	Empty        bool
 	OperatorOwns bool
+	By           Actor
 	Reach        func(*Subject)
+	// Age is how far the test clock moves after that.
+	Age time.Duration
 }
+
+// An Actor is who works with a subscription.
+type Actor int
+
+const (
+	// TheAgent reads, waits and acks with the subscription's token, and leaves the rest to the owner.
+	TheAgent Actor = iota
+	TheOwner
+	TheOperator
+)
 
 func (s State) limits() model.Limits {
 	limits := s.Limits

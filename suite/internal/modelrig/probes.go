@@ -22,6 +22,7 @@ type probe struct {
 
 // allProbes has those that change the least first.
 var allProbes = []probe{
+	{"how does the wait end", (*Subject).probeBriefWait},
 	{"what does it show", (*Subject).probeShown},
 	{"which tokens work", (*Subject).probeTokens},
 	{"what are its dead letters", (*Subject).probeDeadLetters},

@@ -114,6 +114,7 @@ func (s *Subject) apply(r *result) {
 		r.operation.do(s)
 		s.onlyStatus = false
 	}
+	s.lastChange = time.Now()
 	if s.inFlight != nil {
 		s.answerAttempt()
 		s.settle()
@@ -121,12 +122,18 @@ func (s *Subject) apply(r *result) {
 }
 
 func (st *stage) playAtOnce() {
-	// In one step, since a hub may have room for only so many attempts in flight.
-	st.each(func(s *Subject, r *result) {
-		s.reach(r)
-		s.apply(r)
-	})
 	first := st.results[0]
+	if first.state.Age > 0 {
+		st.each((*Subject).reach)
+		st.advance(first.state.Age)
+		st.each((*Subject).apply)
+	} else {
+		// In one step, since a hub may have room for only so many attempts in flight.
+		st.each(func(s *Subject, r *result) {
+			s.reach(r)
+			s.apply(r)
+		})
+	}
 	if first.operation.Passes > 0 {
 		st.advance(first.operation.Passes)
 	}
@@ -139,9 +146,9 @@ func (st *stage) playAtOnce() {
 // playTimed looks five minutes before and after the end of a timer that the state began, and of one that the
 // operation began.
 func (st *stage) playTimed() {
-	st.each(func(s *Subject, r *result) { s.reach(r) })
+	st.each((*Subject).reach)
 	st.advance(20 * time.Minute)
-	st.each(func(s *Subject, r *result) { s.apply(r) })
+	st.each((*Subject).apply)
 	for _, minutes := range []time.Duration{35, 10, 10, 10} {
 		st.advance(minutes * time.Minute)
 		st.probe()
@@ -174,4 +181,4 @@ func (st *stage) probe() {
 }
 
 // timeToErr is no deadline: a hub that takes longer to do wrong is only not caught.
-const timeToErr = 60 * time.Millisecond
+const timeToErr = 40 * time.Millisecond

@@ -86,9 +86,12 @@ func changedLimits(from, to model.Limits) Object {
 	return changed
 }
 
+// Owned reports whether a key owns the subscription.
+func (s *Subject) Owned() bool { return s.owner.Token != "" && !s.Model.Revoked }
+
 // Owner acts with the owner's key, or the operator's token where there is none.
 func (s *Subject) Owner() *Subscription {
-	if s.owner.Token == "" || s.Model.Revoked {
+	if !s.Owned() {
 		return s.Sub
 	}
 	return s.Sub.As(s.owner.Token)
@@ -100,6 +103,22 @@ func (s *Subject) Agent() *Subscription {
 		return s.Sub
 	}
 	return s.Sub.As(s.Sub.OwnToken())
+}
+
+// Manager is who patches, skips, resumes, rotates and deletes in this state.
+func (s *Subject) Manager() *Subscription {
+	if s.trial.state.By == TheOperator {
+		return s.Sub
+	}
+	return s.Owner()
+}
+
+// Worker is who reads, waits, acks and holds the lease in this state.
+func (s *Subject) Worker() *Subscription {
+	if s.trial.state.By == TheAgent {
+		return s.Agent()
+	}
+	return s.Manager()
 }
 
 // Stranger acts with a subscriber key that does not own the subscription.
@@ -206,7 +225,7 @@ func (s *Subject) Read(n int) Cursor {
 	want := s.events[s.Model.Passed:]
 	var read []Event
 	// A page may be short, and the next must not deliver more than is wanted.
-	pages := Reader(func(after Cursor) *Answer { return s.Agent().Reader(max(0, n-len(read)))(after) })
+	pages := Reader(func(after Cursor) *Answer { return s.Worker().Reader(max(0, n-len(read)))(after) })
 	next := pages.Walk("", func(p Page, _ *Answer) bool {
 		read = append(read, p.Events...)
 		return n == 0 || len(read) < n
@@ -225,7 +244,7 @@ func (s *Subject) Ack(upTo int) {
 	passed := s.Model.Passed
 	want := s.Model.Ack(upTo)
 	s.moved(passed)
-	s.expectShown(s.Agent().TryAck(s.Position(upTo)), want)
+	s.expectShown(s.Worker().TryAck(s.Position(upTo)), want)
 }
 
 // AckPage reads all that is pending, and acks the cursor of the last page.
@@ -234,7 +253,7 @@ func (s *Subject) AckPage() {
 	want := s.Model.Ack(len(s.events))
 	s.moved(passed)
 	s.cursor = cursor
-	s.expectShown(s.Agent().TryAck(cursor), want)
+	s.expectShown(s.Worker().TryAck(cursor), want)
 }
 
 // Skip names an event, or with -1 the position at which the subscription began.
@@ -243,14 +262,14 @@ func (s *Subject) Skip(event int) {
 	if s.Has(spec.Capabilities) {
 		by = "operator"
 	}
-	if s.Owned() {
+	if s.Manager() != s.Sub {
 		by = s.owner.ID
 	}
 	want := s.Model.Skip(event)
 	if s.moved(passed) {
 		s.skippers = append(s.skippers, by)
 	}
-	s.expectShown(s.Owner().TrySkip(s.Position(event+1), Object{"reason": skipReason(event)}), want)
+	s.expectShown(s.Manager().TrySkip(s.Position(event+1), Object{"reason": skipReason(event)}), want)
 }
 
 func skipReason(event int) string { return fmt.Sprint("event ", event) }
@@ -265,9 +284,14 @@ func (s *Subject) moved(passedBefore int) bool {
 
 // Wait takes the wake that is due, if one is.
 func (s *Subject) Wait() {
-	a := s.Agent().Poll()
+	a := s.Worker().Poll()
 	s.expectMailbox(a, s.Model.Wait())
 	s.settle()
+}
+
+// WaitBriefly waits while no wake is due.
+func (s *Subject) WaitBriefly() {
+	s.expectMailbox(s.Worker().Wait(20*time.Millisecond), s.Model.Wait())
 }
 
 func (s *Subject) expectMailbox(a *Answer, want model.Answer) {
@@ -305,17 +329,17 @@ func (s *Subject) Look() *Answer {
 }
 
 // Renew names a wake.
-func (s *Subject) Renew(wake int) { s.Expect(s.Agent().Renew(s.WakeID(wake)), s.Model.Renew(wake)) }
+func (s *Subject) Renew(wake int) { s.Expect(s.Worker().Renew(s.WakeID(wake)), s.Model.Renew(wake)) }
 
 // Release names a wake.
 func (s *Subject) Release(wake int) {
-	s.Expect(s.Agent().Release(s.WakeID(wake)), s.Model.Release(wake))
+	s.Expect(s.Worker().Release(s.WakeID(wake)), s.Model.Release(wake))
 	s.settle()
 }
 
 func (s *Subject) Resume() {
 	s.parkedAt = time.Time{}
-	s.expectShown(s.Owner().Resume(), s.Model.Resume())
+	s.expectShown(s.Manager().Resume(), s.Model.Resume())
 }
 
 // Patch sends the limits that the function changes.
@@ -323,23 +347,20 @@ func (s *Subject) Patch(change func(*model.Limits)) {
 	limits := s.Model.Limits
 	change(&limits)
 	body := changedLimits(s.Model.Limits, limits)
-	s.expectShown(s.Owner().TryPatch(body), s.Model.Patch(limits))
+	s.expectShown(s.Manager().TryPatch(body), s.Model.Patch(limits))
 }
 
 // PatchAlike sends every limit as it is.
 func (s *Subject) PatchAlike() {
 	body := changedLimits(model.Limits{BatchWindow: -1, MinInterval: -1, Lease: -1, ParkAfter: -1}, s.Model.Limits)
-	s.expectShown(s.Owner().TryPatch(body), s.Model.Patch(s.Model.Limits))
+	s.expectShown(s.Manager().TryPatch(body), s.Model.Patch(s.Model.Limits))
 }
 
 func (s *Subject) Rotate() {
 	s.oldToken = s.Sub.OwnToken()
-	s.Sub.Token = s.Owner().Rotate()
+	s.Sub.Token = s.Manager().Rotate()
 	s.Model.Rotate()
 }
-
-// Owned reports whether a key owns the subscription.
-func (s *Subject) Owned() bool { return s.Owner() != s.Sub }
 
 // Revoke deletes the owner's key.
 func (s *Subject) Revoke() {
@@ -349,6 +370,6 @@ func (s *Subject) Revoke() {
 }
 
 func (s *Subject) Delete() {
-	s.Expect(s.Owner().Hub.Delete(s.Sub.Path), s.Model.Delete())
+	s.Expect(s.Manager().Hub.Delete(s.Sub.Path), s.Model.Delete())
 	s.settle()
 }

@@ -37,13 +37,23 @@ func (s *Subject) awaitParking() {
 type waiter struct {
 	waiting chan *Answer
 	timeout time.Duration
+	// lastChange is when the last operation had ended.
+	lastChange time.Time
 }
 
+// briefWait ends before the probes begin.
+const briefWait = time.Second
+
 // HoldWait starts a wait that the next wake has to answer. It has the operator's token, which nothing revokes.
-func (s *Subject) HoldWait() {
+func (s *Subject) HoldWait() { s.holdWait(s.Hub.TimeoutFor(max(2*s.Hub.Slack, 2*briefWait))) }
+
+// HoldBriefWait starts one that times out after the operation, and has to tell of the state at that time.
+func (s *Subject) HoldBriefWait() { s.holdWait(briefWait) }
+
+func (s *Subject) holdWait(timeout time.Duration) {
 	answers := make(chan *Answer, 1)
-	s.waiting, s.timeout = answers, s.Hub.TimeoutFor(2*s.Hub.Slack)
-	s.Hub.Go(func() { answers <- s.Sub.Wait(s.timeout) })
+	s.waiting, s.timeout = answers, timeout
+	s.Hub.Go(func() { answers <- s.Sub.Wait(timeout) })
 	s.Sub.GiveHubTime()
 }
 
@@ -96,6 +106,22 @@ func (s *Subject) expectStillWaiting(want model.Answer) {
 	}
 }
 
+func (s *Subject) probeBriefWait() {
+	if s.waiting == nil || s.timeout != briefWait {
+		return
+	}
+	var a *Answer
+	select {
+	case a = <-s.waiting:
+	case <-s.Hub.Context().Done():
+		s.Hub.Abandon()
+	}
+	s.waiting = nil
+	if s.lastChange.Before(a.Sent.Add(briefWait - ClockGrain)) {
+		s.expectMailbox(a, s.Model.Wait())
+	}
+}
+
 // delivery is the receiver of a subscription that pushes, or did.
 type delivery struct {
 	receiver *Receiver
@@ -117,7 +143,7 @@ func (s *Subject) PushTo(webhook model.Webhook, answers ...int) {
 		s.answers = answers
 	}
 	s.Model.SetWebhook(webhook)
-	s.expectShown(s.Owner().TryPatch(Webhook(s.receiver, webhook)), model.Answer{Status: 200, Requirement: "delivery-shown"})
+	s.expectShown(s.Manager().TryPatch(Webhook(s.receiver, webhook)), model.Answer{Status: 200, Requirement: "delivery-shown"})
 }
 
 // PushAndHold is PushTo, but the last answer is given only after the operation under test.
@@ -129,7 +155,7 @@ func (s *Subject) PushAndHold(webhook model.Webhook, answers ...int) {
 // StopPushing patches the delivery to polling.
 func (s *Subject) StopPushing() {
 	s.Model.SetWebhook(model.Webhook{})
-	a := s.Owner().TryPatch(Object{"delivery": Object{"mode": "poll"}})
+	a := s.Manager().TryPatch(Object{"delivery": Object{"mode": "poll"}})
 	s.expectShown(a, model.Answer{Status: 200, Requirement: "push-replace"})
 }
 
@@ -191,11 +217,13 @@ func (s *Subject) answerAttempt() {
 
 // expectNoPush fails on an attempt that the model does not know of.
 func (s *Subject) expectNoPush() {
-	if s.receiver == nil || s.Model.Push.Unsure || !s.Model.Pushing() || len(s.receiver.Attempts) == 0 {
+	if s.receiver == nil || s.Model.Push.Unsure || s.Model.Revoked || len(s.receiver.Attempts) == 0 {
 		return
 	}
 	requirement, why := "push-limits", s.Model.HeldBy()
 	switch {
+	case !s.Model.Pushing():
+		requirement, why = "push-replace", "the patch to polling"
 	case why == "lease-holds":
 		requirement = "push-lease"
 	case why == "":
