@@ -10,8 +10,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -73,13 +71,7 @@ func (s *Server) Handle(handler http.Handler) string {
 }
 
 // Expose returns the URL at which the hub reaches a worker's loopback listener.
-func (s *Server) Expose(address string) string {
-	return s.Handle(&httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: address}) },
-		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true},
-		ErrorLog:  quiet,
-	})
-}
+func (s *Server) Expose(address string) string { return s.Handle(relay(address)) }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Any segment, since a proxy in front may or may not strip the prefix of the callback URL.
