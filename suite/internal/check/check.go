@@ -24,6 +24,8 @@ type Check struct {
 	Takes time.Duration `json:"takes_ns,omitempty"`
 	// Alone keeps other hub checks away, for one that moves the clock, restarts the hub or may crash it.
 	Alone bool `json:"alone,omitempty"`
+	// Quiet keeps the checks of wake targets away too, for one that aims at a window of milliseconds.
+	Quiet bool `json:"quiet,omitempty"`
 	// Long checks run only with --long.
 	Long bool `json:"long,omitempty"`
 }

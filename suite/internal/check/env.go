@@ -37,6 +37,8 @@ type HubEnv struct {
 	TestClock     bool
 	// ReachesCallback is false for a hub that could not or would not call the suite's listener.
 	ReachesCallback bool
+	// ReachesLoopback says that the hub called a free port on loopback, and so can call the suite's others there.
+	ReachesLoopback bool
 	// Operations and ErrorCodes come from the OpenAPI document.
 	Operations []Operation
 	ErrorCodes map[int][]string

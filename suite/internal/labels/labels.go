@@ -34,6 +34,9 @@ func Takes(seconds float64) ginkgo.Labels {
 // Long marks a spec that runs only when it is asked for.
 var Long = ginkgo.Label("long")
 
+// Quiet marks a spec that aims at a narrow window, which the suite's own load would hide. Nothing runs beside it.
+var Quiet = []any{ginkgo.Serial, ginkgo.Label("quiet")}
+
 // conditions holds the sentence behind each label, which cannot hold one itself.
 var conditions = map[string]string{}
 
@@ -49,6 +52,7 @@ func CheckOf(role string, report ginkgo.SpecReport) check.Check {
 	c := check.Check{Title: report.LeafNodeText}
 	labels := report.Labels()
 	c.Alone = slices.Contains(labels, "Serial")
+	c.Quiet = slices.Contains(labels, "quiet")
 	c.Long = slices.Contains(labels, Long[0])
 	for _, label := range labels {
 		switch key, value, _ := strings.Cut(label, ":"); key {

@@ -124,6 +124,7 @@ func (r *run) prepare(ctx context.Context) error {
 	}
 	if slices.Contains(claimed, spec.Push) {
 		r.tryCallback(ctx)
+		r.hub.env.ReachesLoopback = r.hub.env.ReachesCallback && r.Callback.Listen == "" && r.Callback.Cert == nil
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (r *run) round(outer context.Context) *round {
 	defer stop(nil)
 	rd := &round{run: r, stop: stop, results: map[string]*result{}}
 
-	var together, alone, targets []planned
+	var together, alone, quiet, targets []planned
 	for _, c := range r.plan {
 		switch {
 		case c.Long && !r.Long:
@@ -41,6 +41,8 @@ func (r *run) round(outer context.Context) *round {
 		case r.barred[c.requirement.Profile] != "":
 		case !c.OfHub():
 			targets = append(targets, c)
+		case c.Quiet:
+			quiet = append(quiet, c)
 		case c.Alone:
 			alone = append(alone, c)
 		default:
@@ -63,6 +65,9 @@ func (r *run) round(outer context.Context) *round {
 		}
 	})
 	lanes.Wait()
+	for _, c := range quiet {
+		rd.runAlone(ctx, c)
+	}
 
 	rd.cut = ctx.Err() != nil && (outer.Err() == nil || len(rd.results) < len(r.plan))
 	switch {
