@@ -35,7 +35,9 @@ var variants = slices.Concat(
 	pageFaults, subscriptionFaults, patternFaults, pendingFaults, waitFaults, pingFaults, ackFaults, absenceFaults,
 	limitFaults, timingFaults, leaseFaults, parkingFaults, skipFaults,
 	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
-	pushSetupFaults, pushFaults, pushRetryFaults, durabilityFaults,
+	pushSetupFaults, pushFaults, pushRetryFaults,
+	pushFailureFaults, challengeFaults, inFlightFaults, raceFaults,
+	durabilityFaults,
 	oddProfiles, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
 )
 

@@ -3,7 +3,6 @@ package hub
 import (
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -93,27 +92,20 @@ func concurrencySpecs() {
 			})
 
 		It("an event that lands just as a wait arrives still wakes it",
-			Check("emit-races-wait", "wait-wakes"), Takes(1), func(ctx SpecContext) {
+			Check("emit-races-wait", "wait-wakes"), Quiet, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				const subscriptions, rounds = 8, 8
-				var leads [subscriptions * rounds]time.Duration // how long the wait leaves before the emit, or after it
-				for i := range leads {
-					leads[i] = time.Duration(hub.Rand.NormFloat64()*float64(time.Millisecond)) << (i % 3)
-				}
-				hub.Together(subscriptions, func(i int) {
-					sub := hub.Subscribe(hub.Only(fmt.Sprint(i)))
-					for _, lead := range leads[i*rounds : (i+1)*rounds] {
-						emitted := hub.Go(func() {
-							hub.Sleep(lead)
-							hub.EmitType(fmt.Sprint(i))
-						})
-						hub.Sleep(-lead)
-						waiting := sub.BeginLongWait()
-						emitted()
-						waiting.ExpectPing("a wait that raced an emit")
-						sub.CatchUp()
+				const waits = 24
+				subs := SetUpEach(hub, waits, func() *Subscription { return hub.Subscribe() })
+				for round, leads := range List(Steps(-2, 5, waits), Steps(4, 50, waits), Steps(0, 23, waits)) {
+					if round > 0 {
+						hub.Spread(waits, func(i int) { subs[i].CatchUp() })
 					}
-				})
+					held := make([]*HeldWait, waits)
+					hub.RaceEvent(leads, func(i int) { held[i] = subs[i].BeginLongWait() })
+					for i, w := range held {
+						w.ExpectPing(fmt.Sprintf("a wait, with an event about %v after it", leads[i]))
+					}
+				}
 			})
 	})
 }

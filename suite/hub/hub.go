@@ -27,6 +27,7 @@ func Specs() {
 	duplicatePingsSpecs()
 	cursorIdempotencySpecs()
 	concurrencySpecs()
+	raceSpecs()
 	browsersSpecs()
 	resumeAfterAWeekSpecs()
 	limitsSpecs()
@@ -38,6 +39,9 @@ func Specs() {
 	statesSpecs()
 	robustnessSpecs()
 	pushSpecs()
+	pushFailureSpecs()
+	challengeSpecs()
+	inFlightSpecs()
 	durabilitySpecs()
 }
 

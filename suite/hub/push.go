@@ -136,7 +136,8 @@ func pushSpecs() {
 				r := hub.NewReceiver()
 				bare := Object{"delivery": Object{"mode": "webhook", "url": r.URL}}
 				made, patched, given := hub.Subscribe(bare), hub.Subscribe(), hub.Subscribe(r.Delivery())
-				secrets := List(Body[View](made.Made).Delivery.Secret, patched.Patch(bare).Delivery.Secret)
+				secrets := List(Body[View](made.Made).Delivery.Secret, patched.Patch(bare).Delivery.Secret,
+					patched.Patch(bare).Delivery.Secret)
 				for _, secret := range secrets {
 					encoded, prefixed := strings.CutPrefix(secret, "whsec_")
 					key, err := base64.StdEncoding.DecodeString(encoded)
@@ -145,7 +146,9 @@ func pushSpecs() {
 							fmt.Sprintf("a text of %d characters that is not", len(secret)))
 					}
 				}
-				Expect(Occurrences(secrets, secrets[0])).To(Equal(1), "how many of two subscriptions got one secret")
+				for _, secret := range secrets {
+					Expect(Occurrences(secrets, secret)).To(Equal(1), "how many of three answers showed one secret")
+				}
 
 				answers := hub.Pages("/subscriptions", "sub-list")
 				for _, sub := range List(made, patched, given) {
@@ -227,11 +230,7 @@ func pushSpecs() {
 				hub := Connect(ctx)
 				for _, secret := range List(NewSecret(24), NewSecret(64), "") {
 					r := hub.NewReceiver()
-					delivery := Object{"mode": "webhook", "url": r.URL, "retry_s": 0.05}
-					if secret != "" {
-						delivery["secret"] = secret
-					}
-					sub := hub.Subscribe(Object{"delivery": delivery})
+					sub := hub.Subscribe(deliveryTo(r, secret))
 					secret = cmp.Or(secret, Body[View](sub.Made).Delivery.Secret)
 					if secret == "" {
 						sub.Made.Breaks("push-secret-once", "delivery.secret", "none")
@@ -248,6 +247,56 @@ func pushSpecs() {
 					needNewSecret(hub, moved, secret)
 					r.ExpectSigned(moved, r.Secret, "a push after the secret was patched")
 					hub.Delete(sub.Path)
+				}
+			})
+
+		It("a secret of any length signs, whoever made it, at creation and in a patch, under any owner",
+			Check("signed-on-every-path", "push-signed"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				owner := hub
+				if hub.HasCapabilities() {
+					owner = hub.AsSubscriber()
+				}
+				// The last is no text in any encoding, begins with zeros, and has + and / in its base64.
+				binary := "whsec_AAAA" + strings.Repeat("+/+/", 8) + "AA=="
+				secrets := List("", NewSecret(24), NewSecret(25), NewSecret(63), NewSecret(64), binary)
+				hub.Together(len(secrets), func(i int) {
+					r, own := hub.NewReceiver(), fmt.Sprint(i)
+					expectSignedWith := func(given string, answer *Answer, why string) {
+						secret := cmp.Or(given, Body[View](answer).Delivery.Secret)
+						if secret == "" {
+							answer.Breaks("push-secret-once", "delivery.secret", "none")
+						}
+						hub.EmitType(own)
+						r.ExpectSigned(r.NeedFirst().Answer(200), secret, why)
+					}
+					sub := owner.Subscribe(deliveryTo(r, secrets[i]), hub.Only(own))
+					expectSignedWith(secrets[i], sub.Made, "a push with the secret from the creation")
+					sub.CatchUp()
+					next := secrets[(i+1)%len(secrets)]
+					patched := sub.TryPatch(deliveryTo(r, next)).Need("push-replace", 200)
+					expectSignedWith(next, patched, "a push with the secret from a patch")
+				})
+			})
+
+		It("a push and its retry go to the URL as it was given",
+			Check("whole-url", "push-sent"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				r := hub.NewReceiver()
+				const path = "/In/Box/"
+				query := url.Values{"Twice": {"1", "2"}, "empty": {""}, "text": {"a&b=c+d%20é"}}
+				delivery := r.Delivery(Retry(0.05), Object{"url": r.URL + path + "?" + query.Encode()})
+				sub := hub.SubscribeAndEmit(delivery)
+				first := r.NeedFirst().Answer(500)
+				for _, a := range List(first, r.NeedRetry(sub, first, Seconds(0.05)).Answer(200)) {
+					Expect(a.Path).To(HaveSuffix(path), "the path of an attempt")
+					Expect(a.Query).To(Equal(query), "the query of an attempt")
+				}
+				for _, challenged := range r.Challenges() {
+					for name, values := range SortedMembers(query) {
+						hub.Under("challenge-sent").Expect(challenged[name]).To(Equal(values),
+							"the URL's own parameter %s, in the challenge", name)
+					}
 				}
 			})
 
@@ -590,7 +639,7 @@ func pushSpecs() {
 			hub := Connect(ctx)
 			r, elsewhere := hub.NewReceiver(), hub.NewReceiver()
 			misled := func() int { return len(elsewhere.Challenges()) + len(elsewhere.Attempts) }
-			statuses := []int{302, 307, 301, 308}
+			statuses := []int{302, 307, 301, 308, 303}
 			sub := hub.SubscribeAndEmit(r.Delivery(Retry(0.02)))
 			a := r.NeedFirst()
 			for _, status := range statuses {
@@ -607,10 +656,20 @@ func pushSpecs() {
 					w.WriteHeader(status)
 				})
 				hub.TrySubscribe(r.Delivery())
+				sub.TryPatch(r.Delivery())
 				Expect(misled()).To(Equal(0), "the requests to the URL that the %d to a challenge named", status)
 			}
 		})
 	})
+}
+
+// deliveryTo has this secret in place of the receiver's, or leaves it to the hub to make one.
+func deliveryTo(r *Receiver, secret string) Object {
+	delivery := Object{"mode": "webhook", "url": r.URL, "retry_s": 0.05}
+	if secret != "" {
+		delivery["secret"] = secret
+	}
+	return Object{"delivery": delivery}
 }
 
 // expectHourOfPatience asks for a pause that, unlike one of seconds, no delay of a busy machine can be taken for.
@@ -619,8 +678,7 @@ func expectHourOfPatience(hub *Hub, retryAfter string) {
 	sub := hub.Subscribe(r.Delivery(Retry(0.01)), hub.Only("patient"))
 	hub.EmitType("patient")
 	failed := r.NeedFirst().Answer(503, "Retry-After", retryAfter)
-	// Either the failure has ended the lease, or a retry has already come and holds it again.
-	hub.WaitUntil(func() bool { return len(r.Attempts) > 0 || sub.Renew(failed.Wake).Status == 409 })
+	r.AwaitFailure(sub, failed)
 	r.ExpectQuietFor(200*time.Millisecond, "in the hour after it answered with Retry-After: "+retryAfter)
 }
 

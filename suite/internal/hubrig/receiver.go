@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -35,6 +34,8 @@ type Receiver struct {
 	URL      string
 	Secret   string
 	Attempts chan *Attempt
+	server   *http.Server
+	listener net.Listener
 
 	mu        sync.Mutex
 	challenge func(w http.ResponseWriter, challenge string)
@@ -45,20 +46,16 @@ type Receiver struct {
 type Attempt struct {
 	Ping
 	Header  http.Header
+	Path    string
 	Query   url.Values
 	body    []byte
 	Arrived time.Time
 	// Answered is from before the answer left.
 	Answered time.Time
-	status   int
-	reply    chan reply
+	Given    Reply
+	reply    chan Reply
 	// Ended is closed when the answer has left, or the hub has given up.
 	Ended chan struct{}
-}
-
-type reply struct {
-	status int
-	header http.Header
 }
 
 // NewSecret makes a signing secret of so many random bytes.
@@ -68,21 +65,41 @@ func NewSecret(bytes int) string {
 	return "whsec_" + base64.StdEncoding.EncodeToString(key)
 }
 
+// NewReceiver returns one that the hub reaches through the suite's callback.
 func (h *Hub) NewReceiver() *Receiver {
+	r := h.newReceiver()
+	var err error
+	if r.URL, err = h.Expose(r.listener.Addr().String()); err != nil {
+		h.Inconclusive("listening for pushes: %v", err)
+	}
+	r.serve()
+	return r
+}
+
+func (h *Hub) newReceiver() *Receiver {
 	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxQueued)}
 	r.challenge = func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		h.Inconclusive("listening for pushes: %v", err)
-	}
-	server := &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
-	ginkgo.DeferCleanup(func() { _ = server.Close() })
-	if r.URL, err = h.Expose(listener.Addr().String()); err != nil {
-		_ = listener.Close()
-		h.Inconclusive("listening for pushes: %v", err)
-	}
-	go func() { _ = server.Serve(listener) }()
+	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
+	r.server.SetKeepAlivesEnabled(false)
+	r.listen("127.0.0.1:0")
+	ginkgo.DeferCleanup(func() {
+		_ = r.server.Close()
+		_ = r.listener.Close()
+	})
 	return r
+}
+
+func (r *Receiver) listen(address string) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		r.hub.Inconclusive("listening for pushes: %v", err)
+	}
+	r.listener = listener
+}
+
+// serve goes on until the listener is closed.
+func (r *Receiver) serve() {
+	go func(listener net.Listener) { _ = r.server.Serve(listener) }(r.listener)
 }
 
 // Delivery is the member that makes a subscription push to the receiver.
@@ -114,8 +131,8 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		answer(w, request.URL.Query().Get("hub.challenge"))
 		return
 	}
-	a := &Attempt{Header: request.Header, Query: request.URL.Query()}
-	a.reply, a.Ended = make(chan reply, 1), make(chan struct{})
+	a := &Attempt{Header: request.Header, Path: request.URL.Path, Query: request.URL.Query()}
+	a.reply, a.Ended = make(chan Reply, 1), make(chan struct{})
 	defer close(a.Ended)
 	var err error
 	if a.body, err = io.ReadAll(io.LimitReader(request.Body, maxPushBytes)); err != nil {
@@ -131,11 +148,7 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	select {
 	case answer := <-a.reply:
-		if answer.status == HangUp {
-			panic(http.ErrAbortHandler)
-		}
-		maps.Copy(w.Header(), answer.header)
-		w.WriteHeader(answer.status)
+		answer.Send(w)
 	case <-request.Context().Done():
 	}
 }
@@ -170,15 +183,11 @@ func (r *Receiver) NeedRetry(sub *Subscription, failed *Attempt, due time.Durati
 		}
 		requirement = "push-sent"
 		actual += ", and the attempt's lease runs on as after a success"
-		if failed.status == http.StatusInternalServerError {
+		if failed.Given.Status == http.StatusInternalServerError {
 			requirement = "push-lease" // no hub takes a 500 for success
 		}
 	}
-	what := fmt.Sprintf("the receiver, after it answered %d", failed.status)
-	if failed.status == HangUp {
-		what = "the receiver, after it closed the connection"
-	}
-	r.hub.Breaks(requirement, what, "a retry", actual)
+	r.hub.Breaks(requirement, "the receiver, after "+failed.Given.String(), "a retry", actual)
 	return nil
 }
 
@@ -236,8 +245,14 @@ func (r *Receiver) ExpectQuietFor(span time.Duration, why string) {
 
 // Answer replies with a status and pairs of header name and value.
 func (a *Attempt) Answer(status int, header ...string) *Attempt {
-	a.Answered, a.status = time.Now(), status
-	a.reply <- reply{status, headerOf(header)}
+	return a.Reply(Reply{Status: status, Header: header})
+}
+
+// Reply is Answer in any way.
+func (a *Attempt) Reply(reply Reply) *Attempt {
+	a.Answered = time.Now()
+	a.Given = reply
+	a.reply <- reply
 	<-a.Ended
 	return a
 }

@@ -1,0 +1,201 @@
+package hub
+
+import (
+	"fmt"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+)
+
+// Specs of other profiles than push blame nothing on push here, so that a fault there leaves them their verdict.
+func inFlightSpecs() {
+	Describe("in-flight", Label("in-flight"), func() {
+		DescribeTable("a patch", needsCallback, func(ctx SpecContext, _ string, limits Object, m meanwhile) {
+			hub := Connect(ctx)
+			hub.OnlyIf(hub.ReachesCallback)
+			// One challenge passes and one fails, since either may end with the hub storing a stale copy.
+			subs := List(hub.Subscribe(limits), hub.Subscribe(limits))
+			events := List(hub.Emit(hub.From()), hub.Emit(hub.From()))
+			hub.Together(len(subs), func(i int) {
+				change, expectKept := m(subs[i], events)
+				holdChallenge(hub, List(200, 500)[i], subs[i].TryPatch).endAfter(change)
+				expectKept()
+			})
+		},
+			func(change string, _ Object, _ meanwhile) string { return change + " during a challenge is not undone" },
+			Entry(nil, Check("deletion", "sub-delete"), "a deletion", Object{}, meanwhile(deleteMeanwhile)),
+			Entry(nil, Check("rotation", "token-rotation"), "a rotation", Object{}, meanwhile(rotateMeanwhile)),
+			Entry(nil, Check("limits", "patch-applies"), "a patch of limits", Object{}, meanwhile(patchMeanwhile)),
+			Entry(nil, Check("ack", "ack-moves"), "a read or an ack", Object{}, meanwhile(ackMeanwhile)),
+			Entry(nil, Check("skip", "skip-one"), "a skip", Object{}, meanwhile(skipMeanwhile)),
+			Entry(nil, Check("wake", "patch-keeps-spent"), "a wake from the mailbox",
+				Merged(Lease(AnHour), Budget(1, AnHour)), meanwhile(wakeMeanwhile)),
+			Entry(nil, Check("release", "lease-release"), "a release",
+				Merged(Lease(AnHour), Interval(AnHour)), meanwhile(releaseMeanwhile)),
+			Entry(nil, Check("parking", "patch-keeps-spent"), "parking", ParkLimit(1), meanwhile(parkMeanwhile)),
+			Entry(nil, Check("resume", "unpark-resume"), "a resume", ParkLimit(2), meanwhile(resumeMeanwhile)),
+		)
+
+		It("a key that is deleted during the challenge of its creation gets no working subscription",
+			Check("revocation-at-creation", "revocation-parks"), needsCallback, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.ReachesCallback)
+				key := hub.SubscriberKey()
+				create := func(delivery Object) *Answer { return hub.As(key.Token).TrySubscribe(delivery) }
+				if made := holdChallenge(hub, 200, create).endAfter(func() { hub.Revoke(key) }); made.Succeeded() {
+					expectRevoked(hub.Adopt(made), Merged(ParkedAs("revoked"), polling), "during the challenge")
+				}
+			})
+
+		It("a key that is deleted during the challenge of a patch stays revoked",
+			Check("revocation-in-patch", "revocation-parks"), needsCallback, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.ReachesCallback)
+				hub.Together(3, func(i int) {
+					key := hub.SubscriberKey()
+					sub := hub.As(key.Token).Subscribe()
+					want := Merged(ParkedAs("revoked"), polling)
+					if i == 2 { // the operator's patch may count as later than the revocation
+						sub, want = sub.As(hub.Token), ParkedAs("revoked")
+					}
+					holdChallenge(hub, List(200, 500, 200)[i], sub.TryPatch).endAfter(func() { hub.Revoke(key) })
+					expectRevoked(sub.As(hub.Token), want, "during the challenge")
+				})
+			})
+
+		It("an event that comes during a challenge is pushed, if it is pending",
+			Check("emit", "push-sent"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.Together(2, func(i int) {
+					own := fmt.Sprint(i)
+					give := func(delivery Object) *Answer { return hub.TrySubscribe(delivery, hub.Only(own)) }
+					if i == 1 {
+						give = hub.Subscribe(hub.Only(own)).TryPatch
+					}
+					held := holdChallenge(hub, 200, give)
+					a := held.endAfter(func() { hub.EmitType(own) })
+					if !a.Succeeded() { // the hub had less patience than the emit took
+						return
+					}
+					if pending := hub.Adopt(a).Read(); i == 1 || len(pending) > 0 {
+						held.ExpectPush(0, "the receiver, after an event during its challenge").Answer(200)
+					}
+				})
+			})
+
+		It("a slow challenge delays no emit and no other subscription",
+			Check("slow-challenge", "push-isolated"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				create := func(delivery Object) *Answer { return hub.TrySubscribe(delivery) }
+				for _, give := range List(create, hub.Subscribe().TryPatch) {
+					// A busy machine may delay one try.
+					if isHeldUp(hub, give) && isHeldUp(hub, give) {
+						hub.Fail("an emit and requests for another subscription, while a challenge is not answered",
+							"answers at once", "none until the challenge had ended, twice")
+					}
+				}
+			})
+
+		It("a late answer leaves alone the lease of a later wake from the mailbox",
+			Check("late-answer-and-lease", "push-lease"), Takes(0.6), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				endings := List("a release", "a skip", "its expiry")
+				hub.Together(len(endings)*len(lateAnswers), func(i int) {
+					expectLeaseOutlivesAnswer(hub, fmt.Sprint(i), endings[i%len(endings)], lateAnswers[i/len(endings)])
+				})
+			})
+
+		It("work that is left after an ack or a skip is pushed, however the attempt in flight ends",
+			Check("late-answer-and-work", "push-sent"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.Together(2*len(lateAnswers), func(i int) {
+					own, late := fmt.Sprint(i), lateAnswers[i/2]
+					r := hub.NewReceiver()
+					sub := hub.Subscribe(r.Delivery(Retry(0.05)), hub.Only(own))
+					first := hub.EmitType(own)
+					a := r.NeedFirst()
+					if i%2 == 0 {
+						sub.CatchUp()
+						hub.EmitType(own)
+					} else {
+						hub.EmitType(own)
+						sub.Skip(first.Seq)
+					}
+					a.Reply(late)
+					why := "the receiver, after its first event was passed, a second came, and the attempt got "
+					next := r.ExpectPush(Seconds(0.05), why+late.String()).Answer(200)
+					if late.Status == 200 {
+						hub.Under("push-wake-id").Expect(next.Wake).NotTo(Equal(a.Wake), "the next wake's id")
+					}
+				})
+			})
+
+		It("a late answer does not undo a revocation",
+			Check("late-answer-and-revocation", "revocation-parks"), Takes(0.2), needsCallback, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.ReachesCallback)
+				answers := append(Statuses(410), lateAnswers...)
+				hub.Together(len(answers), func(i int) {
+					key, r, own := hub.SubscriberKey(), hub.NewReceiver(), fmt.Sprint(i)
+					sub := hub.As(key.Token).Subscribe(hub.Only(own)).As(hub.Token)
+					hub.EmitType(own)
+					var a *Attempt
+					if sub.TryPatch(r.Delivery(Retry(0.05))).Succeeded() {
+						a = r.PushWithin(hub.Slack)
+					}
+					hub.Revoke(key)
+					if a != nil {
+						a.Reply(answers[i])
+					}
+					sub.GiveHubTime()
+					// Which reason a late failure leaves is free.
+					expectRevoked(sub, Merged(Object{"state": "parked"}, polling), "before "+answers[i].String())
+				})
+			})
+	})
+}
+
+var lateAnswers = append(Statuses(200, 500), Reply{Reset: true})
+
+func expectRevoked(sub *Subscription, want Object, when string) {
+	why := "after its key was deleted " + when
+	ExpectMembers(sub.Get(), want, why)
+	sub.Hub.Under("key-revocation").Expect(sub.As(sub.OwnToken()).Get()).To(BeUnauthorized(), "its token, "+why)
+}
+
+func expectLeaseOutlivesAnswer(hub *Hub, own, ending string, late Reply) {
+	lease := Lease(AnHour)
+	if ending == "its expiry" {
+		lease = Lease(0.3)
+	}
+	r := hub.NewReceiver()
+	sub := hub.Subscribe(r.Delivery(Retry(0.05)), hub.Only(own), lease)
+	first := hub.EmitType(own)
+	a := r.NeedFirst()
+	switch ending {
+	case "a release":
+		Expect(sub.Release(a.Wake)).To(HaveStatus(204), "a release while the attempt is in flight")
+	case "a skip":
+		hub.EmitType(own)
+		sub.Skip(first.Seq)
+	default:
+		sub.Patch(Lease(AnHour))
+	}
+	var mailbox *Answer
+	woken := hub.WaitUntil(func() bool {
+		mailbox = sub.Poll()
+		return mailbox.Status == 200 || len(r.Attempts) > 0
+	})
+	Expect(woken).To(BeTrue(), "whether a wake came once the lease of the attempt in flight had ended by %s", ending)
+	if len(r.Attempts) > 0 { // a second attempt may get the wake
+		return
+	}
+	a.Reply(late)
+	sub.GiveHubTime()
+	why := fmt.Sprintf("after an attempt whose lease had ended by %s got %v", ending, late)
+	Expect(sub.Renew(Body[Ping](mailbox).Wake)).To(HaveStatus(204), "renewing the mailbox's wake, "+why)
+	Expect(len(r.Attempts)).To(Equal(0), "the number of attempts during the mailbox's lease, "+why)
+}

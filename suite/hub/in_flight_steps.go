@@ -1,0 +1,152 @@
+package hub
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+)
+
+// A heldChallenge is that of a request which is still waiting for its answer.
+type heldChallenge struct {
+	*Receiver
+	hub     *Hub
+	release func()
+	// over is closed once the request has its answer.
+	over   chan struct{}
+	answer func() *Answer
+}
+
+// holdChallenge gives a new receiver's delivery to the hub, and returns once the challenge or the answer has come.
+// The challenge is echoed later, with this status.
+func holdChallenge(hub *Hub, status int, give func(delivery Object) *Answer) *heldChallenge {
+	came, released := make(chan struct{}), make(chan struct{})
+	c := &heldChallenge{Receiver: hub.NewReceiver(), hub: hub, over: make(chan struct{})}
+	c.release = sync.OnceFunc(func() { close(released) })
+	context.AfterFunc(hub.Context(), c.release)
+	signal := sync.OnceFunc(func() { close(came) })
+	c.OnChallenge(func(w http.ResponseWriter, challenge string) {
+		signal()
+		<-released
+		Reply{Status: status, Body: challenge}.Send(w)
+	})
+	var a *Answer
+	done := hub.Go(func() {
+		defer close(c.over)
+		defer signal()
+		a = give(c.Delivery())
+	})
+	c.answer = func() *Answer {
+		done()
+		return a
+	}
+	<-came
+	return c
+}
+
+// endAfter makes a change and then answers the challenge. A hub may have the change wait for that, so it is answered
+// after a second at the latest.
+func (c *heldChallenge) endAfter(change func()) *Answer {
+	defer time.AfterFunc(min(time.Second, c.hub.Slack/4), c.release).Stop()
+	change()
+	c.release()
+	return c.answer()
+}
+
+// isHeldUp reports whether other work was still not done when a challenge had been held for long, or given up.
+func isHeldUp(hub *Hub, give func(delivery Object) *Answer) bool {
+	other := hub.Subscribe(hub.Only("other"))
+	work := List(func() { hub.Emit(hub.From()) }, func() { other.Poll() }, func() { other.Patch(Lease(5)) },
+		func() { hub.TrySubscribe(hub.NewReceiver().Delivery(), hub.Only("other")) })
+	c := holdChallenge(hub, 500, give)
+	began := time.Now()
+	timer := time.AfterFunc(hub.Slack/2, c.release)
+	hub.Together(len(work), func(i int) { work[i]() })
+	late := !timer.Stop()
+	select {
+	case <-c.over:
+		late = late || time.Since(began) > 2*time.Second
+	case <-time.After(50 * time.Millisecond):
+	}
+	c.release()
+	c.answer()
+	return late
+}
+
+// A meanwhile readies a subscription with two pending events. It returns a change, and what has to hold after that.
+type meanwhile func(sub *Subscription, events []Event) (change, expectKept func())
+
+const afterChallenge = "once the challenge is over"
+
+func deleteMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	return func() { sub.Hub.Delete(sub.Path).Need("sub-delete", 204) },
+		func() { Expect(sub.Get()).To(HaveStatus(404), "the deleted subscription, "+afterChallenge) }
+}
+
+func rotateMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	var token string
+	return func() { token = sub.Rotate() }, func() {
+		Expect(sub.As(sub.OwnToken()).Get()).To(BeUnauthorized(), "the old token, "+afterChallenge)
+		Expect(sub.As(token).Get()).To(HaveStatus(200), "the new token, "+afterChallenge)
+	}
+}
+
+func patchMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	limits := Merged(BatchWindow(5), Interval(6), Lease(7), Budget(8, 9), ParkLimit(10))
+	return func() { sub.Patch(limits) }, func() { ExpectMembers(sub.Get(), limits, afterChallenge) }
+}
+
+func ackMeanwhile(sub *Subscription, events []Event) (change, expectKept func()) {
+	change = func() {
+		sub.Read()
+		sub.Ack(events[0].Seq)
+	}
+	return change, func() {
+		sub.ExpectCursor(events[0].Seq, afterChallenge)
+		Expect(sub.TryAck(events[1].Seq)).To(HaveStatus(200), "an ack of what was read, "+afterChallenge)
+	}
+}
+
+func skipMeanwhile(sub *Subscription, events []Event) (change, expectKept func()) {
+	return func() { sub.Skip(events[0].Seq) }, func() {
+		sub.ExpectCursor(events[0].Seq, afterChallenge)
+		sub.Hub.Under("dead-letters-listed").Expect(sub.DeadEvents()).To(BeEvents(events[0]),
+			"the dead letters, "+afterChallenge)
+	}
+}
+
+func wakeMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	var mailbox *Answer
+	return func() { mailbox = sub.Poll() }, func() {
+		if mailbox.Status != 200 { // the wait was kept until the patch was done, and a push got the wake
+			return
+		}
+		ExpectMembers(sub.Get(), Object{"unanswered_wakes": 1}, afterChallenge)
+		Expect(sub.Release(Body[Ping](mailbox).Wake)).To(HaveStatus(204), "a release, "+afterChallenge)
+		Expect(sub.Poll()).To(BeNoWake(), "a wait with the budget spent, "+afterChallenge)
+	}
+}
+
+func releaseMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	wake := sub.TakeWake().Wake
+	return func() { sub.Release(wake).Need("lease-release", 204) },
+		func() { Expect(sub.Renew(wake)).To(HaveStatus(409), "renewing the released lease, "+afterChallenge) }
+}
+
+func parkMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	sub.TakeWake()
+	change = func() {
+		sub.NeedNoWake("park-after")
+		NeedMembers(sub.Get(), ParkedAs("no_progress"), "park-after")
+	}
+	return change, func() { ExpectMembers(sub.Get(), ParkedAs("no_progress"), afterChallenge) }
+}
+
+func resumeMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
+	sub.DriveToParking(2)
+	return sub.NeedResume, func() { ExpectMembers(sub.Get(), Object{"state": "active"}, afterChallenge) }
+}
