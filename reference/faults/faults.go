@@ -35,6 +35,7 @@ var variants = slices.Concat(
 	pageFaults, subscriptionFaults, patternFaults, pendingFaults, waitFaults, pingFaults, ackFaults, absenceFaults,
 	limitFaults, timingFaults, leaseFaults, parkingFaults, skipFaults,
 	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
+	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults,
 	pushFailureFaults, challengeFaults, inFlightFaults, raceFaults,
 	durabilityFaults,

@@ -101,7 +101,12 @@ func capabilityOwnershipSpecs() {
 			keys := make([]Key, PastOnePage)
 			hub.Spread(len(keys), func(i int) { keys[i] = hub.SubscriberKey() })
 			Expect(hub.Delete(keys[0].Path())).To(HaveStatus(204), "deleting a key")
-			listed := hub.Listed("/keys", "key-lifecycle")
+			var listed []string
+			tokens := Map(keys, func(k Key) string { return k.Token })
+			for _, page := range hub.Pages("/keys", "key-lifecycle") {
+				hub.Under("token-shown-once").Expect(page).NotTo(Reveal(tokens...), "a page of keys")
+				listed = append(listed, idsOn(page)...)
+			}
 			for i, k := range keys {
 				Expect(Occurrences(listed, k.ID)).To(Equal(min(i, 1)),
 					"how often the list holds %s, where only the first key was deleted", k.ID)
@@ -118,6 +123,9 @@ func capabilityOwnershipSpecs() {
 				Variants(emitter, []Object{{"source": ""}, {"types": List("a*b")}, {"sources": List("a")}, unknown}),
 				Variants(subscriber, []Object{{"source": "a"}, {"types": "a"}, {"types": List("*a")}}),
 				Variants(subscriber, []Object{{"sources": List("*a")}, unknown}),
+				Variants(emitter, Each("types", badLastPatterns(hub)...)),
+				Variants(subscriber, Each("types", badLastPatterns(hub)...)),
+				Variants(subscriber, Each("sources", badLastPatterns(hub)...)),
 			) {
 				Expect(hub.Post("/keys", body)).To(BeInvalid(), "creating a key with %s", Encode(body))
 			}

@@ -1,11 +1,13 @@
 package hub
 
 import (
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -142,16 +144,41 @@ func deadLettersSpecs() {
 			})
 
 		It("many dead letters are listed oldest first, over all their pages",
-			Check("many", "dead-letters-listed"), Takes(2), func(ctx SpecContext) {
+			Check("many", "dead-letters-listed"), Takes(3), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				hub.Burst(PastOnePage)
+				subscribers := hub.Subscribers()
+				sub := subscribers[len(subscribers)-1].Subscribe()
+				other := hub.Subscribe(hub.Narrowed(Object{"sources": hub.Names("shared")}))
+				// The other subscription's letters lie before, between and after.
+				drafts := make([]Object, PastOnePage)
+				for i := range drafts {
+					drafts[i] = Object{"data": List(i, 9007199254740993)}
+					if i%17 == 0 {
+						drafts[i]["source"] = hub.Name("shared")
+					}
+				}
+				hub.EmitAll(drafts)
 				events := sub.Read()
 				hub.Under("sub-read").Expect(events).To(HaveLen(PastOnePage), "reading the subscription")
 				for _, e := range events {
-					sub.Skip(e.Seq)
+					if e.Source == hub.Name("shared") {
+						other.Skip(e.Seq, Object{"reason": "the other's"})
+					}
+					sub.Skip(e.Seq, Object{"reason": e.ID})
 				}
-				Expect(sub.DeadEvents()).To(BeEvents(events...), "the dead letters")
+				for _, token := range slices.Compact(List(hub.Token, sub.Hub.Token, sub.Token)) {
+					if token != hub.Token && !hub.As(token).Get(sub.Path+"/dead-letters").Succeeded() {
+						continue // which is for the checks of capabilities to report
+					}
+					letters := sub.As(token).DeadLetters()
+					listed := Map(letters, func(letter client.DeadLetter) Event { return letter.Event })
+					Expect(listed).To(BeEvents(events...), "the dead letters")
+					for i, letter := range letters {
+						Expect(letter.Event.Raw).To(BeJSON(events[i].Raw), "the event of dead letter %d", i+1)
+						Expect(letter.Reason).To(Equal(events[i].ID), "the reason of dead letter %d", i+1)
+						Expect(letter.By).To(Equal(letters[0].By), "the by of dead letter %d", i+1)
+					}
+				}
 			})
 	})
 }

@@ -46,6 +46,8 @@ func eventsSpecs() {
 					Each("data", hub.Name()),
 					Each[any]("type", 123, nil, "", true, List(hub.Name()), tooLong),
 					Each("type", hub.Names("a,b", "*", "a*b", "a\nb", "a\x00b", "a\x7fb")...),
+					Each("type", hub.Names("a\x1fb", "a\u0080b", "a\u009fb", "a\n", "a\t")...),
+					Each("type", filledTo(longestName+1, hub.Name(""), "é")),
 				))
 			})
 
@@ -55,7 +57,8 @@ func eventsSpecs() {
 				expectNotStored(hub, Variants(hub.Draft(), []Object{
 					{"id": 7}, {"id": ""}, {"source": 7}, {"source": ""}, {"subject": Object{}}, {"subject": ""},
 					{"time": "yesterday"}, {"time": "2026-13-45T25:61:61Z"}, {"time": 1700000000},
-					{"specversion": "0.3"},
+					{"time": "2021-03-04"}, {"time": "2021-03-04T05:06:07"}, {"time": "2021-02-30T00:00:00Z"},
+					{"time": ""}, {"specversion": "0.3"}, {"specversion": 1}, {"specversion": ""},
 				}))
 			})
 

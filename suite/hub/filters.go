@@ -117,6 +117,15 @@ func filtersSpecs() {
 				{"schema": Object{"type": "thing"}}, {"schema": "object"},
 				{"schema": Object{"$ref": "#/$defs/missing"}}, {"subjects": List("a*b")},
 			}
+			for _, flaw := range []Object{{"op": "EQ"}, {"path": "data"}, {"path": "/a~"}, {"path": 1}, unknown} {
+				bad = append(bad, Object{"where": append(slices.Repeat(List(good), leastPredicates-1), Merged(good, flaw))})
+			}
+			for _, schema := range List(`{"minimum":"1"}`, `{"required":"a"}`, `{"minLength":-1}`, `{"multipleOf":0}`,
+				`{"allOf":[]}`, `{"items":[true]}`, `{"exclusiveMinimum":true}`, `{"enum":1}`,
+				`{"properties":{"a":true,"b":{"type":"thing"}}}`, `{"anyOf":[true,{"not":1}]}`) {
+				bad = append(bad, Object{"schema": Raw(schema)})
+			}
+			bad = append(bad, Each("subjects", badLastPatterns(hub)...)...)
 			ExpectInvalidSubscriptions(hub, Map(bad, hub.Narrowed)...)
 		})
 
@@ -130,6 +139,9 @@ func filtersSpecs() {
 				ExpectInvalidSubscriptions(hub,
 					withSchema(Object{"$ref": r.URL}),
 					withSchema(Object{"properties": Object{"a": Object{"$ref": r.URL + "#/a"}}}),
+					withSchema(Object{"anyOf": List[any](true, Object{"not": Object{"$ref": r.URL}})}),
+					withSchema(Object{"items": Object{"$ref": "#/$defs/a"}, "$defs": Object{"a": Object{"$ref": r.URL}}}),
+					withSchema(Object{"$defs": Object{"unused": Object{"$ref": r.URL}}}),
 					withSchema(Object{"$id": r.URL + "/root.json", "$ref": "other.json"}))
 				Expect(r.Challenges()).To(BeEmpty(), "the requests that reached the schema's URL")
 			})

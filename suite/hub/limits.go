@@ -23,7 +23,10 @@ func limitsSpecs() {
 		It("a subscription shows the limits that it was given, over their whole range",
 			Check("shown", "limits-shown"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for _, limits := range []Object{someLimits, lowestLimits, highestLimits, {"budget": nil}} {
+				fine := Merged(BatchWindow(0.001), Interval(86399.999), Lease(0.001), Budget(65537, 2678399.999))
+				subscribers := hub.Subscribers()
+				for _, limits := range []Object{someLimits, lowestLimits, highestLimits, fine, {"budget": nil}} {
+					ExpectMembers(subscribers[len(subscribers)-1].Subscribe(limits).Get(), limits, "for its owner")
 					sub := hub.Subscribe(limits)
 					want := Merged(limits, Object{"state": "active", "unanswered_wakes": 0})
 					ExpectMembers(sub.Made, want, "in the answer that creates it")
@@ -34,10 +37,17 @@ func limitsSpecs() {
 		It("limits that are not given have their defaults",
 			Check("defaults", "limits-defaults"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				plain := hub.Adopt(hub.Post("/subscriptions", hub.Only()))
-				ExpectMembers(plain.Get(), defaultLimits, "where no limit is given")
-				one := hub.Post("/subscriptions", Merged(hub.Only(), Lease(5))).Need("limits-shown", 201)
-				ExpectMembers(one, Merged(defaultLimits, Lease(5)), "where only lease_s is given")
+				for _, subscriber := range hub.Subscribers() {
+					for _, from := range List(Object{}, FromStart()) {
+						plain := subscriber.Adopt(subscriber.Post("/subscriptions", Merged(hub.Only(), from)))
+						ExpectMembers(plain.Get(), defaultLimits, "where no limit is given")
+					}
+					for name, value := range SortedMembers(someLimits) {
+						one := Object{name: value}
+						a := subscriber.Post("/subscriptions", Merged(hub.Only(), one)).Need("limits-shown", 201)
+						ExpectMembers(a, Merged(defaultLimits, one), "where only "+name+" is given")
+					}
+				}
 			})
 
 		It("the default budget allows 120 wakes",
@@ -55,21 +65,24 @@ func limitsSpecs() {
 		It("a limit out of range is refused, never clamped",
 			Check("out-of-range", "limits-range"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				sub := hub.SubscribeShowing(someLimits)
 				bad := slices.Concat(
-					Each[any]("park_after", 0, 1_000_001, 1.5, "3", true),
+					Each[any]("park_after", 0, -1, 1_000_001, int64(1<<32+1), 1.5, "3", true),
+					List(Budget(-1, 1), Budget(1, 2678400.5)),
 					List(Budget(0, 1), Budget(1_000_001, 1), Budget(1, 0), Budget(1, -1), Budget(1, 2678401)),
 					Each[any]("budget", Object{"wakes": 1.5, "per_s": 1}, Object{"wakes": 1}, Object{"per_s": 1}, 5),
 				)
 				for _, name := range List("batch_window_s", "min_interval_s", "lease_s") {
-					bad = append(bad, Each[any](name, -0.5, 86400.5, "5", true)...)
+					bad = append(bad, Each[any](name, -0.5, -0.001, 86400.001, 86400.5, 1e30, "5", true)...)
 				}
-				ExpectInvalidSubscriptions(hub, bad...)
 				good := Merged(Lease(1), ParkLimit(1))
-				for _, limit := range bad {
-					Expect(sub.TryPatch(Merged(good, limit))).To(BeInvalid(), "a patch with %s", Encode(limit))
+				for _, subscriber := range hub.Subscribers() {
+					sub := subscriber.SubscribeShowing(someLimits)
+					ExpectInvalidSubscriptions(subscriber, bad...)
+					for _, limit := range bad {
+						Expect(sub.TryPatch(Merged(good, limit))).To(BeInvalid(), "a patch with %s", Encode(limit))
+					}
+					ExpectMembers(sub.Get(), someLimits, "after the refused patches")
 				}
-				ExpectMembers(sub.Get(), someLimits, "after the refused patches")
 			})
 
 		It("a patch changes the limits that it names, and no others",

@@ -79,11 +79,14 @@ func resumeAfterAWeekSpecs() {
 		It("an event that nobody waits for is kept for 8 days",
 			Check("retention", "retention"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				start, e := hub.Mark(), hub.Emit()
-				hub.Advance(8*day - time.Hour)
+				// Neither an old time nor an ack by everybody makes an event old.
+				start, dated := hub.Mark(), hub.Emit(Object{"time": "2001-01-01T00:00:00Z"})
+				sub, e := hub.DeliveredOne()
+				sub.Ack(e.Seq)
+				hub.Advance(keptFor)
 				later := hub.Emit()
 				Expect(hub.LogPage(start, 1)).To(HaveStatus(200), "reading the log an hour short of 8 days later")
-				Expect(hub.Logged(start)).To(BeEvents(e, later), "the log, an hour short of 8 days later")
+				Expect(hub.Logged(start)).To(BeEvents(dated, e, later), "the log, an hour short of 8 days later")
 			})
 
 		It("a read from before dropped events says so",
@@ -104,6 +107,10 @@ func resumeAfterAWeekSpecs() {
 						Expect(hub.LogPage(oldest, 1)).To(HaveStatus(200), "reading the log after oldest")
 						kept := hub.Logged(oldest)
 						Expect(kept[max(0, len(kept)-1):]).To(BeEvents(later), "the last event after oldest")
+						for _, e := range hub.Logged("") {
+							Expect(SeqsOf(kept)).To(ContainElement(e.Seq), "the events after oldest, of those kept")
+						}
+						Expect(hub.Get("/events"+Query(after, 1))).To(HaveStatus(410), "the same read, for all types")
 						return
 					}
 					Expect(a).To(HaveStatus(200, 410), "reading the log 400 days later")

@@ -75,9 +75,19 @@ func subscriptionsSpecs() {
 				subs := make([]*Subscription, PastOnePage)
 				types := List(hub.Name(), hub.Name("b"))
 				hub.Spread(len(subs), func(i int) { subs[i] = hub.Subscribe(OnlyTypes(types[:1+i%2]...)) })
-				listed := hub.Listed("/subscriptions", "sub-list")
-				for _, sub := range subs {
-					Expect(Occurrences(listed, sub.ID)).To(Equal(1), "how often the list holds %s", sub.ID)
+				hub.EmitType("b")
+				listed := map[string][]View{}
+				for _, page := range hub.Pages("/subscriptions", "sub-list") {
+					for _, v := range Body[[]View](page) {
+						listed[v.ID] = append(listed[v.ID], v)
+					}
+				}
+				for i, sub := range subs {
+					Expect(len(listed[sub.ID])).To(Equal(1), "how often the list holds %s", sub.ID)
+					v := listed[sub.ID][0]
+					Expect(v.Filter.Types).To(BeInAnyOrder(types[:1+i%2]), "the types of %s in the list", sub.ID)
+					hub.Under("pending-count").Expect(v.Pending).To(HaveValue(Equal(i%2)),
+						"pending of %s in the list", sub.ID)
 				}
 			})
 
@@ -121,8 +131,11 @@ func subscriptionsSpecs() {
 			bad := []any{
 				List("a*b"), List("*.created"), List("a**"), List(""), List("a", "b*c"), "a", List(1), Object{},
 			}
-			for _, member := range List("types", "sources") {
-				ExpectInvalidSubscriptions(hub, Map(Each(member, bad...), Filter)...)
+			bad = append(bad, badLastPatterns(hub)...)
+			for _, subscriber := range hub.Subscribers() {
+				for _, member := range List("types", "sources") {
+					ExpectInvalidSubscriptions(subscriber, Map(Each(member, bad...), hub.Narrowed)...)
+				}
 			}
 		})
 
@@ -252,13 +265,21 @@ func subscriptionsSpecs() {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				ExpectCount(sub.Made, 0, 0, "of a new subscription")
-				hub.Burst(1003)
+				start, first := hub.Mark(), hub.Emit(hub.WithID("first"))
+				emitted := append(hub.EmitAll(make([]Object, 1002)), first)
 				ExpectCount(sub.Get(), 1000, 1003, "with 1003 events")
 				ExpectCount(sub.Poll(), 1000, 1003, "in the ping")
-				oldest := sub.Reader(4).First(4)
-				hub.Under("sub-read").Expect(len(oldest)).To(BeNumerically(">=", 4), "reading four of 1003 events")
+				ExpectCount(hub.Subscribe(FromStart()).Made, 1000, 1003, "of a new subscription from the start")
+
+				// No other check has so many events, so the rules that need them are tried here.
+				needRepeat(hub.TryEmit(hub.WithID("first")), first, "an event again, after 1002 more from its source")
+				needLargestPages(hub, hub.Log(1000), start, emitted)
+				oldest := needLargestPages(hub, sub.Reader(1000), "", emitted)
+
+				ExpectCount(sub.TryAck(oldest[1].Seq), 1000, 1001, "after an ack of two")
 				ExpectCount(sub.TryAck(oldest[2].Seq), 1000, 1000, "after an ack of three")
 				ExpectCount(sub.TryAck(oldest[3].Seq), 999, 999, "after an ack of four")
+				ExpectCount(sub.TryAck(oldest[1001].Seq), 1, 1, "after an ack of all but one")
 			})
 
 		It("a subscription's read gives its pending events, never earlier ones",
@@ -287,6 +308,25 @@ func subscriptionsSpecs() {
 				sub.ExpectCursor(sub.Initial, "after reads")
 				Expect(sub.Poll()).To(BeAPing(), "a wait after reads")
 			})
+	})
+}
+
+// needLargestPages reads more than 1000 events with that limit, and returns them in order.
+func needLargestPages(hub *Hub, read Reader, after Cursor, emitted []Event) []Event {
+	var events []Event
+	read.Walk(after, func(p Page, _ *Answer) bool {
+		hub.Under("page-limit").Expect(len(p.Events)).To(BeNumerically("<=", 1000), "the size of a page")
+		events = append(events, p.Events...)
+		return true
+	})
+	NeedSameEvents(hub, events, emitted)
+	return events
+}
+
+// badLastPatterns makes full lists in which only the last item is malformed.
+func badLastPatterns(hub *Hub) []any {
+	return Map(List[any]("a*b", "", 1, nil), func(bad any) any {
+		return append(slices.Repeat(List[any](hub.Name()), leastPatterns-1), bad)
 	})
 }
 

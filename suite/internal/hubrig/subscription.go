@@ -203,8 +203,8 @@ func (s *Subscription) NeedCursorAt(e Event, requirement string) {
 	}
 }
 
-// PastOnePage is more items than the usual page of a list holds.
-const PastOnePage = 110
+// PastOnePage is more items than a page of a list holds, at any size up to 200.
+const PastOnePage = 205
 
 // Pages gets a list and its further pages. Whatever host a Link names, only the hub under test is asked.
 func (h *Hub) Pages(path, requirement string) []*Answer {

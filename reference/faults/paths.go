@@ -1,0 +1,213 @@
+package faults
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/wakespec/wakespec/reference/hub"
+)
+
+// secondPathFaults keep a rule on the main way in or out, and break it on another.
+var secondPathFaults = []variant{
+	{"dead-letter-rounds", "dead-letters-listed", "rounds 12345678901234567891 in a dead letter",
+		editAnswer(deadLetters, func(page object) {
+			for _, letter := range page.children("dead_letters") {
+				roundData(letter.child("event"))
+			}
+		})},
+	{"stamping-rounds", "data-intact", "decodes and encodes the data of an event whose source it stamps",
+		before(emit, func(x *exchange) {
+			if x.isStamped() {
+				x.edit(roundData)
+			}
+		})},
+	{"pending-drops-false", "event-attributes-kept", "leaves an extension that is false out of a subscription's read",
+		editAnswer(readPending, func(page object) {
+			for _, event := range page.children("events") {
+				for name, value := range event {
+					if value == false {
+						delete(event, name)
+					}
+				}
+			}
+		})},
+	{"blocking-id-as-number", "park-shown", "keeps the blocking event's id in a column that makes numbers of digits",
+		editSubs(func(sub object) {
+			blocking := sub.child("parked").child("blocking")
+			if n, err := strconv.Atoi(blocking.text("id")); err == nil {
+				blocking["id"] = strconv.Itoa(n)
+			}
+		})},
+	{"made-ids-unindexed", "emit-repeat", "does not know an id that it made when a producer repeats it",
+		editRequest(emit, func(e object) {
+			if strings.HasPrefix(e.text("id"), "evt_") {
+				delete(e, "id")
+			}
+		})},
+	{"conflict-needs-subject", "emit-conflict", "compares subjects only where the first event has one",
+		overlooks(func(stored *hub.Event, e hub.Event) {
+			if stored.Subject == "" {
+				stored.Subject = e.Subject
+			}
+		})},
+	{"binary-time-unchecked", "emit-invalid", "ignores a ce-time that it cannot parse",
+		whenRefused(emit, "invalid_request", func(x *exchange, _ *answer) *answer {
+			x.Header.Del("Ce-Time")
+			return x.forward()
+		})},
+	{"size-after-stamping", "emit-size-floor", "counts the source that it stamps towards max_event_bytes", func(r *rig) {
+		r.config.MaxEventBytes = 64 << 10
+		r.use(before(emit, func(x *exchange) {
+			if x.isStamped() {
+				x.edit(func(e object) { e["source"] = x.bearer().Key.Source })
+			}
+		}))
+	}},
+	{"size-in-characters", "emit-too-large", "measures a body in characters", func(r *rig) {
+		r.use(stateEventBytes(64 << 10))
+		r.use(tooLarge(func(x *exchange) bool { return utf8.RuneCount(x.body) > 64<<10 }))
+	}},
+	{"binary-type-unchecked", "types-confined", "checks the type in a body, and not the one in ce-type",
+		misreadKey(emit, func(x *exchange, key *hub.Key) {
+			if x.Header.Get("Ce-Type") != "" {
+				key.Types = nil
+			}
+		})},
+	{"binary-headers-undecoded", "emit-binary-mode", "does not percent-decode ce-subject", before(emit, func(x *exchange) {
+		if subject := x.Header.Get("Ce-Subject"); subject != "" {
+			x.Header.Set("Ce-Subject", strings.ReplaceAll(subject, "%", "%25"))
+		}
+	})},
+}
+
+func (x *exchange) isStamped() bool {
+	return x.bearer().Key.Source != "" && x.Header.Get("Ce-Type") == "" && !x.json().has("source")
+}
+
+func roundData(event object) {
+	var value any
+	if data, ok := event["data"].(json.RawMessage); ok && json.Unmarshal(data, &value) == nil {
+		event["data"] = value
+	}
+}
+
+// filterPathFaults apply a filter to a plain read of new events, and only in part elsewhere.
+var filterPathFaults = []variant{
+	{"backlog-by-type-family", "filter-types", "matches a backlog by a type's first parts", widensBacklog("types", false)},
+	{"backlog-by-wider-prefix", "filter-prefix", "matches a backlog by a prefix up to its last dot",
+		widensBacklog("types", true)},
+	{"backlog-by-source-family", "filter-sources", "matches a backlog by a source's first parts",
+		widensBacklog("sources", false)},
+	{"backlog-not-inherited", "narrow-inherits", "gives a subscription from the start none of its key's sources",
+		misreadKey(subscribe, func(x *exchange, key *hub.Key) {
+			if x.json().text("from") == "start" {
+				key.Sources = nil
+			}
+		})},
+	{"backlog-ignores-subjects", "filter-subjects", "drops subjects from the start",
+		editBacklogFilter(func(filter object) { delete(filter, "subjects") })},
+	{"backlog-ignores-ne", "where-equality", "drops ne from the start", backlogIgnores("ne")},
+	{"backlog-ignores-ge", "where-order", "drops ge from the start", backlogIgnores("ge")},
+	{"backlog-ignores-contains", "where-strings", "drops contains from the start", backlogIgnores("contains")},
+	{"backlog-ignores-exists", "where-exists", "drops exists from the start", backlogIgnores("exists")},
+	{"backlog-ignores-schema", "filter-schema", "drops the schema from the start",
+		editBacklogFilter(func(filter object) { delete(filter, "schema") })},
+	{"backlog-by-first-predicate", "filter-all-hold", "keeps only the first predicate from the start",
+		editBacklogFilter(func(filter object) {
+			if where := filter.list("where"); len(where) > 1 {
+				filter["where"] = where[:1]
+			}
+		})},
+	{"skip-by-types", "skip-not-blocking", "lets a skip name the next event of the filter's types, matching or not",
+		whenRefused(skip, "not_blocking", func(x *exchange, refused *answer) *answer {
+			next := x.rig.nextOfTypes(x.storedSub())
+			if len(next) == 0 || cursorOf(next[0].Seq) != x.json().text("cursor") {
+				return refused
+			}
+			x.setCursor(next[0].Seq)
+			return x.look()
+		})},
+	{"blocking-by-types", "park-shown", "shows the next event of the filter's types as blocking, matching or not",
+		editAnswerTo(showSub, func(x *exchange, sub object) {
+			if next := x.rig.nextOfTypes(x.storedSub()); sub.child("parked") != nil && len(next) > 0 {
+				sub.child("parked")["blocking"] = object{"id": next[0].ID, "seq": cursorOf(next[0].Seq)}
+			}
+		})},
+	{"lease-by-types", "lease-ack-ends", "keeps the lease while an event of the filter's types is left", func(r *rig) {
+		r.use(afterUpdate(ack, func(was hub.Subscription, s *hub.Subscription) {
+			if s.Lease.Wake == "" && len(r.nextOfTypes(*s)) > 0 {
+				s.Lease = was.Lease
+			}
+		}))
+	}},
+	{"window-by-types", "batch-window", "opens the window at an event of the filter's types, matching or not", func(r *rig) {
+		r.use(aroundUpdate(wait, misreading(func(s *hub.Subscription) {
+			if next := r.nextOfTypes(*s); len(next) > 0 && r.now().Sub(next[0].Received).Seconds() >= s.BatchWindowS {
+				s.BatchWindowS = 0
+			}
+		})))
+	}},
+	{"narrows-ten-patterns", "narrow-only", "holds only the first ten types of a filter to the key's",
+		misreadKey(subscribe, func(x *exchange, key *hub.Key) {
+			for i, pattern := range x.json().child("filter").list("types") {
+				if text, ok := pattern.(string); ok && i >= 10 && len(key.Types) > 0 {
+					key.Types = append(slices.Clone(key.Types), text)
+				}
+			}
+		})},
+
+	lacksKeyword("enum"), lacksKeyword("multipleOf"), lacksKeyword("minLength"), lacksKeyword("maxContains"),
+	lacksKeyword("dependentRequired"), lacksKeyword("else"),
+	{"ref-hides-siblings", "filter-schema", "ignores what stands beside $ref, as draft 7 does",
+		misreadFilter(func(filter object) {
+			if schema := filter.child("schema"); schema.has("$ref") {
+				keepMembers(schema, []string{"$ref", "$defs", "$id"})
+			}
+		})},
+}
+
+func lacksKeyword(keyword string) variant {
+	return variant{"schema-lacks-" + strings.ToLower(keyword), "filter-schema", "has a validator without " + keyword,
+		misreadFilter(func(filter object) { delete(filter.child("schema"), keyword) })}
+}
+
+// nextOfTypes returns the first event after the cursor that has one of the filter's types, if there is one.
+func (r *rig) nextOfTypes(s hub.Subscription) []hub.Event {
+	query := hub.Query{After: s.Cursor, Limit: 1, By: hub.ByType, Patterns: s.Filter.Types}
+	if len(s.Filter.Types) == 0 {
+		return nil
+	}
+	batch, _ := r.config.Store.Scan(r.life, query)
+	return batch.Events
+}
+
+func editBacklogFilter(change func(filter object)) func(*rig) {
+	return editRequest(subscribe, func(body object) {
+		if body.text("from") == "start" {
+			change(body.child("filter"))
+		}
+	})
+}
+
+// widensBacklog cuts the prefixes, or the exact patterns, of a list after their last dot.
+func widensBacklog(member string, prefixes bool) func(*rig) {
+	return editBacklogFilter(func(filter object) {
+		editList(filter.list(member), func(pattern string) string {
+			if strings.HasSuffix(pattern, "*") != prefixes || strings.Count(pattern, ".") < 2 {
+				return pattern
+			}
+			return pattern[:strings.LastIndex(pattern, ".")+1] + "*"
+		})
+	})
+}
+
+func backlogIgnores(op string) func(*rig) {
+	return editBacklogFilter(func(filter object) {
+		if where := filter.list("where"); where != nil {
+			filter["where"] = slices.DeleteFunc(where, func(p any) bool { return asObject(p).text("op") == op })
+		}
+	})
+}

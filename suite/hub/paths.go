@@ -1,0 +1,291 @@
+package hub
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+)
+
+// delicateData is what a second decoder, encoder or column spoils.
+func delicateData() []Object {
+	return DataOf(
+		`{"n":[12345678901234567891,-9007199254740993,0.1234567890123456789012345,1e400,1e-400,1e21,0.0000001],`+
+			`"s":["\u0000 \n\t\"\\ \\u0041 \\n </b>&' $& $1 %s %41 \u2028 \ud83d\ude00 e\u0301 \ufeff \ufffd \u007f "],`+
+			`"texts":["007","1e3","true","null","2021-03-04T05:06:07+02:00"],"empty":[{},[],"",null,false,0],`+
+			`"null":null,"__proto__":{"a":1},"constructor":1,"$date":1,"a.b":1,"":1,"K":1,"k":2,"a_b":1,"aB":2,`+
+			`"list":{"0":1,"1":2},"seq":1,"token":"t","secret":"s"}`,
+		`12345678901234567891`, `false`, `0`, `""`, `[]`, `{}`, `null`, `"{\"a\":1}"`,
+		strings.Repeat(`{"a":[`, 16)+`12345678901234567891`+strings.Repeat(`]}`, 16),
+		`"`+strings.Repeat("€😀x", 7_500)+`"`,
+	)
+}
+
+// delicateAttributes go in a JSON body only.
+func delicateAttributes() []Object {
+	return []Object{
+		{"data_base64": strings.Repeat("+/8A", 40) + "AA==", "datacontenttype": "application/octet-stream"},
+		{"time": "2021-03-04T05:06:07.123456789-09:30", "subject": " <é😀> \"\\ %41 ", "data": "text",
+			"datacontenttype": "text/plain; charset=utf-8", "dataschema": "urn:wakespec:schema"},
+		{"time": "1960-01-01T00:00:00Z", "zero": 0, "no": false, "yes": true, "blank": "", "digits": "007",
+			"least": -2147483648, "most": 2147483647, "9lives": "é😀", "constructor": "c", "cursor": "c", "key": "k"},
+		{"time": "2400-02-29T23:59:59.5Z", "subject": strings.Repeat("€", 1100), "note": strings.Repeat("n", 1100)},
+	}
+}
+
+// The rules of an event hold whichever way it comes in, and whichever way it goes out.
+func pathsSpecs() {
+	Describe("paths", Label("paths"), func() {
+		DescribeTable("an event", Takes(0.5), func(ctx SpecContext, _ string, events []Object) {
+			hub := Connect(ctx)
+			doors := hub.Doors()
+			subs := map[string]*Subscription{"a subscription": hub.Subscribe()}
+			if hub.HasFilters() {
+				members := Merged(Where("/type", "exists", true), Object{"schema": true})
+				subs["a subscription with a predicate and a schema"] = hub.SubscribeIfOffered(hub.Narrowed(members))
+			}
+			start := hub.Mark()
+			sent := emitByEachDoor(hub, doors, events)
+			subs["a subscription from the start"] = hub.Subscribe(FromStart())
+
+			logged := hub.Log(1000).All(start)
+			hub.Under("read-after-write").Expect(logged).To(HaveLen(len(sent)), "the log")
+			sent.expectIntact(hub, logged, "the log")
+			sent.expectIntact(hub, hub.Log(3, hub.Name()+"*").All(start), "small pages of the log, for a prefix")
+			last := logged[len(logged)-1].Seq
+			whole, _ := hub.WholeLog(200).Until(start, func(read []Event) bool {
+				return slices.Contains(SeqsOf(read), last)
+			})
+			sent.expectIntact(hub, whole, "the log, for all types")
+			for title, sub := range SortedMembers(subs) {
+				if sub == nil {
+					continue
+				}
+				if sub.Token != "" && sub.As(sub.Token).Page("", 1).Succeeded() {
+					sub = sub.As(sub.Token)
+				}
+				sent.expectIntact(hub, sub.Reader(7).All(""), title)
+			}
+		},
+			EntryDescription("%[1]s intact by every way in and every read"),
+			Entry(nil, Check("data", "data-intact"), "data is", delicateData()),
+			Entry(nil, Check("attributes", "event-attributes-kept"), "attributes are", delicateAttributes()),
+		)
+
+		It("a dead letter has the event and the reason intact",
+			Check("dead-letter", "dead-letters-listed"), Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				doors, sub := hub.Doors(), hub.Subscribe()
+				sent := emitByEachDoor(hub, doors[:1], append(delicateData(), delicateAttributes()...))
+				maps.Copy(sent, emitByEachDoor(hub, doors[1:], delicateData()[:1]))
+				reasons := List(strings.Repeat("😀", 1000), strings.Repeat("x", 999)+"y", "007", "null",
+					" a\nb\t\"\\ <b>&' %41 e\u0301 ")
+				events := sub.Read()
+				for i, e := range events {
+					sub.Skip(e.Seq, Object{"reason": reasons[i%len(reasons)]})
+				}
+				letters := sub.DeadLetters()
+				Expect(sub.DeadEvents()).To(BeEvents(events...), "the dead letters")
+				for i, letter := range letters {
+					sent.expectIntact(hub, List(letter.Event), "a dead letter")
+					Expect(letter.Event.Raw).To(BeJSON(events[i].Raw), "a dead letter's event, against the read")
+					Expect(letter.Reason).To(Equal(reasons[i%len(reasons)]), "a dead letter's reason")
+				}
+			})
+
+		It("parked.blocking has the event's id intact", Check("blocking-id", "park-shown"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			for i, id := range List("007", "12345678901234567891", ` "é😀\<%41> `, endlessTwins()[0]) {
+				sub := hub.Subscribe(hub.Only(fmt.Sprint(i)), ParkLimit(1))
+				hub.Emit(hub.OfType(fmt.Sprint(i)), hub.WithID(id))
+				sub.DriveToParking(1)
+				ExpectMembers(sub.Get(), Object{"parked": Object{"blocking": Object{"id": id}}}, "once it has parked")
+			}
+		})
+
+		It("a repeat is known whichever way it and the first came in",
+			Check("repeat", "emit-repeat"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				doors, start := hub.Doors(), hub.Mark()
+				var firsts []Event
+				for i, door := range doors {
+					// In a JSON body, the last one leaves the id to the hub.
+					for _, given := range []Object{{"id": fmt.Sprint("00", i)}, {"subject": "s"}} {
+						first := Receipt(door.TryEmit(given))
+						firsts = append(firsts, first)
+						for _, again := range doors {
+							what := fmt.Sprintf("an event %s, and again %s", door.Title, again.Title)
+							needRepeat(again.TryEmit(given, Object{"id": first.ID, "data": 2}), first, what)
+						}
+					}
+				}
+				Expect(hub.Logged(start)).To(BeEvents(firsts...), "the log")
+
+				// The hub names both the source and the id, so only the log tells them.
+				e := hub.ReadBack(hub.Draft())
+				needRepeat(hub.TryEmit(Object{"id": e.ID}), e, "an event with no source, and again")
+				needRepeat(hub.TryEmit(Object{"id": e.ID, "source": e.Source}), e, "an event as the log has it")
+			})
+
+		It("a conflict is refused whichever way it and the first came in",
+			Check("conflict", "emit-conflict"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				doors, start := hub.Doors(), hub.Mark()
+				subject, otherType := Object{"subject": "null"}, hub.OfType("other")
+				var firsts []Event
+				for _, door := range doors {
+					bare, full := Receipt(door.TryEmit()), Receipt(door.TryEmit(subject))
+					firsts = append(firsts, bare, full)
+					for _, again := range doors {
+						for _, conflict := range slices.Concat(
+							Variants(Object{"id": bare.ID}, List(subject, otherType)),
+							Variants(Object{"id": full.ID}, List(Object{}, Object{"subject": "t"})),
+						) {
+							Expect(again.TryEmit(conflict)).To(BeRefused(409, "id_conflict"),
+								"emitting %s %s, after another event %s", Encode(conflict), again.Title, door.Title)
+						}
+					}
+				}
+				Expect(hub.Log(0, hub.Name(), hub.Name("other")).All(start)).To(BeEvents(firsts...), "the log")
+			})
+
+		It("a malformed event is refused by every way in, also with the id of a good one",
+			Check("invalid", "emit-invalid"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				doors, start := hub.Doors(), hub.Mark()
+				good := hub.Emit(hub.WithID("good"))
+				flaws := slices.Concat(
+					Each("type", hub.Name("a,b"), hub.Name("*"), filledTo(longestName+1, hub.Name(""), "x")),
+					[]Object{{"time": "yesterday"}, {"specversion": "0.3"}, {"id": "good", "time": "2021-03-04"}})
+				inBody := []Object{hub.OfType("a\nb"), {"id": ""}, {"id": 7}, {"subject": ""}, {"subject": 7}}
+				for _, door := range doors {
+					all := flaws
+					if !door.Binary {
+						all = slices.Concat(flaws, inBody)
+					}
+					for _, flaw := range all {
+						Expect(door.TryEmit(flaw)).To(BeInvalid(), "emitting %s %s", Encode(flaw), door.Title)
+					}
+				}
+				logged := slices.DeleteFunc(hub.Log(0, hub.Name()+"*").All(start), func(e Event) bool {
+					return e.Seq == good.Seq
+				})
+				Expect(logged).To(BeEvents(), "what the refusals have left in the log")
+			})
+
+		It("a body of 64 KiB is accepted by every way in", Check("size", "emit-size-floor"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			for _, door := range hub.Doors() {
+				a := door.TryEmit(paddedTo(check.LeastEventBytes, door))
+				Expect(a).To(HaveStatus(201), "emitting a body of 64 KiB %s", door.Title)
+			}
+		})
+
+		It("a body over the limit, in bytes, is refused by every way in",
+			Check("too-large", "emit-too-large"), needsSizeLimit, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.MaxEventBytes > 0 && hub.MaxEventBytes <= largestRequestBytes)
+				for _, door := range hub.Doors() {
+					// The hub may cut the connection while we still write, so only an answer counts.
+					if a, err := door.Hub().Try(door.Request(paddedTo(hub.MaxEventBytes+1, door)), 0); err == nil {
+						Expect(a).To(BeRefused(413, "too_large"), "emitting one byte too many %s", door.Title)
+					}
+				}
+			})
+
+		It("an emitter keeps to its types in the binary mode, in a repeat and under its source",
+			Check("types-confined", "types-confined"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				emitter, start := hub.AsEmitter(Object{"types": hub.Names("own")}), hub.Mark()
+				genuine := hub.Emit(hub.WithID("known"))
+				for _, event := range List(hub.WithID("known"), hub.From(), Object{"source": hub.Name() + "/job"}) {
+					Expect(emitter.TryEmit(event)).To(BeForbidden(), "an event of another type with %s", Encode(event))
+				}
+				// A hub without the binary mode finds no type in the body.
+				a := emitter.TryEmitBinary(hub.WithID("binary"), `{}`)
+				Expect(a).To(HaveStatus(400, 403), "an emitter's event with another type in ce-type")
+				Expect(hub.Logged(start)).To(BeEvents(genuine), "the log")
+			})
+
+		It("in the binary mode, a header is percent-decoded once",
+			Check("binary-escapes", "emit-binary-mode"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				start := hub.Mark()
+				a := hub.TryEmitBinary(Merged(hub.WithID("1"), Object{"subject": "%E2%82%AC%20a+b%2541"}), `{}`)
+				Expect(a).To(HaveStatus(201), "emitting with ce- headers")
+				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
+			})
+	})
+}
+
+// needRepeat asserts the answer to an emit that repeats an event.
+func needRepeat(a *Answer, first Event, what string) {
+	repeat := a.Hub.Under("emit-repeat")
+	repeat.Expect(a).To(HaveStatus(200), "emitting %s", what)
+	repeat.Expect(Body[Event](a).Seq).To(Equal(first.Seq), "the seq, for %s", what)
+	repeat.Expect(Body[Event](a).ID).To(Equal(first.ID), "the id, for %s", what)
+}
+
+// paddedTo is the data with which a door's body has so many bytes, in far fewer characters.
+func paddedTo(bytes int, door Door) Object {
+	room := bytes - len(door.Request(Object{"data": ""}).Body)
+	return Object{"data": strings.Repeat("€", room/len("€")) + strings.Repeat("x", room%len("€"))}
+}
+
+// sentEvents says what was given for each position, and by which door.
+type sentEvents map[Cursor]sentEvent
+
+type sentEvent struct {
+	door  Door
+	given Object
+}
+
+func emitByEachDoor(hub *Hub, doors []Door, events []Object) sentEvents {
+	var all []sentEvent
+	for _, door := range doors {
+		for _, given := range events {
+			if !door.Binary || len(given) == 1 && given["data"] != nil {
+				all = append(all, sentEvent{door, given})
+			}
+		}
+	}
+	answers := make([]*Answer, len(all))
+	hub.Spread(len(all), func(i int) { answers[i] = all[i].door.TryEmit(all[i].given) })
+	sent := sentEvents{}
+	for i, a := range answers {
+		// A hub need not take everything in the binary mode, but has to keep what it takes.
+		if a.Succeeded() || !all[i].door.Binary {
+			sent[Receipt(a).Seq] = all[i]
+		}
+	}
+	return sent
+}
+
+// expectIntact judges those of the events that were sent. Whether a read has them all is for other checks.
+func (sent sentEvents) expectIntact(hub *Hub, read []Event, where string) {
+	for _, e := range read {
+		for name, value := range SortedMembers(sent[e.Seq].given) {
+			what := fmt.Sprintf("%s of an event %s, in %s", name, sent[e.Seq].door.Title, where)
+			got := e.Member(name)
+			switch {
+			case name == "time":
+				want, _ := time.Parse(time.RFC3339, fmt.Sprint(value))
+				if at, _ := time.Parse(time.RFC3339, e.Time); !at.Equal(want) {
+					hub.Fail(what, fmt.Sprint("the instant ", value), e.Time)
+				}
+			case name == "data" && got == nil:
+				Expect(Raw("null")).To(BeJSON(value), what)
+			default:
+				Expect(got).To(BeJSON(value), what)
+			}
+		}
+	}
+}
