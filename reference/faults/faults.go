@@ -38,7 +38,7 @@ var variants = slices.Concat(
 	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults,
 	pushFailureFaults, challengeFaults, inFlightFaults, raceFaults,
-	durabilityFaults,
+	disturbanceFaults, stateFaults, durabilityFaults,
 	oddProfiles, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
 )
 

@@ -80,9 +80,20 @@ func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 	if !s.Full {
 		config.Parallel = checksAtOnceInFocus
 		config.Profiles = []spec.Profile{profileOf(v)}
-		config.Focus = "^" + regexp.QuoteMeta(v.Breaks) + "$"
+		config.Focus = exactly(v.Breaks)
 		config.FailFast = true
+		// Some faults show only in a check of another requirement, which then blames theirs.
+		for _, check := range parseCatches(storedCatches).checksOf(v) {
+			config.Focus += "|" + exactly(check.ID)
+			if profile := profileOfRequirement(check.Requirement); !slices.Contains(config.Profiles, profile) {
+				config.Profiles = append(config.Profiles, profile)
+			}
+		}
 	}
+	return s.runAgainst(ctx, config, v)
+}
+
+func (s Settings) runAgainst(ctx context.Context, config suite.Config, v Variant) (*report.Report, error) {
 	switch role := spec.Profile(v.Role); {
 	case role.Target():
 		commands, err := references.Targets(v.Name)
@@ -105,6 +116,11 @@ func runAgainstVariants(ctx context.Context, config suite.Config, names ...strin
 	}
 	defer stop()
 	config.Hub = suite.Hub{URL: url, Token: token}
+	if config.SoakFile != "" {
+		if err := suite.StartSoak(ctx, config.Hub, config.SoakFile); err != nil {
+			return nil, err
+		}
+	}
 	// This process cannot be killed.
 	if len(config.Profiles) > 1 {
 		config.Profiles = slices.DeleteFunc(config.Profiles, func(p spec.Profile) bool { return p == spec.Durability })

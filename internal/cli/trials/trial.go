@@ -65,8 +65,10 @@ type Settings struct {
 	Wake string
 }
 
-func profileOf(v Variant) spec.Profile {
-	requirement, _ := spec.Embedded().Requirement(v.Breaks)
+func profileOf(v Variant) spec.Profile { return profileOfRequirement(v.Breaks) }
+
+func profileOfRequirement(id string) spec.Profile {
+	requirement, _ := spec.Embedded().Requirement(id)
 	return requirement.Profile
 }
 
@@ -119,13 +121,16 @@ func (s Settings) try(ctx context.Context, v Variant) Trial {
 
 func hasLongCheck(requirement string) bool {
 	return slices.ContainsFunc(suite.Checks(), func(c suite.CheckInfo) bool {
-		return c.Requirement == requirement && strings.Contains(c.Condition, "--long")
+		return c.Requirement == requirement && isLong(c)
 	})
 }
 
+func isLong(c suite.CheckInfo) bool { return strings.Contains(c.Condition, "--long") }
+
+func broken(c report.Check) bool { return c.Status == report.Fail || c.Status == report.Warn }
+
 func judge(v Variant, result *report.Report) Trial {
 	t := Trial{Variant: v, DurationS: result.DurationS}
-	broken := func(c report.Check) bool { return c.Status == report.Fail || c.Status == report.Warn }
 	own := func(c report.Check) bool { return slices.Contains(c.Requirements, v.Breaks) }
 	for _, c := range result.Checks {
 		if broken(c) && own(c) {

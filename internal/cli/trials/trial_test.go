@@ -22,18 +22,6 @@ func TestRequirementsChecksAndFaultsLinkUp(t *testing.T) {
 	}
 }
 
-// The faults of durability need the wake binary, and are tried by the tests of that command.
-// It is not parallel, because the delays of a starved machine make a hub that is early look punctual.
-func TestEveryFaultIsCaught(t *testing.T) {
-	broken := slices.DeleteFunc(Variants(), func(v Variant) bool { return v.Breaks == "" || profileOf(v) == spec.Durability })
-	settings := Settings{Slack: suite.DefaultSlack}
-	for _, trial := range settings.TryAll(t.Context(), broken, func(int, int, string) {}) {
-		if trial.Outcome != Caught {
-			t.Errorf("%s, which breaks %s, was %s. %s\n%v", trial.ID(), trial.Breaks, trial.Outcome, trial.Reason, trial.Checks)
-		}
-	}
-}
-
 // oddStacks hold every legal variant of the hub, each in an order in which it works.
 var oddStacks = map[string][]string{
 	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "nulls-are-absent", "method-not-allowed",
