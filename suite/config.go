@@ -10,9 +10,9 @@ import (
 	"github.com/wakespec/wakespec/suite/report"
 )
 
-// The defaults of a Config.
 const (
-	DefaultParallel = runner.DefaultParallel
+	// DefaultParallel is the most checks that run at once where a Config does not say.
+	DefaultParallel = 64
 	DefaultSlack    = runner.DefaultSlack
 )
 
@@ -37,6 +37,7 @@ type Config struct {
 	// Long adds the checks that take up to a minute.
 	Long bool
 
+	// Parallel is the most checks that run at once. With 0 the run chooses.
 	Parallel int
 	// Slack is the deadline for anything that has to happen eventually. It costs time only on failure.
 	Slack time.Duration

@@ -38,7 +38,7 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 	flags.StringVar(&config.Focus, "focus", "",
 		"run only the checks whose id, or whose requirement's id, matches this `REGEX`")
 	flags.BoolVar(&config.Long, "long", false, "add the checks that take up to two minutes")
-	flags.IntVar(&config.Parallel, "parallel", suite.DefaultParallel, "run up to `N` checks at once")
+	flags.IntVar(&config.Parallel, "parallel", 0, "run up to `N` checks at once (default: what suits the machine)")
 	flags.DurationVar(&config.Slack, "slack", suite.DefaultSlack,
 		"how long to wait for what has to happen eventually; it costs time only on failure")
 	flags.Int64Var(&config.Seed, "seed", 0, "seed the checks' random choices with `N` (default: a new seed)")
@@ -53,7 +53,7 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 // complete turns the flags into a configuration. It refuses a zero that the library would read as a default.
 func (f *runFlags) complete(cmd *cobra.Command) (err error) {
 	switch {
-	case f.config.Parallel == 0 || f.config.Repeat == 0 || f.config.Slack == 0:
+	case f.config.Parallel == 0 && cmd.Flags().Changed("parallel") || f.config.Repeat == 0 || f.config.Slack == 0:
 		return errors.New("--parallel, --repeat and --slack have to be above 0")
 	case cmd.Flags().Changed("profile") && len(f.profiles) == 0:
 		return errors.New("--profile is empty")

@@ -9,12 +9,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -27,11 +29,22 @@ import (
 type Contract struct {
 	// Document is the OpenAPI document, with its references resolved.
 	Document *openapi3.T
+	routes   []route
 	// schemas are the compiled ones, and sources their JSON for x-requirement, by path.
 	schemas map[string]*jsonschema.Schema
 	sources map[string]any
 	// parameters remembers kin-openapi's slow verdicts, by name and value.
 	parameters sync.Map
+	// valid holds each validText of late.
+	valid      sync.Map
+	remembered atomic.Int64
+	seed       maphash.Seed
+}
+
+// A route is a path of the document, split at its slashes.
+type route struct {
+	segments []string
+	item     *openapi3.PathItem
 }
 
 // Load reads and validates the OpenAPI document and compiles the schemas. It touches no file or network.
@@ -46,7 +59,7 @@ func Load(s *spec.Spec) (*Contract, error) {
 var loadEmbedded = sync.OnceValues(func() (*Contract, error) { return load(spec.Embedded()) })
 
 func load(s *spec.Spec) (*Contract, error) {
-	c := &Contract{schemas: map[string]*jsonschema.Schema{}, sources: map[string]any{}}
+	c := &Contract{schemas: map[string]*jsonschema.Schema{}, sources: map[string]any{}, seed: maphash.MakeSeed()}
 	err := c.compileSchemas(s)
 	if err != nil {
 		return nil, err
@@ -66,15 +79,18 @@ func load(s *spec.Spec) (*Contract, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", spec.OpenAPIFile, err)
 	}
+	for template, item := range c.Document.Paths.Map() {
+		c.routes = append(c.routes, route{strings.Split(template, "/"), item})
+	}
 	return c, nil
 }
 
 // Operations lists the routes of a hub, by id.
 func (c *Contract) Operations() []check.Operation {
 	var operations []check.Operation
-	for route, item := range c.Document.Paths.Map() {
+	for template, item := range c.Document.Paths.Map() {
 		for method, op := range item.Operations() {
-			operation := check.Operation{ID: op.OperationID, Method: method, Path: route,
+			operation := check.Operation{ID: op.OperationID, Method: method, Path: template,
 				Profile: spec.Profile(extension(op.Extensions, "x-profile")), Allowed: extensionList(op.Extensions, "x-allowed")}
 			if media := requestMedia(op); media != nil {
 				operation.Example, _ = json.Marshal(media.Example)
@@ -105,11 +121,10 @@ func (c *Contract) ErrorCodes() map[int][]string {
 // route finds the operation for a path under the base URL.
 func (c *Contract) route(method, relative string) (*openapi3.PathItem, *openapi3.Operation) {
 	segments := strings.Split(relative, "/")
-	for template, item := range c.Document.Paths.Map() {
-		if slices.EqualFunc(strings.Split(template, "/"), segments, func(want, got string) bool {
-			return want == got || strings.HasPrefix(want, "{")
-		}) {
-			return item, item.Operations()[method]
+	matches := func(want, got string) bool { return want == got || strings.HasPrefix(want, "{") }
+	for _, route := range c.routes {
+		if slices.EqualFunc(route.segments, segments, matches) {
+			return route.item, route.item.GetOperation(method)
 		}
 	}
 	return nil, nil

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"maps"
 	"slices"
@@ -68,12 +69,17 @@ func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
 	if schema == nil {
 		return []Violation{{Expected: "a schema in schemas/", Actual: fmt.Sprintf("the reference %q", schemaPath)}}
 	}
+	key := validText{schema, maphash.Bytes(c.seed, text)}
+	if _, known := c.valid.Load(key); known {
+		return nil
+	}
 	expected := "a body that satisfies " + schemaPath
 	value, err := decode(text)
 	if err == nil {
 		err = schema.Validate(value)
 	}
 	if err == nil {
+		c.remember(key)
 		return nil
 	}
 	ofWhole := c.requirement(schemaPath + "#")
@@ -90,6 +96,20 @@ func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
 		}
 	}
 	return violations
+}
+
+// validText stands for a text that has satisfied a schema. Half the bodies of a run repeat an earlier one.
+type validText struct {
+	schema *jsonschema.Schema
+	hash   uint64
+}
+
+func (c *Contract) remember(text validText) {
+	const most = 10_000
+	if c.remembered.Add(1)%most == 0 {
+		c.valid.Clear()
+	}
+	c.valid.Store(text, true)
 }
 
 func leaves(err *jsonschema.ValidationError) []*jsonschema.ValidationError {

@@ -223,7 +223,7 @@ func (h *Hub) WaitUntil(done func() bool) bool {
 }
 
 // Spread calls fn(0) to fn(n-1) over a few connections.
-func (h *Hub) Spread(n int, fn func(i int)) { h.spreadOver(16, n, fn) }
+func (h *Hub) Spread(n int, fn func(i int)) { h.spreadOver(8, n, fn) }
 
 func (h *Hub) spreadOver(connections, n int, fn func(i int)) {
 	h.Together(min(n, connections), func(first int) {

@@ -19,11 +19,8 @@ import (
 	"github.com/wakespec/wakespec/suite/report"
 )
 
-// The defaults of a Config.
-const (
-	DefaultParallel = 64
-	DefaultSlack    = 10 * time.Second
-)
+// DefaultSlack is that of a Config.
+const DefaultSlack = 10 * time.Second
 
 // Config is suite.Config, which documents its members.
 type Config struct {
@@ -53,7 +50,6 @@ func (c Config) hasHub() bool { return c.Hub.URL != "" || c.Start != "" }
 
 // withDefaults returns the configuration with its defaults filled in, or what is wrong with it.
 func (c Config) withDefaults() (Config, error) {
-	c.Parallel = cmp.Or(c.Parallel, DefaultParallel)
 	c.Slack = cmp.Or(c.Slack, DefaultSlack)
 	c.Repeat = cmp.Or(c.Repeat, 1)
 	c.Seed = cmp.Or(c.Seed, 1+rand.Int64N(1<<31))
@@ -63,7 +59,7 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case !c.hasHub() && len(c.Targets) == 0:
 		return c, errors.New("nothing to test: give a hub or a wake target")
-	case c.Parallel < 1 || c.Parallel > 1024:
+	case c.Parallel < 0 || c.Parallel > 1024:
 		return c, fmt.Errorf("--parallel is %d; use 1 to 1024", c.Parallel)
 	case c.Slack < 0 || c.Slack > time.Hour:
 		return c, fmt.Errorf("--slack is %v; use more than 0 and at most 1h", c.Slack)

@@ -62,6 +62,7 @@ type run struct {
 	hub      *hubUnderTest
 	callback *callback.Server
 	workers  worker.Pool
+	room     room
 	slots    chan struct{}
 	secrets  redact.Set
 
@@ -77,7 +78,9 @@ func begin(ctx context.Context, config Config) (*run, error) {
 		return nil, err
 	}
 	r := &run{Config: config, catalog: withRequirements(config.Spec), started: time.Now()}
-	r.slots = make(chan struct{}, config.Parallel)
+	r.room = config.room()
+	r.Parallel = cmp.Or(r.Parallel, r.room.hub+r.room.targets)
+	r.slots = make(chan struct{}, r.Parallel)
 	if err := r.prepare(ctx); err != nil {
 		r.close()
 		return nil, errors.New(r.secrets.Text(err.Error()))

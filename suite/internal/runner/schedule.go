@@ -26,6 +26,9 @@ type round struct {
 	cut bool
 }
 
+// quickShare gives one place in so many to the quickest checks.
+const quickShare = 5
+
 var errFailFast = errors.New("an earlier check failed, and the run has --fail-fast")
 
 func (r *run) round(outer context.Context) *round {
@@ -81,23 +84,38 @@ func (r *run) round(outer context.Context) *round {
 	return rd
 }
 
-// each calls fn for the checks, the slowest first, as slots come free and until ctx ends.
+// each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.
+// Those that sleep longest start first. A few places go to the quickest, which keep the processors busy meanwhile.
 func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
-	var running sync.WaitGroup
-	defer running.Wait()
 	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
-	for _, c := range slices.SortedStableFunc(slices.Values(checks), slowestFirst) {
-		select {
-		case r.slots <- struct{}{}:
-		case <-ctx.Done():
-			return
+	queue := slices.SortedStableFunc(slices.Values(checks), slowestFirst)
+	const slow, quick = 0, 1
+	var running [2]int
+	ended := make(chan int)
+	for ctx.Err() == nil && len(queue) > 0 {
+		room := r.roomFor(queue[0].Check)
+		if running[slow]+running[quick] >= room {
+			running[<-ended]--
+			continue
 		}
-		running.Go(func() {
-			defer func() { <-r.slots }()
+		kind, index := slow, 0
+		if running[quick] < room/quickShare {
+			kind, index = quick, len(queue)-1
+		}
+		c := queue[index]
+		queue = slices.Delete(queue, index, index+1)
+		running[kind]++
+		go func() {
+			r.slots <- struct{}{}
 			if ctx.Err() == nil {
 				fn(c)
 			}
-		})
+			<-r.slots
+			ended <- kind
+		}()
+	}
+	for range running[slow] + running[quick] {
+		<-ended
 	}
 }
 

@@ -1,8 +1,6 @@
 package worker
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -100,19 +98,8 @@ func start() (*process, error) {
 
 func (w *process) read(stdout io.Reader) {
 	defer close(w.notes)
-	for lines := bufio.NewReader(stdout); ; {
-		line, err := lines.ReadBytes('\n')
-		if err != nil {
-			return
-		}
-		if text, marked := bytes.CutPrefix(line, []byte(marker)); marked {
-			var n note
-			if err := json.Unmarshal(text, &n); err != nil {
-				fmt.Fprintln(&w.stderr, "unreadable result:", err)
-				return
-			}
-			w.notes <- n
-		}
+	if err := readNotes(stdout, w.notes); err != nil {
+		fmt.Fprintln(&w.stderr, err)
 	}
 }
 

@@ -1,25 +1,21 @@
 // Package worker runs checks in copies of the running program, since Ginkgo runs one spec at a time in a process.
 //
 // The parent writes JSON lines to a worker's standard input, so that no token shows in a command line or an
-// environment. The worker answers with marked JSON lines on its standard output, which it shares with Ginkgo.
+// environment. The worker answers on its standard output, which it shares with Ginkgo: see notes.go.
 package worker
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"sync"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
-const (
-	roleVariable = "WAKESPEC_WORKER"
-	marker       = "\x1ewakespec "
-)
+const roleVariable = "WAKESPEC_WORKER"
 
 // order is a line from the parent: a check to run, the end of that check, or the answer to a call.
 type order struct {
@@ -34,14 +30,6 @@ type answer struct {
 	Violations []check.Violation
 }
 
-// note is a line from the worker: a call on the harness, or the outcome.
-type note struct {
-	Expose   string            `json:",omitempty"`
-	Restart  bool              `json:",omitempty"`
-	Validate []*check.Exchange `json:",omitempty"`
-	Outcome  *check.Outcome    `json:",omitempty"`
-}
-
 // Asked reports whether this process was started as a worker.
 func Asked() bool { return os.Getenv(roleVariable) != "" }
 
@@ -49,8 +37,9 @@ func Asked() bool { return os.Getenv(roleVariable) != "" }
 // It is given the function that declares each role's tree.
 func Serve(trees map[string]func()) {
 	os.Unsetenv(roleVariable) // a target or a probe may be this same program
-	debug.SetGCPercent(400)   // workers are short-lived and many
-	parent := &parent{answers: make(chan answer, 1)}
+	// There are more workers than cores, and each mostly waits. Further threads would only wake each other.
+	runtime.GOMAXPROCS(1)
+	parent := &parent{notes: newNoteWriter(os.Stdout), answers: make(chan answer, 1)}
 	var running sync.WaitGroup
 	cancel := context.CancelCauseFunc(func(error) {})
 	for orders := json.NewDecoder(os.Stdin); ; {
@@ -70,7 +59,7 @@ func Serve(trees map[string]func()) {
 				defer cancelThis(nil)
 				job := &job{parent: parent, ctx: ctx, check: *o.Check, env: *o.Env}
 				outcome := job.run(trees)
-				send(note{Outcome: &outcome})
+				parent.notes.send(note{Outcome: &outcome})
 			})
 		}
 	}
@@ -81,14 +70,10 @@ func Serve(trees map[string]func()) {
 
 var errStopped = errors.New("the run was stopped")
 
-func send(n note) {
-	line, _ := json.Marshal(n)
-	fmt.Fprintf(os.Stdout, "\n%s%s\n", marker, line)
-}
-
 // parent is the harness, as a check in a worker sees it.
 type parent struct {
 	mu      sync.Mutex
+	notes   *noteWriter
 	answers chan answer
 }
 
@@ -110,7 +95,7 @@ func (p *parent) Validate(exchanges []*check.Exchange) ([]check.Violation, error
 func (p *parent) call(n note) (answer, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	send(n)
+	p.notes.send(n)
 	a, open := <-p.answers
 	switch {
 	case !open:

@@ -80,10 +80,19 @@ func (f *Filter) Matches(e Event) bool {
 	return f.mayMatch(e) && (f.schema == nil || f.schema.accepts(e.JSON))
 }
 
+// MatchesStored is Matches for an event of the log. It copies the JSON only of one that has the right attributes.
+func (f *Filter) MatchesStored(e record.Event) bool {
+	return f.matchesAttributes(EventOf(e, false)) && f.Matches(EventOf(e, f.NeedsJSON()))
+}
+
 // mayMatch is Matches without the schema, which is the costly part.
 func (f *Filter) mayMatch(e Event) bool {
-	return Any(f.spec.Types, e.Type) && Any(f.spec.Sources, e.Source) && Any(f.spec.Subjects, e.Subject) &&
-		!slices.ContainsFunc(f.where, func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) })
+	fails := func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) }
+	return f.matchesAttributes(e) && !slices.ContainsFunc(f.where, fails)
+}
+
+func (f *Filter) matchesAttributes(e Event) bool {
+	return Any(f.spec.Types, e.Type) && Any(f.spec.Sources, e.Source) && Any(f.spec.Subjects, e.Subject)
 }
 
 // CheckPatterns returns an error, which names the member, for a list that is too long or has a malformed pattern.

@@ -105,7 +105,7 @@ func (s *Search) Find(ctx context.Context, after, until record.Seq, want int) (B
 			if err := ctx.Err(); err != nil {
 				return Backlog{}, err
 			}
-			if e.Seq <= until && s.Filter.Matches(match.EventOf(e, q.JSON)) {
+			if e.Seq <= until && s.Filter.MatchesStored(e) {
 				found.Hits = append(found.Hits, Hit{e.Seq, e.Received.UnixNano()})
 				if len(found.Hits) == want {
 					return Backlog{found.Hits, e.Seq}, nil
