@@ -53,9 +53,10 @@ func schemaKeywordsSpecs() {
 					{`{"maxLength":0}`, `""`, `"a"`},
 					{`{"pattern":"ab"}`, `"ab" "xaby" 1`, `"a" "AB"`},
 					{`{"pattern":"^(a|x)[a-c]{1,2}$"}`, `"ab"`, `"xaby" "a"`},
-					{`{"type":"string","format":"email"}`, `"a"`, `1`},
-					{`{"type":"string","format":"date-time","contentEncoding":"base64",
-						"contentMediaType":"application/json","contentSchema":false}`, `"😀"`, `1`},
+					// A validator may be set to assert these, so the data keeps to them.
+					{`{"type":"string","format":"date-time"}`, `"2026-01-05T09:30:00Z"`, `1`},
+					{`{"type":"string","contentEncoding":"base64","contentMediaType":"application/json",
+						"contentSchema":true}`, `"e30="`, `1`},
 					{`{"type":"string","title":"t","description":"d","default":"a","examples":[1],"deprecated":true,
 						"readOnly":true,"writeOnly":true,"$comment":"c","x-unknown":false}`, `"a"`, `1 null`},
 				}),
