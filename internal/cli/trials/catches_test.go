@@ -61,32 +61,21 @@ func TestEveryCheckHasAFault(t *testing.T) {
 
 // The faults of durability need the wake binary, and are tried by the tests of that command.
 // It is not parallel, because the delays of a starved machine make a hub that is early look punctual.
-// For that reason too, a miss gets a second try once the others are done.
 func TestEveryFaultIsCaught(t *testing.T) {
 	settings := Settings{Slack: suite.DefaultSlack}
 	all := slices.DeleteFunc(Catches(), Catch.NeedsWake)
 	slices.SortStableFunc(all, func(a, b Catch) int { return cost(b.Check) - cost(a.Check) })
-	misses := make([]error, len(all))
 	var running errgroup.Group
 	running.SetLimit(FocusedAtOnce)
-	for i, c := range all {
+	for _, c := range all {
 		running.Go(func() error {
-			t.Run(c.Fault.ID(), func(t *testing.T) { misses[i] = settings.Prove(t.Context(), c) })
-			return nil
-		})
-	}
-	_ = running.Wait()
-	for i, c := range all {
-		if misses[i] != nil {
-			running.Go(func() error {
+			t.Run(c.Fault.ID(), func(t *testing.T) {
 				if err := settings.Prove(t.Context(), c); err != nil {
 					t.Error(err)
-				} else {
-					t.Logf("caught only at the second try: %v", misses[i])
 				}
-				return nil
 			})
-		}
+			return nil
+		})
 	}
 	_ = running.Wait()
 }
