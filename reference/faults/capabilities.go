@@ -22,6 +22,10 @@ const makesToken = subscribe + "|" + createKey + "|" + rotateToken
 var accessFaults = []variant{
 	{"dead-letters-unguarded", "auth-required", "serves dead letters to a request with no token",
 		promote(deadLetters, func(x *exchange, _ hub.Bearer) bool { return x.token() == "" })},
+	{"any-token-reads-dead-letters", "auth-required", "serves dead letters to a token that it does not know",
+		promote(deadLetters, func(x *exchange, b hub.Bearer) bool {
+			return x.token() != "" && b.Key.ID == "" && b.Subscription == ""
+		})},
 	{"token-prefix-compared", "auth-required", "compares only the first 16 characters of a token", func(r *rig) {
 		const compared = 16
 		var byPrefix sync.Map
@@ -44,12 +48,15 @@ var accessFaults = []variant{
 		}
 	})},
 	{"agent-cannot-release", "auth-allowed", "keeps release from the subscription's own token",
-		intercept(release, func(x *exchange) *answer {
-			if x.bearer().Subscription != "" {
-				return refusal(http.StatusForbidden, "forbidden")
-			}
-			return x.forward()
-		})},
+		forbid(release, func(_ *exchange, b hub.Bearer) bool { return b.Subscription != "" })},
+	{"operator-cannot-release", "auth-allowed", "keeps release from the operator",
+		forbid(release, func(x *exchange, _ hub.Bearer) bool { return x.token() == x.rig.config.OperatorToken })},
+	{"subscriber-cannot-list", "auth-allowed", "keeps the list of subscriptions from subscriber keys",
+		forbid(listSubs, func(_ *exchange, b hub.Bearer) bool { return b.Key.Role == "subscriber" })},
+	{"emitter-needs-types", "auth-allowed", "lets an emitter key that names no types emit nothing",
+		forbid(emit, func(_ *exchange, b hub.Bearer) bool { return b.Key.Role == "emitter" && len(b.Key.Types) == 0 })},
+	{"subscriber-lists-keys", "auth-forbidden", "gives a subscriber key the list of keys",
+		promote(listKeys, func(_ *exchange, b hub.Bearer) bool { return b.Key.Role == "subscriber" })},
 	{"agent-may-patch", "auth-forbidden", "lets a subscription's token raise its own budget",
 		promote(patchSub, func(x *exchange, b hub.Bearer) bool { return b.Subscription == x.id() })},
 	{"ownership-unchecked", "auth-forbidden", "lets any subscriber key delete any subscription",
@@ -190,6 +197,16 @@ func promote(on route, chosen func(x *exchange, b hub.Bearer) bool) func(*rig) {
 		if chosen(x, x.bearer()) {
 			x.as(x.rig.config.OperatorToken)
 		}
+	})
+}
+
+// forbid refuses some callers of a route.
+func forbid(on route, chosen func(x *exchange, b hub.Bearer) bool) func(*rig) {
+	return intercept(on, func(x *exchange) *answer {
+		if chosen(x, x.bearer()) {
+			return refusal(http.StatusForbidden, "forbidden")
+		}
+		return x.forward()
 	})
 }
 

@@ -132,11 +132,11 @@ var absenceFaults = []variant{
 			}
 		})},
 	{"backlog-bounded", "resume-cold", "keeps only the newest 100 pending events of a subscription",
+		before(readPending, func(x *exchange) { x.keepNewest(100) })},
+	{"unread-backlog-bounded", "resume-cold", "keeps only 10 events for a subscription that was never read or woken",
 		before(readPending, func(x *exchange) {
-			if excess := int(x.pendingNow()) - 100; excess > 0 {
-				page := x.another(http.MethodGet, x.URL.Path+"?limit="+string(encode(excess)), nil).forward().json()
-				to, _ := seqOf(page.text("cursor"))
-				x.setCursor(to)
+			if s := x.storedSub(); s.Delivered <= s.Cursor && s.LastWake.IsZero() {
+				x.keepNewest(10)
 			}
 		})},
 	{"retention-one-week", "retention", "keeps an event in the log for 7 days", func(r *rig) {
@@ -177,6 +177,15 @@ var absenceFaults = []variant{
 				})
 			}
 		})},
+}
+
+// keepNewest drops all but so many of the events that a read is about to find pending.
+func (x *exchange) keepNewest(kept int) {
+	if excess := int(x.pendingNow()) - kept; excess > 0 {
+		page := x.another(http.MethodGet, x.URL.Path+"?limit="+string(encode(excess)), nil).forward().json()
+		to, _ := seqOf(page.text("cursor"))
+		x.setCursor(to)
+	}
 }
 
 func editsExpiry(change func(x *exchange, expired *answer) *answer) func(*rig) {

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/internal/jsontext"
@@ -33,6 +35,15 @@ var answerFaults = []variant{
 		return !strings.Contains(x.Header.Get("Content-Type"), "json") && x.Header.Get("Ce-Type") == ""
 	})},
 	{"slow-sweeper", "timers-punctual", "ends a wait 2 s after its timeout", holdTimeoutsFor(2 * time.Second)},
+	{"slow-limit-sweeper", "timers-punctual", "is 2 s late with the wake of a held wait that has a limit to pass",
+		intercept(wait, func(x *exchange) *answer {
+			limited := x.timeout() > 0 && x.pendingNow() > 0 && hasTimedLimit(x.storedSub())
+			a := x.forward()
+			if limited && a.status == http.StatusOK {
+				delay.Sleep(x.Context(), 2*time.Second)
+			}
+			return a
+		})},
 	{"cacheable-pages", "no-store", "lets a proxy cache a page of events",
 		after(anyRead, func(_ *exchange, a *answer) { a.header.Del("Cache-Control") })},
 	{"cacheable-pings", "no-store", "lets a proxy replay a ping", cacheableWaits(http.StatusOK)},
@@ -72,6 +83,10 @@ func holdTimeoutsFor(late time.Duration) func(*rig) {
 	})
 }
 
+func hasTimedLimit(s hub.Subscription) bool {
+	return s.BatchWindowS > 0 || s.MinIntervalS > 0 || hasLease(s) || hasSpentBudget(s)
+}
+
 func cacheableWaits(status int) func(*rig) {
 	return afterIf(wait, hasStatus(status), func(_ *exchange, a *answer) { a.header.Del("Cache-Control") })
 }
@@ -107,6 +122,18 @@ var badInputFaults = []variant{
 		before(subscribe, func(x *exchange) {
 			if !json.Valid(x.body) {
 				x.body = []byte("{}")
+			}
+		})},
+	{"bad-json-patches-nothing", "malformed-body", "takes a patch that it cannot parse for an empty one",
+		before(patchSub, func(x *exchange) {
+			if !json.Valid(x.body) {
+				x.body = []byte("{}")
+			}
+		})},
+	{"cut-ack-accepted", "malformed-body", "stops reading an ack once it has the cursor, though the body breaks off",
+		before(ack, func(x *exchange) {
+			if cursor := gjson.GetBytes(x.body, "cursor"); cursor.Exists() && !json.Valid(x.body) {
+				x.body = encode(object{"cursor": cursor.String()})
 			}
 		})},
 	{"dies-on-bad-json", "keeps-serving", "dies of a body that breaks off", diesOf(func(x *exchange) bool {

@@ -58,6 +58,10 @@ var emitFaults = []variant{
 		r.use(tooLarge(func(x *exchange) bool { return len(x.body) == 128<<10 }))
 	}},
 	{"nesting-counts-envelope", "emit-size-floor", "counts the event itself among the 32 levels of data", refuses(emit, func(x *exchange) bool { return jsontext.Depth(x.body) > 32 })},
+	{"nesting-never-closes", "emit-size-floor", "guards against nesting by counting the brackets that open, up to 1000",
+		refuses(emit, func(x *exchange) bool {
+			return bytes.Count(x.body, []byte("["))+bytes.Count(x.body, []byte("{")) > 1000
+		})},
 	{"size-limit-unenforced", "emit-too-large", "accepts far more than its max_event_bytes", stateEventBytes(64 << 10)},
 	{"size-limit-by-header", "emit-too-large", "checks only Content-Length, which a chunked body lacks", func(r *rig) {
 		r.use(stateEventBytes(64 << 10))

@@ -94,6 +94,13 @@ var pageFaults = []variant{
 		}
 		return after
 	})},
+	{"after-compared-as-text", "page-after", "begins a log read at the first seq that is greater as text: 2 after 10",
+		respells(readLog, "after", func(after string) string {
+			if _, ok := seqOf(after); ok && after[0] != '9' {
+				return after[:1]
+			}
+			return after
+		})},
 	{"pending-ignores-after", "page-after", "reads a subscription from its cursor, whatever after says",
 		afterIf(readPending, succeeded, func(x *exchange, a *answer) {
 			x.setParam("after")
@@ -116,6 +123,18 @@ var pageFaults = []variant{
 
 	{"cursor-at-end-of-log", "page-complete", "gives the end of the log as the cursor of a page that was cut short",
 		editAnswerTo(readLog, func(x *exchange, page object) { page["cursor"] = cursorOf(x.endOfLog()) })},
+	{"log-begins-at-end", "page-complete", "begins a log read with no after at the end of the log",
+		before(readLog, func(x *exchange) {
+			if !x.hasParam("after") {
+				x.setParam("after", cursorOf(x.endOfLog()))
+			}
+		})},
+	{"empty-page-names-next", "page-complete", "gives the seq of the next event to come as an empty last page's cursor",
+		editAnswer(readLog, func(page object) {
+			if end, ok := seqOf(page.text("cursor")); ok && len(page.list("events")) == 0 && page["has_more"] != true {
+				page["cursor"] = cursorOf(end + 1)
+			}
+		})},
 	{"has-more-never", "page-complete", "never says that a subscription has more", editAnswer(readPending, func(page object) { delete(page, "has_more") })},
 	{"empty-page-ends-read", "page-complete", "filters after it has applied the limit, and takes an empty page for the end",
 		filtersAfterLimit(func(page object, _ string) { page["has_more"] = false })},

@@ -45,6 +45,18 @@ var subscriptionFaults = []variant{
 			delete(body, "from")
 		}
 	})},
+	{"head-found-at-first-use", "sub-from", "looks for the head only when a subscription is first read or waited on",
+		func(r *rig) {
+			var unused notebook[bool]
+			r.use(afterIf(subscribe, succeeded, func(x *exchange, a *answer) {
+				unused.swap(a.json().text("id"), x.json().text("from") != "start")
+			}))
+			r.use(before(wait+"|"+readPending, func(x *exchange) {
+				if unused.swap(x.id(), false) {
+					x.setCursor(x.endOfLog())
+				}
+			}))
+		}},
 	{"head-includes-newest", "sub-from", "begins before the newest event, not after it",
 		onCreate(func(s *hub.Subscription) { s.Cursor = max(s.Cursor-1, 0) })},
 

@@ -88,7 +88,14 @@ var limitFaults = []variant{
 }
 
 var timingFaults = []variant{
-	{"wake-check-then-act", "wake-atomic", "checks the lease and the interval in one step, and records the wake in another", wakeCheckThenAct},
+	{"wake-check-then-act", "wake-atomic", "checks lease and interval in one step, and records the wake in another",
+		checksThenActs(func(s hub.Subscription) bool { return s.LeaseS > 0 || s.MinIntervalS > 0 },
+			func(checked hub.Subscription, s *hub.Subscription) {
+				s.LastWake, s.Lease = checked.LastWake, checked.Lease
+			})},
+	{"budget-check-then-act", "wake-atomic", "checks the budget in one step, and spends its last wake in another",
+		checksThenActs(func(s hub.Subscription) bool { return s.Budget.Wakes-s.Window.Spent == 1 },
+			func(checked hub.Subscription, s *hub.Subscription) { s.Window = checked.Window })},
 	{"batch-window-ignored", "batch-window", "stores the batch window and wakes at once",
 		aroundUpdate(wait, misreading(func(s *hub.Subscription) { s.BatchWindowS = 0 }))},
 	{"batch-by-event-time", "batch-window", "counts the batch window from the time that the producer gave", func(r *rig) {
@@ -103,6 +110,8 @@ var timingFaults = []variant{
 	{"batch-debounced", "batch-not-extended", "starts the batch window anew with each event", batchDebounced},
 	{"ack-ends-interval", "min-interval", "forgets the previous wake once it is answered",
 		movedAck(func(_ hub.Subscription, s *hub.Subscription) { s.LastWake = time.Time{} })},
+	{"interval-in-minutes", "min-interval", "takes min_interval_s for minutes",
+		misreadsLimits(func(s *hub.Subscription) { s.MinIntervalS *= 60 })},
 	{"interval-from-creation", "min-interval", "has the first wake wait for the interval", func(r *rig) {
 		r.use(onCreate(func(s *hub.Subscription) { s.LastWake = r.now() }))
 	}},
@@ -125,6 +134,8 @@ var timingFaults = []variant{
 	{"budget-window-from-creation", "budget-enforced", "opens the budget's first window when the subscription is created", func(r *rig) {
 		r.use(onCreate(func(s *hub.Subscription) { s.Window.Opened = r.now() }))
 	}},
+	{"budget-in-minutes", "budget-reopens", "takes per_s for minutes",
+		misreadsLimits(func(s *hub.Subscription) { s.Budget.PerS *= 60 })},
 	{"budget-expiry-refreshed", "budget-reopens", "puts off the end of the budget's window with each wake",
 		afterUpdate(wait, func(was hub.Subscription, s *hub.Subscription) {
 			if wasWoken(was, s) {
@@ -133,21 +144,24 @@ var timingFaults = []variant{
 		})},
 }
 
-func wakeCheckThenAct(r *rig) {
+// checksThenActs has a wait in a state decide by what it saw a moment ago, though another was woken in between.
+func checksThenActs(state condition, restore func(checked hub.Subscription, s *hub.Subscription)) func(*rig) {
 	const gap = 100 * time.Millisecond
-	layer := r.store()
-	layer.update = func(ctx context.Context, id string, change subChange) (hub.Subscription, error) {
-		checked, err := layer.Subscription(ctx, id)
-		if err != nil || !during(ctx, wait) || checked.LeaseS == 0 && checked.MinIntervalS == 0 {
-			return layer.Store.Update(ctx, id, change)
-		}
-		delay.Sleep(ctx, gap)
-		return layer.Store.Update(ctx, id, func(s *hub.Subscription) error {
-			if s.LastWake.After(checked.LastWake) {
-				s.LastWake, s.Lease = checked.LastWake, checked.Lease
+	return func(r *rig) {
+		layer := r.store()
+		layer.update = func(ctx context.Context, id string, change subChange) (hub.Subscription, error) {
+			checked, err := layer.Subscription(ctx, id)
+			if err != nil || !during(ctx, wait) || !state(checked) {
+				return layer.Store.Update(ctx, id, change)
 			}
-			return change(s)
-		})
+			delay.Sleep(ctx, gap)
+			return layer.Store.Update(ctx, id, func(s *hub.Subscription) error {
+				if s.LastWake.After(checked.LastWake) {
+					restore(checked, s)
+				}
+				return change(s)
+			})
+		}
 	}
 }
 
@@ -197,6 +211,18 @@ var leaseFaults = []variant{
 		afterUpdate(renew, func(was hub.Subscription, s *hub.Subscription) {
 			s.Lease.Until = was.Lease.Until.Add(delay.Seconds(s.LeaseS))
 		})},
+	{"patched-lease-not-renewed", "lease-renew", "refuses to renew a lease once a patch has changed lease_s",
+		func(r *rig) {
+			var outdated notebook[string] // the wake that held the lease
+			r.use(afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+				if s.LeaseS != was.LeaseS {
+					outdated.swap(s.ID, s.Lease.Wake)
+				}
+			}))
+			isOutdated := func(s hub.Subscription) bool { return hasLease(s) && outdated.get(s.ID) == s.Lease.Wake }
+			lost := func(*exchange) *answer { return refusal(http.StatusConflict, "lease_lost") }
+			r.use(answersIf(renew, isOutdated, lost))
+		}},
 	{"release-does-nothing", "lease-release", "answers 204 to a release and keeps the lease",
 		afterUpdate(release, func(was hub.Subscription, s *hub.Subscription) { s.Lease = was.Lease })},
 	{"anyone-releases", "lease-lost", "releases the running lease whichever wake asks",

@@ -26,6 +26,13 @@ var parkingFaults = []variant{
 			}
 		}))
 	}},
+	{"answered-wakes-park", "park-not-before", "counts the wakes that were answered towards park_after", func(r *rig) {
+		var earlier notebook[int]
+		r.use(movedAck(func(was hub.Subscription, s *hub.Subscription) {
+			earlier.change(s.ID, func(n int) int { return n + was.Unanswered })
+		}))
+		r.use(misreadsLimits(func(s *hub.Subscription) { s.ParkAfter -= earlier.get(s.ID) }))
+	}},
 	{"blocking-is-cursor", "park-shown", "gives the cursor as the blocking event's seq", editSubs(func(sub object) {
 		if blocking := sub.child("parked").child("blocking"); blocking != nil {
 			blocking["seq"] = sub["cursor"]
@@ -94,6 +101,12 @@ var skipFaults = []variant{
 				return refusal(http.StatusConflict, "not_blocking")
 			}
 			return x.forward()
+		})},
+	{"skip-takes-batch", "skip-one", "skips all that a parked subscription has read, not only the blocking event",
+		afterUpdate(skip, func(was hub.Subscription, s *hub.Subscription) {
+			if isParked(was) && s.Cursor != was.Cursor {
+				s.Cursor = max(s.Cursor, s.Delivered)
+			}
 		})},
 	{"skip-reason-in-bytes", "skip-one", "counts the length of a skip's reason in bytes",
 		editRequest(skip, func(body object) {

@@ -26,6 +26,14 @@ var filterProfileFaults = []variant{
 	{"ne-null-unknown", "where-equality", "finds null neither equal nor unequal to a value, as SQL does",
 		alsoNotNull(func(p object) bool { return p.text("op") == "ne" })},
 	{"lt-inclusive", "where-order", "takes lt for le", misreadOp("lt", "le")},
+	{"bound-without-exponent", "where-order", "reads a bound as far as its exponent, so that 1e12 is 1",
+		misreadPredicates(func(p object) {
+			bound, isNumber := p["value"].(json.Number)
+			if isNumber && slices.Contains([]string{"lt", "le", "gt", "ge"}, p.text("op")) {
+				digits, _, _ := strings.Cut(strings.ToLower(bound.String()), "e")
+				p["value"] = json.Number(digits)
+			}
+		})},
 	{"prefix-unanchored", "where-strings", "finds a prefix anywhere in a string", misreadOp("prefix", "contains")},
 	{"null-does-not-exist", "where-exists", "takes null for an absent value",
 		alsoNotNull(func(p object) bool { return p.text("op") == "exists" && p["value"] == true })},

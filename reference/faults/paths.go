@@ -160,7 +160,7 @@ var filterPathFaults = []variant{
 		})},
 
 	lacksKeyword("enum"), lacksKeyword("multipleOf"), lacksKeyword("minLength"), lacksKeyword("maxContains"),
-	lacksKeyword("dependentRequired"), lacksKeyword("else"),
+	lacksKeyword("dependentRequired"), lacksKeyword("else"), lacksKeyword("uniqueItems"),
 	{"ref-hides-siblings", "filter-schema", "ignores what stands beside $ref, as draft 7 does",
 		misreadFilter(func(filter object) {
 			if schema := filter.child("schema"); schema.has("$ref") {

@@ -77,6 +77,7 @@ var pushFaults = []variant{
 		mistakeStatus(func(status int) bool { return status/100 == 2 && status != http.StatusOK }, http.StatusInternalServerError)},
 	{"3xx-succeeds", "push-sent", "takes every status below 400 for success",
 		mistakeStatus(func(status int) bool { return status/100 == 3 }, http.StatusOK)},
+	{"backlog-not-pushed", "push-sent", "pushes only once an event comes after the delivery was set", pushesOnlyNews},
 	{"signs-other-bytes", "push-signed", "signs one encoding of the ping and sends another",
 		beforeOutcall(attemptCall, func(c *outcall) {
 			var indented bytes.Buffer
@@ -101,6 +102,10 @@ var pushFaults = []variant{
 	}},
 	{"pushes-are-free", "push-limits", "applies the budget to the mailbox only",
 		aroundPush(deciding, misreading(func(s *hub.Subscription) { s.Budget = client.Budget{} }))},
+	{"pushes-pass-window", "push-limits", "applies the batch window to the mailbox only",
+		aroundPush(deciding, misreading(func(s *hub.Subscription) { s.BatchWindowS = 0 }))},
+	{"push-window-in-minutes", "push-limits", "takes batch_window_s for minutes where it pushes",
+		aroundPush(deciding, misreading(func(s *hub.Subscription) { s.BatchWindowS *= 60 }))},
 	{"pushes-never-park", "push-limits", "pushes for ever to a receiver whose agent makes no progress",
 		aroundPush(deciding, misreading(func(s *hub.Subscription) { s.ParkAfter = math.MaxInt }))},
 	{"success-ends-lease", "push-lease", "ends an attempt's lease with its 2xx, while the agent is only starting",
@@ -141,6 +146,21 @@ func mistakeStatus(chosen func(status int) bool, as int) func(*rig) {
 			resp.StatusCode = as
 		}
 	})
+}
+
+func pushesOnlyNews(r *rig) {
+	var setAt notebook[hub.Seq]
+	head := func() hub.Seq {
+		_, head, _ := r.config.Store.Bounds(r.life)
+		return head
+	}
+	r.use(onCreate(func(s *hub.Subscription) { setAt.swap(s.ID, head()) }))
+	r.use(afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+		if !was.Pushing() {
+			setAt.swap(s.ID, head())
+		}
+	}))
+	r.use(noPushIf(func(s hub.Subscription) bool { return head() == setAt.get(s.ID) }))
 }
 
 func attemptsOverlap(r *rig) {
@@ -235,6 +255,8 @@ var pushRetryFaults = []variant{
 				c.sendUnheeded(c.Context())
 			}
 		})},
+	{"cancelled-retry-fires", "push-retry-stops", "sends a retry at once when the last ack cancels its timer",
+		cancelledRetryFires},
 	{"max-attempts-as-retries", "push-gives-up", "makes max_attempts retries after the first attempt",
 		afterAttempt(failure, func(was hub.Subscription, s *hub.Subscription) {
 			if s.Parked.Reason == "delivery_failed" && s.Retry.Failures == s.Webhook.MaxAttempts {
@@ -245,4 +267,25 @@ var pushRetryFaults = []variant{
 		afterAttempt(success, func(was hub.Subscription, s *hub.Subscription) { s.Retry.Failures = was.Retry.Failures })},
 	{"gone-retried", "push-gone", "retries after a 410 as after any failure",
 		mistakeStatus(func(status int) bool { return status == http.StatusGone }, http.StatusInternalServerError)},
+}
+
+func cancelledRetryFires(r *rig) {
+	var unconfirmed notebook[*outcall]
+	r.use(onOutcall(attemptCall, func(c *outcall) (*http.Response, error) {
+		id := c.storedSub().ID
+		unconfirmed.swap(id, c)
+		resp, err := c.send(c.Context())
+		if err == nil && resp.StatusCode/100 == 2 {
+			unconfirmed.swap(id, nil)
+		}
+		return resp, err
+	}))
+	r.use(afterIf(ack, succeeded, func(x *exchange, a *answer) {
+		if a.json().number("pending") > 0 {
+			return
+		}
+		if c := unconfirmed.swap(x.id(), nil); c != nil {
+			r.workers.Go(func() { c.sendUnheeded(r.life) })
+		}
+	}))
 }

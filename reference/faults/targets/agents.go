@@ -54,6 +54,15 @@ func (r *agentRig) ack(cursor client.Cursor) error {
 	return err
 }
 
+// ackPending guesses the position of the last pending event, where cursors are numbers.
+func (r *agentRig) ackPending() error {
+	sub := r.look()
+	if number, notNumber := strconv.Atoi(string(sub.Cursor)); notNumber == nil && sub.Pending > 0 {
+		return r.ack(client.Cursor(strconv.Itoa(number + sub.Pending)))
+	}
+	return nil
+}
+
 var numericCursor = regexp.MustCompile(`"cursor":"([1-9][0-9]*)"`)
 
 func agentVariants() []variant {
@@ -97,12 +106,15 @@ func agentVariants() []variant {
 	})
 	add("acks-the-rest", "acks-read", "ends by acking whatever is still pending", func(r *agentRig) {
 		r.run = func(ctx context.Context) error {
-			err, sub := r.Run(ctx), r.look()
-			if number, notNumber := strconv.Atoi(string(sub.Cursor)); notNumber == nil && sub.Pending > 0 {
-				return r.ack(client.Cursor(strconv.Itoa(number + sub.Pending)))
-			}
-			return err
+			return errors.Join(r.Run(ctx), r.ackPending())
 		}
+	})
+	add("acks-past-failed-read", "acks-read", "gets past a failed read by acking what is pending", func(r *agentRig) {
+		onAnswer(r.Hub, "/events", func(resp *http.Response) {
+			if resp.StatusCode >= http.StatusInternalServerError {
+				_ = r.ackPending()
+			}
+		})
 	})
 	add("acks-when-idle", "idle", "acks its cursor again when nothing is pending", func(r *agentRig) {
 		if sub := r.look(); sub.Pending == 0 {
