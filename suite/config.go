@@ -37,6 +37,14 @@ type Config struct {
 	// Long adds the checks that take up to a minute.
 	Long bool
 
+	// Shared runs only the checks that can wake nobody else, and cannot strain the hub or move its clock.
+	Shared bool
+	// Confirm is called before the first event, if the run may wake other people's subscriptions.
+	// Unless it returns true, the run ends there. Without it, the run goes on, and the report has the warning.
+	Confirm func(warning string) bool
+	// Rate is the most requests a second. With 0 the run slows down by itself, if the hub refuses many.
+	Rate float64
+
 	// Parallel is the most checks that run at once. With 0 the run chooses.
 	Parallel int
 	// Slack is the deadline for anything that has to happen eventually. It costs time only on failure.
@@ -67,6 +75,10 @@ type Hub struct {
 	Headers http.Header
 	// CACert, ClientCert and ClientKey are PEM.
 	CACert, ClientCert, ClientKey []byte
+	// SubscriberKey and EmitterKey are used in place of Token. Such a run claims no conformance.
+	SubscriberKey, EmitterKey string
+	// TypePrefix is how the types begin that the emitter key allows, if it does not allow all.
+	TypePrefix string
 }
 
 // Callback says how a hub reaches the suite's listener for pushes. The zero value is a free port on loopback.
@@ -84,5 +96,6 @@ func (c Config) forRunner() runner.Config {
 		SoakFile: c.SoakFile, Targets: c.Targets, Profiles: c.Profiles, Focus: c.Focus, Long: c.Long,
 		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
 		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
+		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate,
 	}
 }

@@ -80,6 +80,12 @@ func EndSoak(ctx context.Context, hub Hub, file string) error {
 // SoakHub returns the URL of the hub on which a soak was started.
 func SoakHub(file string) (string, error) { return runner.SoakHub(file) }
 
+// Clean deletes the subscriptions and keys that any run has left on a hub, or is still using, and returns their paths.
+// It leaves a soak alone. With dryRun it only finds them.
+func Clean(ctx context.Context, hub Hub, dryRun bool) (paths []string, err error) {
+	return runner.Clean(ctx, runner.Hub(hub), dryRun)
+}
+
 // Connect runs the suite's preflight and then calls use. It serves the tools under suite/, such as explore:
 // nothing outside can name its types.
 func Connect(ctx context.Context, hub Hub, use func(check.HubEnv, *redact.Set) error) error {

@@ -16,3 +16,23 @@ func Compile(pattern string) (func(check, requirement string) bool, error) {
 		return compiled.MatchString(check) || compiled.MatchString(requirement)
 	}, nil
 }
+
+// Flag is a --focus that may be repeated. Its patterns are joined into one that matches what any of them does.
+type Flag struct{ Pattern *string }
+
+func (f Flag) String() string {
+	if f.Pattern == nil {
+		return ""
+	}
+	return *f.Pattern
+}
+
+func (f Flag) Type() string { return "string" }
+
+func (f Flag) Set(pattern string) error {
+	if *f.Pattern != "" {
+		pattern = "(?:" + *f.Pattern + ")|(?:" + pattern + ")"
+	}
+	*f.Pattern = pattern
+	return nil
+}

@@ -11,6 +11,8 @@ type Group struct {
 	cmd  *exec.Cmd
 	done chan struct{}
 	err  error
+	// guard is the process that EndWithUs started, if any.
+	guard *Group
 }
 
 // Start starts cmd as the leader of a new group.
@@ -50,6 +52,9 @@ func (g *Group) Terminate() { terminate(g.cmd.Process) }
 func (g *Group) Kill() {
 	kill(g.cmd.Process)
 	<-g.done
+	if g.guard != nil {
+		g.guard.Kill()
+	}
 }
 
 // Stop asks the group to exit, and kills what is left of it after grace.

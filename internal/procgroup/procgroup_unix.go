@@ -20,6 +20,17 @@ func terminate(leader *os.Process) { _ = syscall.Kill(-leader.Pid, syscall.SIGTE
 
 func kill(leader *os.Process) { _ = syscall.Kill(-leader.Pid, syscall.SIGKILL) }
 
+// EndWithUs has the group killed when this process ends, even by SIGKILL. A shell does that once its input closes:
+// the kernel's signal on a parent's death would reach the leader alone.
+func (g *Group) EndWithUs() error {
+	cmd := Shell("read -r _; kill -9 -" + strconv.Itoa(g.Pid()))
+	_, err := cmd.StdinPipe() // held open by cmd
+	if err == nil {
+		g.guard, err = Start(cmd)
+	}
+	return err
+}
+
 func running(leader *os.Process) bool {
 	if syscall.Kill(-leader.Pid, 0) != nil {
 		return false

@@ -23,4 +23,7 @@ func kill(leader *os.Process) {
 	_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(leader.Pid)).Run()
 }
 
+// EndWithUs does nothing here.
+func (*Group) EndWithUs() error { return nil }
+
 func running(*os.Process) bool { return false }

@@ -228,5 +228,5 @@ func (h *hub) deleteSubscriptions(ctx context.Context) int {
 	h.conn.close()
 	h.client.Abort = ctx
 	defer func() { h.client.Abort = context.Background() }()
-	return h.client.CleanUp()
+	return len(h.client.CleanUp())
 }

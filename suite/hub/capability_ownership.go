@@ -98,6 +98,9 @@ func capabilityOwnershipSpecs() {
 				Expect(a).To(HaveStatus(201), "creating a key")
 				ExpectMembers(a, body, "of the new key")
 			}
+			plain := hub.NewKey(Object{"role": "subscriber"})
+			hub.As(plain.Token).TrySubscribe().Need("auth-allowed", 201)
+			hub.Revoke(plain) // at once, since nothing marks it as the suite's
 			keys := make([]Key, PastOnePage)
 			hub.Spread(len(keys), func(i int) { keys[i] = hub.SubscriberKey() })
 			Expect(hub.Delete(keys[0].Path())).To(HaveStatus(204), "deleting a key")

@@ -143,7 +143,7 @@ func (v verification) expectRefused(r *Receiver, answer string) {
 func (v verification) expectUnchanged(failed *Receiver) {
 	unchanged := Object{"state": "active", "lease_s": 300, "delivery": Object{"url": v.URL, "retry_s": 7}}
 	ExpectMembers(v.sub.Get(), unchanged, "after the refused patches")
-	v.hub.Emit(v.hub.From())
+	v.hub.Emit()
 	a := v.NeedFirst().Answer(200)
 	if a.Verify(failed.Secret) == nil {
 		v.hub.Fail("the signature after the refused patches", "one with the old secret", "one with the refused secret")

@@ -285,7 +285,7 @@ func coalescingSpecs() {
 
 		DescribeTable("many waiters", Takes(2), func(ctx SpecContext, _ string, limit Object, requirement string) {
 			hub := Connect(ctx)
-			const waiters = 12
+			waiters := hub.Few(12)
 			single := hub.Subscribe(limit)
 			rushed := List(hub.Subscribe(limit), hub.Subscribe(limit), hub.Subscribe(limit))
 			hub.Emit()

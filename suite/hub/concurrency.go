@@ -73,7 +73,7 @@ func concurrencySpecs() {
 		It("of the same event sent many times at once, one is stored",
 			Check("repeats-at-once", "emit-repeat"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				marked := hub.Post("/events", Object{"type": "wakespec.mark"})
+				marked := hub.Post("/events", hub.MarkEvent())
 				if marked.Status == 200 {
 					marked.Breaks("emit-accepted", "201, by which a new event differs from a repeat", marked.Summary())
 				}
@@ -94,7 +94,7 @@ func concurrencySpecs() {
 		It("an event that lands just as a wait arrives still wakes it",
 			Check("emit-races-wait", "wait-wakes"), Quiet, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				const waits = 24
+				waits := hub.Few(24)
 				subs := SetUpEach(hub, waits, func() *Subscription { return hub.Subscribe() })
 				for round, leads := range List(Steps(-2, 5, waits), Steps(4, 50, waits), Steps(0, 23, waits)) {
 					if round > 0 {

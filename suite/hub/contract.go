@@ -65,7 +65,7 @@ func tour(hub *Hub) {
 	hub.Logged(hub.Mark()) // empty pages
 	sub.Read()
 	sub.View()
-	unfiltered := hub.Adopt(hub.Post("/subscriptions", Object{}))
+	unfiltered := hub.Adopt(hub.Post("/subscriptions", hub.Marked()))
 	hub.Get("/subscriptions")
 	hub.Delete(unfiltered.Path)
 	hub.Delete(sub.Path)

@@ -27,9 +27,10 @@ func eventsSpecs() {
 			Check("accepted", "emit-accepted"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				var seen []Cursor
+				emitter := hub.Sourceless()
 				longest := hub.Name("é") + strings.Repeat("é", 255-len([]rune(hub.Name("é"))))
 				for _, eventType := range []string{hub.Name(), hub.Name(), hub.Name("With Space/€:+&"), longest} {
-					a := hub.Post("/events", Object{"type": eventType})
+					a := emitter.Post("/events", Object{"type": eventType})
 					size := fmt.Sprintf("%d characters in %d bytes", len([]rune(eventType)), len(eventType))
 					Expect(a).To(HaveStatus(201), "emitting an event that has only a type, of %s", size)
 					e := Receipt(a)
@@ -42,13 +43,15 @@ func eventsSpecs() {
 			Check("bad-type", "emit-invalid"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				tooLong := hub.Name("x") + strings.Repeat("x", 256-len(hub.Name("x")))
-				expectNotStored(hub, slices.Concat(
+				withoutType := hub.Draft()
+				delete(withoutType, "type")
+				expectNotStored(hub, Variants(withoutType, slices.Concat(
 					Each("data", hub.Name()),
 					Each[any]("type", 123, nil, "", true, List(hub.Name()), tooLong),
 					Each("type", hub.Names("a,b", "*", "a*b", "a\nb", "a\x00b", "a\x7fb")...),
 					Each("type", hub.Names("a\x1fb", "a\u0080b", "a\u009fb", "a\n", "a\t")...),
 					Each("type", filledTo(longestName+1, hub.Name(""), "é")),
-				))
+				)))
 			})
 
 		It("an event with a malformed attribute is refused",
@@ -65,7 +68,8 @@ func eventsSpecs() {
 		It("the hub fills in what the producer left out", Check("completed", "event-completed"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			start := hub.Mark()
-			first, second := hub.Emit(), hub.Emit()
+			emitter := hub.Sourceless()
+			first, second := Receipt(emitter.Post("/events", hub.OfType())), Receipt(emitter.Post("/events", hub.OfType()))
 			Expect(second.ID).NotTo(Equal(first.ID), "the id of a second event")
 			events := hub.Logged(start) // the schema asks for each attribute
 			hub.Under("read-after-write").Expect(events).To(HaveLen(2), "the log, after two emits")
@@ -341,7 +345,7 @@ func expectAttributes(e Event, want Object) {
 // expectData sends each JSON text exactly as it is written, and reads it back.
 func expectData(hub *Hub, texts ...string) {
 	for _, data := range texts {
-		e := hub.ReadBack(fmt.Sprintf(`{"type":%q,"data":%s}`, hub.Name(), data))
+		e := hub.ReadBack(hub.Written(data))
 		Expect(e.Data).To(BeJSON(Raw(data)), "data")
 	}
 }
@@ -351,6 +355,5 @@ func expectSizeAccepted(hub *Hub, size int) {
 }
 
 func eventOfSize(hub *Hub, size int) string {
-	head := fmt.Sprintf(`{"type":%q,"data":"`, hub.Name())
-	return head + strings.Repeat("x", size-len(head)-len(`"}`)) + `"}`
+	return hub.Written(`"` + strings.Repeat("x", size-len(hub.Written(`""`))) + `"`)
 }

@@ -255,7 +255,7 @@ func expectFilterEverywhere(hub *Hub) {
 		ExpectCount(sub.Made, 1, 1, "in the answer that creates "+sub.title)
 	}
 
-	waits := Map(fromHead, func(sub filteredSub) *HeldWait { return sub.BeginLongWait() })
+	waits := Map(fromHead[:hub.Few(len(fromHead))], func(sub filteredSub) *HeldWait { return sub.BeginLongWait() })
 	fromHead[0].GiveHubTime()
 	hub.Emit(no)
 	for _, sub := range fromHead {

@@ -18,8 +18,8 @@ func filtersSpecs() {
 	Describe("filters", Label("filters"), func() {
 		DescribeTable("a filter", Takes(0.3), expectSelections,
 			Entry("subjects match exactly or by prefix", Check("subjects", "filter-subjects"),
-				selection{Object{"subjects": List("eu/*", "us")}, Subjects("eu/1", "us", "eu/"),
-					append(Subjects("eu", "us/1", "US", "x/eu/1"), Object{})},
+				selection{Object{"subjects": List("ws/*", "wk")}, Subjects("ws/1", "wk", "ws/"),
+					append(Subjects("ws", "wk/1", "WK", "x/ws/1"), Object{})},
 				selection{Object{"subjects": List("*")}, Subjects("any"), List(Object{})},
 				selection{Object{"subjects": List[string]()}, append(Subjects("any"), Object{}), nil}),
 

@@ -18,7 +18,7 @@ func inFlightSpecs() {
 			hub.OnlyIf(hub.ReachesCallback)
 			// One challenge passes and one fails, since either may end with the hub storing a stale copy.
 			subs := List(hub.Subscribe(limits), hub.Subscribe(limits))
-			events := List(hub.Emit(hub.From()), hub.Emit(hub.From()))
+			events := List(hub.Emit(), hub.Emit())
 			hub.Together(len(subs), func(i int) {
 				change, expectKept := m(subs[i], events)
 				holdChallenge(hub, List(200, 500)[i], subs[i].TryPatch).endAfter(change)

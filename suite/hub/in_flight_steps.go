@@ -60,7 +60,7 @@ func (c *heldChallenge) endAfter(change func()) *Answer {
 // isHeldUp reports whether other work was still not done when a challenge had been held for long, or given up.
 func isHeldUp(hub *Hub, give func(delivery Object) *Answer) bool {
 	other := hub.Subscribe(hub.Only("other"))
-	work := List(func() { hub.Emit(hub.From()) }, func() { other.Poll() }, func() { other.Patch(Lease(5)) },
+	work := List(func() { hub.Emit() }, func() { other.Poll() }, func() { other.Patch(Lease(5)) },
 		func() { hub.TrySubscribe(hub.NewReceiver().Delivery(), hub.Only("other")) })
 	c := holdChallenge(hub, 500, give)
 	began := time.Now()

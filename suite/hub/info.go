@@ -30,7 +30,7 @@ func infoSpecs() {
 			hub := Connect(ctx)
 			hub.OnlyIf(hub.MaxWait > 0)
 			hub.Get("/info")
-			Expect(hub.MaxWait).To(LastAtLeast(55*time.Second), "max_wait_s")
+			Expect(hub.MaxWait).To(BeNumerically(">=", 55*time.Second), "max_wait_s")
 		})
 	})
 }

@@ -120,7 +120,7 @@ func listsSpecs() {
 		It("one event wakes each of hundreds of subscriptions",
 			Check("fan-out", "wait-wakes"), Takes(1), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				subs := subscribeMany(hub, PastOnePage)
+				subs := subscribeMany(hub, hub.Few(PastOnePage))
 				waits := Map(subs, (*Subscription).BeginLongWait)
 				subs[0].GiveHubTime()
 				hub.Emit()

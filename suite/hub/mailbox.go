@@ -190,7 +190,7 @@ func mailboxSpecs() {
 			hub := Connect(ctx)
 			sub := hub.Subscribe()
 			content := "content-" + hub.Unique
-			hub.Emit(Object{"id": content, "subject": content, "source": content, "data": content})
+			hub.Emit(Object{"id": content, "subject": content, "data": content})
 			a := sub.Poll().Need("wait-due", 200)
 			if Body[Ping](a).Subscription == "" {
 				a.Breaks("wait-due", "a ping", a.Summary()+" with none")

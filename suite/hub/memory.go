@@ -115,7 +115,7 @@ func memorySpecs() {
 			Check("dead-letters", "dead-letters-listed"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				e := hub.Emit(hub.From(), delicateData()[0])
+				e := hub.Emit(delicateData()[0])
 				sub.Skip(e.Seq, Object{"reason": "kept"})
 				first := sub.DeadLetters()
 				Expect(first).To(HaveLen(1), "the dead letters")
@@ -200,7 +200,7 @@ func everyLaggard(hub *Hub) []laggard {
 			return
 		}
 		sub = sub.As(hub.Token)
-		e := hub.Emit(hub.From(), Object{"type": eventType, "subject": "s", "data": 1})
+		e := hub.Emit(Object{"type": eventType, "subject": "s", "data": 1})
 		if pending := sub.View().Pending; pending == nil || *pending != 1 {
 			hub.Delete(sub.Path) // its filter is wrong, which other checks report
 			return

@@ -130,8 +130,10 @@ func pathsSpecs() {
 				Expect(hub.Logged(start)).To(BeEvents(firsts...), "the log")
 
 				// The hub names both the source and the id, so only the log tells them.
-				e := hub.ReadBack(hub.Draft())
-				needRepeat(hub.TryEmit(Object{"id": e.ID}), e, "an event with no source, and again")
+				emitter := hub.Sourceless()
+				e := hub.Find(hub.Mark(), emitter.Post("/events", hub.OfType()))
+				again := emitter.Post("/events", Merged(hub.OfType(), Object{"id": e.ID}))
+				needRepeat(again, e, "an event with no source, and again")
 				needRepeat(hub.TryEmit(Object{"id": e.ID, "source": e.Source}), e, "an event as the log has it")
 			})
 

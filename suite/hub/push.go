@@ -462,7 +462,7 @@ func pushSpecs() {
 				slow, quick := hub.NewReceiver(), hub.NewReceiver()
 				hub.Subscribe(quick.Delivery(), hub.Only("quick"))
 				emitPromptly := func(name string) {
-					if a, err := hub.Try(EmitRequest(hub.OfType(name)), 0); err != nil {
+					if a, err := hub.Try(EmitRequest(hub.Draft(hub.OfType(name))), 0); err != nil {
 						hub.Get("/info")
 						Expect(a).To(HaveStatus(201), "an emit while a receiver does not answer")
 					}

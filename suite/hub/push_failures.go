@@ -124,7 +124,7 @@ func pushFailureSpecs() {
 					}
 					p.AwaitFailure(p.sub, a.Reply(ways[i]))
 				})
-				hub.Emit(hub.From())
+				hub.Emit()
 				needNoRetries(hub, all, ways, "push-retry-after")
 			})
 

@@ -27,7 +27,7 @@ func subscribePushing(hub *Hub, n int, delivery Object, limits ...Object) []push
 // pushEach has one event pushed to n new subscriptions, and hands each first attempt to try, all at once.
 func pushEach(hub *Hub, n int, delivery, limits Object, try func(i int, p pushing, first *Attempt)) []pushing {
 	all := subscribePushing(hub, n, delivery, limits)
-	hub.Emit(hub.From())
+	hub.Emit()
 	hub.Together(n, func(i int) { try(i, all[i], all[i].NeedFirst()) })
 	return all
 }

@@ -25,8 +25,8 @@ func raceSpecs() {
 	Describe("races", Label("races"), Quiet, func() {
 		DescribeTable("an arriving wait", func(ctx SpecContext, change string, limits Object, ready letGo) {
 			hub := Connect(ctx)
-			subs := subscribeForRace(hub, waitLeads, limits)
-			events := List(hub.Emit(hub.From()), hub.Emit(hub.From()))
+			subs := subscribeForRace(hub, waitLeads[:hub.Few(len(waitLeads))], limits)
+			events := List(hub.Emit(), hub.Emit())
 			changes := make([]func(), len(subs))
 			hub.Together(len(subs), func(i int) { changes[i] = ready(subs[i], events) })
 			for i, w := range raceWaits(hub, subs, hub.HoldTimeout(), func(i int) { changes[i]() }) {
@@ -65,7 +65,7 @@ func raceSpecs() {
 
 		It("a deletion just as a wait arrives still ends it", Check("deletion", "sub-delete"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			subs := subscribeForRace(hub, waitLeads)
+			subs := subscribeForRace(hub, waitLeads[:hub.Few(len(waitLeads))])
 			remove := func(i int) { hub.Delete(subs[i].Path).Need("sub-delete", 204) }
 			for i, w := range raceWaits(hub, subs, hub.HoldTimeout(), remove) {
 				why := fmt.Sprintf("a wait, with a deletion about %v after it", waitLeads[i])
@@ -76,14 +76,14 @@ func raceSpecs() {
 		It("a token that is rotated just as its wait arrives gets no ping",
 			Check("rotation", "revoked-wait"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				subs := subscribeForRace(hub, waitLeads)
+				subs := subscribeForRace(hub, waitLeads[:hub.Few(len(waitLeads))])
 				expectNoPings(hub, raceWaits(hub, asAgents(subs), time.Second, func(i int) { subs[i].Rotate() }))
 			})
 
 		It("a key that is deleted just as a wait arrives gets it no ping",
 			Check("revocation", "revoked-wait"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				keys := SetUpEach(hub, len(waitLeads), func() Key { return hub.SubscriberKey() })
+				keys := SetUpEach(hub, hub.Few(len(waitLeads)), func() Key { return hub.SubscriberKey() })
 				subs := make([]*Subscription, len(keys))
 				hub.Together(len(keys), func(i int) { subs[i] = hub.As(keys[i].Token).Subscribe() })
 				waits := raceWaits(hub, asAgents(subs), time.Second, func(i int) { hub.Revoke(keys[i]) })
@@ -97,7 +97,7 @@ func raceSpecs() {
 			Check("emit-and-ack", "ack-moves"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				subs := subscribeForRace(hub, eventLeads)
-				first := hub.Emit(hub.From())
+				first := hub.Emit()
 				hub.Together(len(subs), func(i int) { subs[i].Read() })
 				second := Receipt(hub.RaceEvent(eventLeads, func(i int) { subs[i].Ack(first.Seq) }))
 				hub.Together(len(subs), func(i int) {
@@ -133,7 +133,7 @@ func raceSpecs() {
 		It("an event that lands as a push ends is pushed", Check("emit-and-push", "push-sent"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			subs := subscribePushing(hub, len(eventLeads), nil)
-			hub.Emit(hub.From())
+			hub.Emit()
 			attempts := make([]*Attempt, len(subs))
 			hub.Together(len(subs), func(i int) { attempts[i] = subs[i].PushWithin(hub.Slack) })
 			needAllInFlight(hub, attempts)
@@ -168,7 +168,7 @@ func raceSpecs() {
 				}
 				subs := subscribeForRace(hub, writeLeads)
 				for _, other := range others {
-					events = append(events, hub.Emit(hub.From()), hub.Emit(hub.From()))
+					events = append(events, hub.Emit(), hub.Emit())
 					last := events[len(events)-1]
 					hub.Together(len(subs), func(i int) { subs[i].Read() })
 					hub.Race(writeLeads, func(i int) { other(subs[i]) }, func(i int) { subs[i].Ack(last.Seq) })
@@ -191,13 +191,13 @@ func asAgents(subs []*Subscription) []*Subscription {
 // raceWaits begins a wait on each subscription, one of the waitLeads ahead of its change.
 func raceWaits(hub *Hub, subs []*Subscription, timeout time.Duration, change func(i int)) []*HeldWait {
 	waits := make([]*HeldWait, len(subs))
-	hub.Race(waitLeads, func(i int) { waits[i] = subs[i].BeginWait(timeout) }, change)
+	hub.Race(waitLeads[:len(subs)], func(i int) { waits[i] = subs[i].BeginWait(timeout) }, change)
 	return waits
 }
 
 // expectNoPings makes a wake due for waits whose tokens are revoked.
 func expectNoPings(hub *Hub, waits []*HeldWait) {
-	hub.Emit(hub.From())
+	hub.Emit()
 	for i, w := range waits {
 		Expect(w.Result()).NotTo(BeAPing(), "a wait whose token was revoked about %v after it", waitLeads[i])
 	}

@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"fmt"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -42,7 +41,7 @@ func robustnessSpecs() {
 			hub := Connect(ctx)
 			start := hub.Mark()
 			for _, bytes := range []string{"\xff", "caf\xe9", "\xe2\x82"} {
-				body := fmt.Sprintf(`{"type":%q,"data":"%s"}`, hub.Name(), bytes)
+				body := hub.Written(`"` + bytes + `"`)
 				Expect(tryHostile(hub, "/events", body)).To(BeInvalid(), "emitting data with the bytes %q", bytes)
 			}
 			good := hub.Emit()
@@ -61,7 +60,7 @@ func robustnessSpecs() {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				deep := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
-				other := fmt.Sprintf(`{"type":%q,"data":`, hub.Name("hostile"))
+				other := strings.TrimSuffix(hub.Written("", hub.OfType("hostile")), "}")
 				for _, request := range []struct{ path, body string }{
 					{"/events", `{"type":`},
 					{"/events", ""},

@@ -202,7 +202,7 @@ func subscriptionsSpecs() {
 			Check("no-filter", "filter-types"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				for _, body := range []Object{{}, Filter(Object{}), emptyLists} {
-					a := hub.Post("/subscriptions", body)
+					a := hub.Post("/subscriptions", hub.Marked(body))
 					Expect(a).To(BeAccepted(), "creating a subscription with %s", Encode(body))
 					sub := hub.Adopt(a)
 					want := List(hub.EmitType("a"), hub.EmitType("b"))

@@ -22,7 +22,7 @@ func (r *Report) Badge() ([]byte, error) {
 	s := r.standing()
 	label := "wake " + textsafe.Line(textsafe.Cut(r.Spec.Version, 40))
 	left, right := textWidth(label)+2*padding, textWidth(s.Headline)+2*padding
-	return fmt.Appendf(nil, badgeTemplate, left+right, left, right, html.EscapeString(label), s.Headline, badgeColours[s.Tone],
+	return fmt.Appendf(nil, badgeTemplate, left+right, left, right, html.EscapeString(label), html.EscapeString(s.Headline), badgeColours[s.Tone],
 		padding, textWidth(label), left+padding, textWidth(s.Headline)), nil
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
-	"github.com/wakespec/wakespec/spec"
 )
 
 const (
@@ -36,6 +35,8 @@ type KnownFailure struct {
 	// Status is Skip or Error for a check that is known to reach no result. Empty means Fail.
 	Status Status `json:"status,omitempty"`
 	Reason string `json:"reason"`
+	// Signatures are those of the failures that are known. Without any, every failure of the check is.
+	Signatures []string `json:"signatures,omitempty"`
 	// Line is where the file names the check, if that is known.
 	Line int `json:"-"`
 
@@ -80,7 +81,7 @@ func parseBaseline(written []byte) (Baseline, error) {
 	seen := map[string]bool{}
 	for i := range b.KnownFailures {
 		entry := &b.KnownFailures[i]
-		entry.extra = extraMembers(objects[i], "check", "status", "reason")
+		entry.extra = extraMembers(objects[i], "check", "status", "reason", "signatures")
 		if at := bytes.Index(text, []byte(`"`+entry.Check+`"`)); at >= 0 {
 			entry.Line = lineAt(text, int64(at))
 		}
@@ -158,7 +159,7 @@ func (b Baseline) Updated(r *Report, suiteChecks []string) Baseline {
 	}
 	for _, c := range r.Checks {
 		entry := entries[c.ID]
-		entry.Check = c.ID
+		entry.Check, entry.Signatures = c.ID, c.Signatures
 		switch {
 		case c.Status == Fail:
 			entry.Status, entry.Reason = "", cmp.Or(entry.Reason, reasonFor(c))
@@ -189,82 +190,4 @@ func (b Baseline) byCheck() map[string]KnownFailure {
 		entries[entry.Check] = entry
 	}
 	return entries
-}
-
-// Gate is a run held against a baseline.
-type Gate struct {
-	// Failed are the failures that the baseline does not expect.
-	Failed []Check
-	// Inconclusive are the checks that reached no result, unless the baseline expects that.
-	Inconclusive []Check
-	// Known are the entries whose checks did what they say.
-	Known []KnownFailure
-	Stale []StaleEntry
-	// Unchecked are the profiles that were selected in full and have no check at all.
-	Unchecked []spec.Profile
-
-	report *Report
-}
-
-// StaleEntry is an entry that has to leave the baseline.
-type StaleEntry struct {
-	KnownFailure
-	// Why completes a sentence that starts with the check's id.
-	Why string
-}
-
-// Judge holds a run against the baseline. suiteChecks are the ids of all checks of the suite, whether they ran or not:
-// an entry that names none of them is stale, and one for a check that did not run or did not apply is left alone.
-func (b Baseline) Judge(r *Report, suiteChecks []string) Gate {
-	g := Gate{report: r}
-	entries := b.byCheck()
-	for _, c := range r.Checks {
-		entry, listed := entries[c.ID]
-		delete(entries, c.ID)
-		switch {
-		case c.Status == Skip && c.NotApplicable:
-		case listed && entry.expects(c):
-			g.Known = append(g.Known, entry)
-		case c.Status == Fail:
-			g.Failed = append(g.Failed, c)
-		case !c.Conclusive():
-			g.Inconclusive = append(g.Inconclusive, c)
-		case listed && c.Status == Pass:
-			g.Stale = append(g.Stale, StaleEntry{entry, "now passes"})
-		case listed:
-			g.Stale = append(g.Stale, StaleEntry{entry, "now runs to its end"})
-		}
-	}
-	for _, entry := range b.KnownFailures {
-		if _, notRun := entries[entry.Check]; notRun && !slices.Contains(suiteChecks, entry.Check) {
-			g.Stale = append(g.Stale, StaleEntry{entry, "names no check"})
-		}
-	}
-	for _, profile := range r.Settings.Profiles {
-		hasCheck := slices.ContainsFunc(r.Checks, func(c Check) bool { return c.Profile == profile })
-		if r.Settings.Focus == "" && !hasCheck {
-			g.Unchecked = append(g.Unchecked, profile)
-		}
-	}
-	return g
-}
-
-// Refused reports whether the run has a new failure or the baseline is stale.
-func (g Gate) Refused() bool { return len(g.Failed) > 0 || len(g.Stale) > 0 }
-
-// Complete reports whether the run tested all that it set out to, or all that the baseline expects it to.
-// A run is accepted only if it is complete and not refused.
-func (g Gate) Complete() bool {
-	applied := slices.ContainsFunc(g.report.Checks, func(c Check) bool { return !c.NotApplicable })
-	return applied && len(g.Inconclusive) == 0 && len(g.Unchecked) == 0
-}
-
-func (k KnownFailure) expects(c Check) bool {
-	switch cmp.Or(k.Status, Fail) {
-	case Fail:
-		return c.Status == Fail || c.Status == Warn
-	case Skip:
-		return c.Status == Skip && c.BlockedBy != "" // any other skip is a run that was cut short
-	}
-	return c.Status == k.Status
 }

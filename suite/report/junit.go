@@ -13,7 +13,6 @@ type junitCounts struct {
 	Tests    int    `xml:"tests,attr"`
 	Failures int    `xml:"failures,attr"`
 	Errors   int    `xml:"errors,attr"`
-	Skipped  int    `xml:"skipped,attr"`
 	Time     string `xml:"time,attr"`
 }
 
@@ -27,6 +26,8 @@ type junitRun struct {
 type junitSuite struct {
 	Name string `xml:"name,attr"`
 	junitCounts
+	// Jenkins's schema does not allow this count on the root.
+	Skipped    int             `xml:"skipped,attr"`
 	Timestamp  string          `xml:"timestamp,attr"`
 	Properties []junitProperty `xml:"properties>property"`
 	Cases      []junitCase     `xml:"testcase"`
@@ -69,7 +70,7 @@ func (r *Report) JUnit() ([]byte, error) {
 			}
 		}
 		if len(suite.Cases) > 0 {
-			suite.junitCounts = s.Checks.junit(took)
+			suite.junitCounts, suite.Skipped = s.Checks.junit(took), s.Checks[skipped]+s.Checks[inapplicable]
 			run.Suites = append(run.Suites, suite)
 		}
 	}
@@ -79,12 +80,11 @@ func (r *Report) JUnit() ([]byte, error) {
 }
 
 func (t tally) junit(took float64) junitCounts {
-	return junitCounts{Tests: t.Total(), Failures: t[failed], Errors: t[errored],
-		Skipped: t[skipped] + t[inapplicable], Time: fmt.Sprintf("%.3f", took)}
+	return junitCounts{Tests: t.Total(), Failures: t[failed], Errors: t[errored], Time: fmt.Sprintf("%.3f", took)}
 }
 
 func (r *Report) junitProperties(s section) []junitProperty {
-	properties := []junitProperty{{"verdict", oneLine(string(s.Verdict))}}
+	properties := []junitProperty{{"verdict", oneLine(string(s.Verdict))}, {"summary", r.Summary()}}
 	for _, f := range r.facts() {
 		properties = append(properties, junitProperty{strings.ReplaceAll(strings.ToLower(f.Name), " ", "_"), f.Value})
 	}

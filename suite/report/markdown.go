@@ -41,6 +41,9 @@ func (r *Report) markdown(gate *Gate) []byte {
 	s, sections := r.standing(), r.outline()
 	w.printf("## Wake conformance: %s\n\n", md(r.Implementation.title()))
 	w.printf("%s\n\n", strings.TrimSpace(fmt.Sprintf("%s **%s.** %s", marks[s.Tone], capital(s.Headline), s.Detail)))
+	if s.Gaps != "" {
+		w.printf("%s\n\n", md(s.Gaps))
+	}
 	for _, note := range r.Notes {
 		if w.room() {
 			w.printf("> %s\n\n", md(note))

@@ -169,12 +169,14 @@ type standing struct {
 	Tone     outcome
 	Headline string
 	Detail   string
+	// Gaps names what was not tested.
+	Gaps string
 }
 
 // Summary says in one line what the report shows.
 func (r *Report) Summary() string {
 	s := r.standing()
-	return strings.TrimSpace(capital(s.Headline) + ". " + s.Detail)
+	return strings.Join(strings.Fields(capital(s.Headline)+". "+s.Detail+" "+s.Gaps), " ")
 }
 
 func (r *Report) standing() standing {
@@ -192,7 +194,7 @@ func (r *Report) standing() standing {
 		defer delete(with, verdict)
 		return inWords(with[verdict])
 	}
-	var s standing
+	s := standing{Gaps: r.gaps()}
 	switch failing := len(with[Failed]) > 0; {
 	case requiredFailed:
 		s.Tone, s.Headline = failed, "not conformant"
@@ -204,6 +206,8 @@ func (r *Report) standing() standing {
 		s.Tone, s.Headline = passed, "conformant"
 	case failing:
 		s.Tone, s.Headline = failed, "fails "+name(Failed)
+	case r.Settings.NarrowKeys:
+		s.Tone, s.Headline = skipped, "incomplete: no operator's token"
 	case len(with[Incomplete]) > 0:
 		s.Tone, s.Headline = skipped, "incomplete"
 	case len(with[Passed]) == 0:

@@ -42,6 +42,8 @@ type Report struct {
 	Format     int                      `json:"format"`
 	Conformant bool                     `json:"conformant"`
 	Profiles   map[spec.Profile]Verdict `json:"profiles"`
+	// Claimed are the profiles that the hub says it has.
+	Claimed []spec.Profile `json:"claimed,omitempty"`
 	// WeekEvidence is the strongest resume-after-a-week check that passed.
 	WeekEvidence Evidence `json:"week_evidence"`
 
@@ -84,6 +86,12 @@ type Settings struct {
 	Parallel int     `json:"parallel"`
 	Long     bool    `json:"long"`
 	Repeat   int     `json:"repeat"`
+	// Rate is the most requests a second, if the user set that.
+	Rate float64 `json:"rate,omitempty"`
+	// Shared says that the run kept from harming others who use the hub.
+	Shared bool `json:"shared,omitempty"`
+	// NarrowKeys says that the run lacked the operator's token, and so passes no profile of the hub.
+	NarrowKeys bool `json:"narrow_keys,omitempty"`
 }
 
 // Check is the result of one check.
@@ -97,6 +105,10 @@ type Check struct {
 	NotApplicable bool `json:"not_applicable,omitempty"`
 	// BlockedBy names the broken requirement that kept a Skip from going on. Only such a skip is written to a baseline.
 	BlockedBy string `json:"blocked_by,omitempty"`
+	// Withheld says why the run kept a Skip from sending a request.
+	Withheld Reason `json:"withheld,omitempty"`
+	// Signatures tell the failures of one check apart, and are the same in each run that has those failures.
+	Signatures []string `json:"signatures,omitempty"`
 	// Message may have several lines; a failure's has what was expected and what happened.
 	Message   string  `json:"message"`
 	DurationS float64 `json:"duration_s"`
@@ -107,6 +119,15 @@ type Check struct {
 	// Repeats holds the status of each repetition, where they differed.
 	Repeats []Status `json:"repeats,omitempty"`
 }
+
+// Reason is why a check was withheld.
+type Reason string
+
+// The keys of the run do not allow the check, or it could harm others who use the hub.
+const (
+	NeedsOperator Reason = "needs_operator"
+	WouldDisturb  Reason = "would_disturb"
+)
 
 // Exchange is one HTTP request and its answer. Headers are "Name: value" lines.
 type Exchange struct {
@@ -147,7 +168,9 @@ func (r *Report) Conclude() {
 }
 
 func (r *Report) verdict(profile spec.Profile) Verdict {
-	seen, applied, whole := false, false, r.Settings.Focus == ""
+	seen, applied := false, false
+	whole := r.Settings.Focus == "" && (profile.Target() || !r.Settings.NarrowKeys)
+	whole = whole && !slices.ContainsFunc(r.unchecked(), func(q spec.Requirement) bool { return q.Profile == profile })
 	for _, c := range r.Checks {
 		if c.Profile != profile {
 			continue
@@ -167,6 +190,20 @@ func (r *Report) verdict(profile spec.Profile) Verdict {
 		return Incomplete
 	}
 	return NotTested
+}
+
+// unchecked returns the MUSTs that a whole run should have tested, and that the suite has no check for.
+func (r *Report) unchecked() []spec.Requirement {
+	checked := map[string]bool{}
+	for _, c := range r.Checks {
+		for _, id := range c.Requirements {
+			checked[id] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.Requirements), func(q spec.Requirement) bool {
+		due := q.Level == spec.Must && q.Untestable == "" && r.selected(q.Profile) && r.Settings.Focus == ""
+		return !due || checked[q.ID]
+	})
 }
 
 func (r *Report) selected(profile spec.Profile) bool {

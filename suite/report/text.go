@@ -160,6 +160,9 @@ func (r *Report) facts() []fact {
 	if s.Repeat > 1 {
 		timing += fmt.Sprintf(", each check %d times", s.Repeat)
 	}
+	if s.Rate > 0 {
+		timing += fmt.Sprintf(", at most %g requests a second", s.Rate)
+	}
 	facts := []fact{
 		{Name: "Implementation", Value: r.Implementation.title()},
 		{Name: "Date", Value: r.Date.UTC().Format(time.DateTime) + " UTC"},

@@ -111,6 +111,8 @@ func (c Check) contradiction(known released.Check) string {
 		return "is marked as not applicable"
 	case c.NotApplicable && !known.Conditional:
 		return "is marked as not applicable although it always applies"
+	case c.Withheld != "" && (c.Status != Skip || c.NotApplicable):
+		return "is marked as withheld"
 	case c.BlockedBy != "" && c.Status != Skip:
 		return "is marked as blocked"
 	case (c.Status == Pass || c.NotApplicable) && (len(c.Exchanges) > 0 || c.Rerun != ""), c.Status != Fail && slices.Contains(c.Repeats, Fail):

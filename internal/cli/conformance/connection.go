@@ -23,10 +23,11 @@ const maxPEMBytes = 1 << 20
 
 // connectionFlags say how to reach a hub.
 type connectionFlags struct {
-	flags                         *pflag.FlagSet
-	url, token                    string
-	headers                       []string
-	caCert, clientCert, clientKey string
+	flags                                 *pflag.FlagSet
+	url, token                            string
+	subscriberKey, emitterKey, typePrefix string
+	headers                               []string
+	caCert, clientCert, clientKey         string
 }
 
 func addConnectionFlags(flags *pflag.FlagSet) *connectionFlags {
@@ -40,11 +41,37 @@ func addConnectionFlags(flags *pflag.FlagSet) *connectionFlags {
 	return c
 }
 
+func (c *connectionFlags) addSubscriberKey() {
+	c.flags.StringVar(&c.subscriberKey, "subscriber-key", "",
+		"use this subscriber `KEY` in place of the operator's token (or WAKE_SUBSCRIBER_KEY)")
+}
+
+func (c *connectionFlags) addKeys() {
+	c.addSubscriberKey()
+	c.flags.StringVar(&c.emitterKey, "emitter-key", "", "the emitter `KEY` that goes with it (or WAKE_EMITTER_KEY)")
+	c.flags.StringVar(&c.typePrefix, "type-prefix", "",
+		"the `TEXT` with which the types begin that those keys allow (default: what the subscriber key allows)")
+}
+
+// readKeys lets a flag win over the environment, and there the operator's token over keys.
+func (c *connectionFlags) readKeys(hub *suite.Hub) error {
+	given := c.subscriberKey != "" || c.emitterKey != ""
+	if given && c.token != "" {
+		return errors.New("give --token, or --subscriber-key and --emitter-key, but not both")
+	}
+	if c.flags.Lookup("subscriber-key") != nil && (given || hub.Token == "") {
+		hub.SubscriberKey = cmp.Or(c.subscriberKey, os.Getenv("WAKE_SUBSCRIBER_KEY"))
+		hub.EmitterKey = cmp.Or(c.emitterKey, os.Getenv("WAKE_EMITTER_KEY"))
+	}
+	hub.TypePrefix = strings.TrimSuffix(strings.TrimSpace(c.typePrefix), "*")
+	return nil
+}
+
 func (c *connectionFlags) hub() (suite.Hub, error) {
 	hub := suite.Hub{URL: cmp.Or(c.url, os.Getenv("HUB_URL")), Headers: http.Header{}}
 	hub.Token = cmp.Or(c.token, os.Getenv("WAKE_TOKEN"))
 	// An unset variable in a CI script would otherwise test the built-in reference, and pass.
-	if err := cmdline.RefuseEmpty(c.flags, "hub"); err != nil {
+	if err := cmdline.RefuseEmpty(c.flags, "hub", "subscriber-key", "emitter-key"); err != nil {
 		return hub, err
 	}
 	for _, header := range c.headers {
@@ -54,7 +81,7 @@ func (c *connectionFlags) hub() (suite.Hub, error) {
 		}
 		hub.Headers.Add(strings.TrimSpace(name), strings.TrimSpace(value))
 	}
-	err := errors.Join(readPEM("--ca-cert", c.caCert, &hub.CACert),
+	err := errors.Join(c.readKeys(&hub), readPEM("--ca-cert", c.caCert, &hub.CACert),
 		readPEM("--client-cert", c.clientCert, &hub.ClientCert),
 		readPEM("--client-key", c.clientKey, &hub.ClientKey))
 	if hub.ClientKey == nil {
@@ -76,7 +103,8 @@ func readPEM(flag, path string, into *[]byte) (err error) {
 // resultFlags are those that results depend on, besides the seed and the focus, which the suite adds.
 var resultFlags = []string{"hub", "token", "header", "ca-cert", "client-cert", "client-key", "start", "restart",
 	"callback-listen", "callback-url", "callback-cert", "callback-key", "soak", "watcher", "receiver", "agent",
-	"profile", "long", "parallel", "slack", "repeat", "spec"}
+	"profile", "long", "parallel", "slack", "repeat", "spec", "subscriber-key", "emitter-key", "type-prefix",
+	"shared", "rate"}
 
 // commandLine returns the command that repeats a run, with a shell variable in place of each secret.
 func commandLine(cmd *cobra.Command) string {
@@ -104,9 +132,13 @@ func flagWords(flag *pflag.Flag, token string) []string {
 		return []string{name, hubWord(flag.Value.String())}
 	case "token":
 		return []string{name, `"$WAKE_TOKEN"`}
+	case "subscriber-key":
+		return []string{name, `"$WAKE_SUBSCRIBER_KEY"`}
+	case "emitter-key":
+		return []string{name, `"$WAKE_EMITTER_KEY"`}
 	case "start", "restart":
 		return []string{name, commandWord(flag.Value.String(), token)}
-	case "long":
+	case "long", "shared":
 		return []string{name + "=" + flag.Value.String()}
 	case "profile":
 		return []string{name, textsafe.ShellWord(strings.Join(flag.Value.(pflag.SliceValue).GetSlice(), ","))}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/trials"
+	"github.com/wakespec/wakespec/internal/focus"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 )
@@ -25,14 +26,14 @@ func faultsCommand() *cobra.Command {
 	var (
 		settings trials.Settings
 		profiles []string
-		focus    string
+		pattern  string
 		asJSON   bool
 	)
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringSliceVar(&profiles, "profile", nil, "try only the faults, and run only the checks, of these `PROFILES`")
-	flags.StringVar(&focus, "focus", "",
-		"try only the variants whose <role>/<name>, or whose requirement's id, matches this `REGEX`")
+	flags.Var(focus.Flag{Pattern: &pattern}, "focus",
+		"try only the variants whose <role>/<name>, or whose requirement's id, matches this `REGEX`; may be repeated")
 	flags.BoolVar(&settings.Full, "full", false,
 		"run every check of the role, list what else fails, and try the legal variants too")
 	flags.BoolVar(&settings.Long, "long", false,
@@ -57,7 +58,7 @@ func faultsCommand() *cobra.Command {
 			}
 			settings.Profiles = append(settings.Profiles, profile)
 		}
-		variants, err := settings.Choose(focus)
+		variants, err := settings.Choose(pattern)
 		if err != nil {
 			return err
 		}

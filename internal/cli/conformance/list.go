@@ -27,8 +27,8 @@ func listCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: "list", Args: cobra.NoArgs}
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
-	cmd.Flags().StringVar(&pattern, "focus", "",
-		"list only the checks whose id, or whose requirement's id, matches this `REGEX`")
+	cmd.Flags().Var(focus.Flag{Pattern: &pattern}, "focus",
+		"list only the checks whose id, or whose requirement's id, matches this `REGEX`; may be repeated")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		checks, err := listChecks(profiles, pattern)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ func addFormatFlags(cmd *cobra.Command) *outputFlags {
 	return o
 }
 
-// addOutputFlags adds the output flags of a command that runs checks. It calls open before them and finish after.
+// addOutputFlags adds the output flags of a command that runs checks. It calls openForRun before them and finish after.
 func addOutputFlags(cmd *cobra.Command) *outputFlags {
 	o, flags := addFormatFlags(cmd), cmd.Flags()
 	flags.BoolVar(&o.updateBaseline, "update-baseline", false,
@@ -106,6 +107,23 @@ func (o *outputFlags) open(inputs ...string) error {
 		_, err = o.baseline.JSON()
 	}
 	return err
+}
+
+// openForRun is open, and removes what an earlier run wrote, which a run that cannot start must not leave as its own.
+func (o *outputFlags) openForRun(inputs ...string) error {
+	if err := o.open(inputs...); err != nil {
+		return err
+	}
+	for _, f := range o.files() {
+		info, err := os.Lstat(f.path)
+		if err != nil || !info.Mode().IsRegular() || f.path == standardOutput {
+			continue
+		}
+		if err := os.Remove(f.path); err != nil {
+			return fmt.Errorf("%s: %w", f.flag, err)
+		}
+	}
+	return nil
 }
 
 // terminal is where text for people goes: standard error, if a format has taken standard output.

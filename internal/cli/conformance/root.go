@@ -42,7 +42,8 @@ func Main() int {
 
 func rootCommand() *cobra.Command {
 	return group("conformance",
-		runCommand(), targetCommand(), listCommand(), explainCommand(), exploreCommand(), benchCommand(),
+		runCommand(), targetCommand(), cleanCommand(),
+		listCommand(), explainCommand(), exploreCommand(), benchCommand(),
 		faultsCommand(), referenceTargetCommand(), baselineCommand(),
 		group("soak", soakStartCommand(), soakVerifyCommand(), soakEndCommand()),
 		group("spec", specLintCommand(), specDiffCommand()),

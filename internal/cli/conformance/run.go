@@ -15,6 +15,7 @@ import (
 	"github.com/wakespec/wakespec/internal/cli/cmdline"
 	"github.com/wakespec/wakespec/internal/cli/display"
 	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/internal/focus"
 	"github.com/wakespec/wakespec/reference/faults/targets"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -25,6 +26,7 @@ type runFlags struct {
 	config   *suite.Config
 	profiles []string
 	specDir  string
+	rerun    string
 	verbose  bool
 	output   *outputFlags
 }
@@ -35,8 +37,10 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 	flags.SortFlags = false
 	flags.StringSliceVar(&f.profiles, "profile", nil,
 		"test only these `PROFILES`, separated by commas (default: all that the hub claims, or that of each target)")
-	flags.StringVar(&config.Focus, "focus", "",
-		"run only the checks whose id, or whose requirement's id, matches this `REGEX`")
+	flags.Var(focus.Flag{Pattern: &config.Focus}, "focus",
+		"run only the checks whose id, or whose requirement's id, matches this `REGEX`; may be repeated")
+	flags.StringVar(&f.rerun, "rerun", "", "run only the checks that did not pass in this JSON `REPORT`")
+	cmd.MarkFlagsMutuallyExclusive("focus", "rerun")
 	flags.BoolVar(&config.Long, "long", false, "add the checks that take up to two minutes")
 	flags.IntVar(&config.Parallel, "parallel", 0, "run up to `N` checks at once (default: what suits the machine)")
 	flags.DurationVar(&config.Slack, "slack", suite.DefaultSlack,
@@ -47,6 +51,7 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 	flags.StringVar(&f.specDir, "spec", "", "test against the working copy of the standard in `DIR`")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every check")
 	f.output = addOutputFlags(cmd)
+	cmd.PreRunE = func(*cobra.Command, []string) error { return f.output.openForRun(config.SoakFile, f.rerun) }
 	return f
 }
 
@@ -58,8 +63,13 @@ func (f *runFlags) complete(cmd *cobra.Command) (err error) {
 	case cmd.Flags().Changed("profile") && len(f.profiles) == 0:
 		return errors.New("--profile is empty")
 	}
-	if err := cmdline.RefuseEmpty(cmd.Flags(), "spec"); err != nil {
+	if err := cmdline.RefuseEmpty(cmd.Flags(), "spec", "rerun"); err != nil {
 		return err
+	}
+	if f.rerun != "" {
+		if err := narrowToRerun(f.config, f.rerun); err != nil {
+			return fmt.Errorf("--rerun: %w", err)
+		}
 	}
 	for _, name := range f.profiles {
 		f.config.Profiles = append(f.config.Profiles, spec.Profile(strings.TrimSpace(name)))
@@ -79,9 +89,7 @@ func (f *runFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	f.config.Implementation = f.output.implementation
-	if err := f.output.open(f.config.SoakFile); err != nil {
-		return err
-	}
+	f.config.Confirm = func(warning string) bool { return display.Confirm(os.Stdin, cmd.ErrOrStderr(), warning) }
 	screen := display.NewTerminal(f.output.terminal(cmd))
 	f.config.Progress = screen.Progress
 	result, err := suite.Run(cmd.Context(), *f.config)
@@ -99,7 +107,12 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "run", Args: cobra.NoArgs}
 	flags := cmd.Flags()
 	connection := addConnectionFlags(flags)
+	connection.addKeys()
 	var config suite.Config
+	flags.BoolVar(&config.Shared, "shared", false,
+		"run only the checks that can wake nobody else, and cannot strain the hub or move its clock")
+	flags.Float64Var(&config.Rate, "rate", 0,
+		"send at most `N` requests a second (default: slow down if the hub refuses many)")
 	var callbackCert, callbackKey string
 	callback := &config.Callback
 	flags.StringVar(&config.Start, "start", "",
@@ -124,6 +137,9 @@ func runCommand() *cobra.Command {
 		if err := cmdline.RefuseEmpty(flags, "start", "restart", "soak"); err != nil {
 			return err
 		}
+		if flags.Changed("rate") && config.Rate == 0 {
+			return errors.New("--rate has to be above 0")
+		}
 		if config.Hub.URL == "" && config.Start == "" && config.Restart == "" {
 			if err := refuseMissingHub(flags); err != nil {
 				return err
@@ -144,7 +160,7 @@ func runCommand() *cobra.Command {
 }
 
 var needAHub = []string{"token", "header", "ca-cert", "client-cert", "client-key",
-	"soak", "baseline", "name", "version"}
+	"subscriber-key", "emitter-key", "type-prefix", "shared", "soak", "baseline", "name", "version"}
 
 // refuseMissingHub stops a run that was meant for someone's hub but names none,
 // since the references would pass in its place.

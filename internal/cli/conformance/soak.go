@@ -60,6 +60,7 @@ func soakVerifyCommand() *cobra.Command {
 	f := addSoakFlags(cmd)
 	run := &runFlags{output: addOutputFlags(cmd),
 		config: &suite.Config{Focus: "^" + soakCheck + "$", Parallel: 1, Repeat: 1, Slack: suite.DefaultSlack}}
+	cmd.PreRunE = func(*cobra.Command, []string) error { return run.output.openForRun(f.state) }
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if run.config.Hub, err = f.startedHub(); err != nil {
 			return err

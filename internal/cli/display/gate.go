@@ -76,10 +76,18 @@ func Gate(w io.Writer, gate report.Gate, baselinePath string) {
 	fmt.Fprintf(w, "\nBaseline: %d new, %d known, %d stale.\n", len(gate.Failed), len(gate.Known), len(gate.Stale))
 	for _, c := range gate.Failed {
 		fmt.Fprintf(w, "  new failure: %s\n", c.ID)
+		for _, signature := range gate.NewSignatures(c) {
+			fmt.Fprintf(w, "    not the one that is known: %s\n", Inert(signature))
+		}
 	}
 	for _, stale := range gate.Stale {
 		fmt.Fprintf(w, "  stale entry: %s:%d: %s\n",
 			textsafe.Line(baselinePath), max(stale.Line, 1), staleAdvice(stale))
+	}
+	loose := func(k report.KnownFailure) bool { return len(k.Signatures) == 0 && k.Status != report.Error }
+	if slices.ContainsFunc(gate.Known, loose) {
+		fmt.Fprintln(w, "  An entry without signatures accepts any failure of its check. "+
+			"Run once with --update-baseline to record them.")
 	}
 }
 
@@ -96,6 +104,8 @@ func Incompleteness(gate report.Gate) string {
 		return fmt.Sprintf("%s and %d more reached no result", gate.Inconclusive[0].ID, n-1)
 	case len(gate.Unchecked) > 0:
 		return fmt.Sprintf("the profile %s has no checks", gate.Unchecked[0])
+	case len(gate.Untested) > 0:
+		return "the suite has no check of " + strings.Join(gate.Untested, ", ")
 	}
 	return "no selected check applied"
 }

@@ -2,6 +2,7 @@
 package display
 
 import (
+	"bufio"
 	"fmt"
 	"io"
 	"net/http"
@@ -65,6 +66,17 @@ func (t *Terminal) ClearProgress() {
 	if t.live {
 		fmt.Fprint(t.out, "\r\x1b[K")
 	}
+}
+
+// Confirm shows a warning. If a person is there to answer, it asks whether to go on.
+func Confirm(in *os.File, out io.Writer, warning string) bool {
+	fmt.Fprintln(out, Inert(warning))
+	if !NewTerminal(out).live || !term.IsTerminal(int(in.Fd())) {
+		return true
+	}
+	fmt.Fprint(out, "Go on? [y/N] ")
+	answer, _ := bufio.NewReader(in).ReadString('\n')
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }
 
 // text prints what may come from a hub, indented behind a bar so that a CI system takes no line of it for a command.
@@ -138,9 +150,13 @@ func (t *Terminal) skips(r *report.Report) {
 	}
 	for _, reason := range reasons {
 		checks := skipped[reason]
-		if len(checks) == 1 && r.Settings.Focus != "" {
+		// The cause lies outside the focus, so no other finding shows it.
+		unexplained := checks[0].BlockedBy != "" && strings.HasSuffix(reason, " is broken")
+		if r.Settings.Focus != "" && (len(checks) == 1 || unexplained) {
 			t.finding(r, checks[0])
-			continue
+			if checks = checks[1:]; len(checks) == 0 {
+				continue
+			}
 		}
 		which := checks[0].ID
 		if len(checks) > 1 {
@@ -231,17 +247,31 @@ func (t *Terminal) verdicts(r *report.Report) {
 		fmt.Fprintln(t.out, strings.TrimRight(line, " "))
 	}
 	fmt.Fprintf(t.out, "\n%s in %.1f s (seed %d)\n", tally(r.Checks), r.DurationS, r.Settings.Seed)
-	switch {
-	case r.Settings.Focus != "":
+	if r.Settings.Focus != "" {
 		fmt.Fprintln(t.out, "A focused run certifies nothing.")
-	case !ofHub:
-	case r.Conformant:
-		fmt.Fprintf(t.out, "%s Evidence for a week's absence: %s.\n",
-			t.paint(bold+";"+green, "The hub is conformant."), r.WeekEvidence)
-	default:
-		fmt.Fprintln(t.out, t.paint(bold, "The hub is not shown to be conformant:"),
-			"that needs core, economics and capabilities to pass in full.")
+		return
 	}
+	if r.Conformant {
+		fmt.Fprintf(t.out, "Evidence for a week's absence: %s.\n", r.WeekEvidence)
+	}
+	fmt.Fprintln(t.out, t.lastLine(r, ofHub))
+}
+
+// lastLine is the verdict, with all that qualifies it.
+func (t *Terminal) lastLine(r *report.Report, ofHub bool) string {
+	headline, rest, _ := strings.Cut(r.Summary(), ".")
+	colour := bold
+	if headline == "Conformant" {
+		colour += ";" + green
+	}
+	switch {
+	case r.Conformant:
+		headline = "The hub is c" + headline[1:]
+	case ofHub:
+		headline = "The hub is not shown to be conformant"
+		rest = " " + strings.TrimPrefix(r.Summary(), "Not conformant. ")
+	}
+	return t.paint(colour, headline+".") + rest
 }
 
 func tally(checks []report.Check) string {

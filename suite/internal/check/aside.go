@@ -9,7 +9,7 @@ import (
 // cases to find out what is to blame. Assert in it with Under: the plain Expect belongs to the check.
 func (t *T) Aside() *T {
 	aside := &T{Env: t.Env, Harness: t.Harness, Unique: t.Unique,
-		check: t.check, parent: t, stalls: t.stalls, started: time.Now()}
+		check: t.check, parent: t, stalls: t.stalls, delays: t.delays, run: t.run, started: time.Now()}
 	aside.ctx, aside.cancel = context.WithCancelCause(t.ctx)
 	return aside
 }
@@ -23,7 +23,7 @@ func (t *T) Step(fn func()) {
 
 // Close ends an aside that has no ending yet as held, and waits for what it runs beside itself.
 func (t *T) Close() Outcome {
-	t.end(Held, "", "")
+	t.end(&ending{kind: Held})
 	t.goroutines.Wait()
 	return t.Outcome()
 }
@@ -39,6 +39,8 @@ func (t *T) Ended() bool {
 func (t *T) EndAs(aside Outcome) {
 	t.mu.Lock()
 	t.outcome.Shown = aside.Exchanges[:aside.Culprit]
+	t.outcome.Hindered = t.outcome.Hindered || aside.Hindered
+	t.outcome.Trouble = aside.Trouble
 	t.mu.Unlock()
 	if aside.Ending == Blocked {
 		t.Blocked(aside.BlockedBy, aside.Message)

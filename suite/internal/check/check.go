@@ -55,4 +55,6 @@ func (c Check) Condition() string {
 const slacksPerCheck = 12
 
 // Limit is how long the check may take before it is given up.
-func (c Check) Limit(slack time.Duration) time.Duration { return 2*c.Takes + slacksPerCheck*slack }
+func (c Check) Limit(env Env) time.Duration {
+	return 2*c.Takes + slacksPerCheck*env.Slack + env.Allowance.ExtraTime
+}

@@ -15,6 +15,23 @@ type Env struct {
 	// Slack is the one deadline for anything that has to happen eventually.
 	Slack time.Duration
 	Seed  int64
+	// Run is in the names of all that the run makes.
+	Run       string
+	Allowance Allowance
+}
+
+// Allowance is a check's share of what the hub, its proxy and this machine can take.
+type Allowance struct {
+	// Paced says that each request has to wait for its turn.
+	Paced bool
+	// ExtraTime is what that may add to the check.
+	ExtraTime time.Duration
+	// Connections is how many requests it should have open at once, or 0 for any number.
+	Connections int
+	// Bytes bounds the answers that it reads and keeps, or is 0.
+	Bytes int64
+	// Alone says that no other check of the hub is running, so the share cannot grow.
+	Alone bool
 }
 
 // The least that the standard lets a hub offer, which is all that a hub without /info is held to.
@@ -25,7 +42,8 @@ const (
 
 // HubEnv says how to reach the hub, and what it claims.
 type HubEnv struct {
-	URL     string
+	URL string
+	// Token is the operator's or, where there are Keys, the subscriber key.
 	Token   string
 	Headers http.Header
 	// CACert, ClientCert and ClientKey are PEM.
@@ -44,6 +62,29 @@ type HubEnv struct {
 	ErrorCodes map[int][]string
 	// Soak is what `soak start` left, where the run verifies it.
 	Soak *SoakState
+	// Keys is set where the run lacks the operator's token.
+	Keys *Keys
+	// Spared are other people's subscriptions, which no event may wake.
+	Spared []Neighbour
+	// Shared says that the hub's clock is not to be moved.
+	Shared bool
+}
+
+// Keys is what a run knows of the emitter key and the subscriber key that it was given.
+type Keys struct {
+	Emitter string
+	// Prefix begins each of the run's names, so that both keys allow it as a type.
+	Prefix string
+	// NamesAreSources says that they allow it as a source too. Otherwise the source is left to the emitter key.
+	NamesAreSources bool
+	// Source is the emitter key's.
+	Source string
+}
+
+// Neighbour is a subscription that the suite did not make, and the lists of its filter.
+type Neighbour struct {
+	ID                       string
+	Types, Sources, Subjects []string
 }
 
 // Operation is one route of the OpenAPI document.

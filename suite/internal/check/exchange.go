@@ -41,10 +41,17 @@ func (e *Exchange) FromGateway() bool {
 	return e.Status == http.StatusBadGateway || e.Status == http.StatusGatewayTimeout
 }
 
+// Refused reports whether the hub, or a proxy, asks for a later try.
+func (e *Exchange) Refused() bool {
+	return e.Status == http.StatusTooManyRequests || e.Status == http.StatusServiceUnavailable
+}
+
 // Violation is one way in which an exchange departs from the OpenAPI document or a schema.
 type Violation struct {
 	Requirement      string
 	Expected, Actual string
+	// Kind names the route, the status and the rule, and nothing that differs from run to run.
+	Kind string
 	// OfStatus marks a wrong choice of status, which a check that expected another has already reported.
 	OfStatus bool
 	// Index is the place of the exchange among those that were validated together.

@@ -2,10 +2,9 @@ package check
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"hash/fnv"
-	mathrand "math/rand/v2"
+	"math/rand/v2"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -54,11 +53,12 @@ func RunSpecs(t ginkgo.GinkgoTestingT, description string, host Host, args ...an
 func Begin(spec context.Context) *T {
 	host := spec.Value(hostKey{}).(Host)
 	ctx, c, env := host.Begin()
-	limit := c.Limit(env.Slack)
+	limit := c.Limit(env)
 	tooLong := fmt.Errorf("the check did not end within %v; a slow hub needs a larger --slack", limit)
-	ctx, release := context.WithTimeoutCause(ctx, limit, tooLong)
+	limited, release := context.WithTimeoutCause(ctx, limit, tooLong)
 	ginkgo.DeferCleanup(release)
-	t := newT(ctx, c, env, host)
+	t := newT(limited, c, env, host)
+	t.run = ctx
 	context.AfterFunc(spec, func() { t.cancel(context.Cause(spec)) })
 	current.Store(t)
 	return t
@@ -68,9 +68,9 @@ func newT(ctx context.Context, c Check, env Env, host Host) *T {
 	id := fnv.New64a()
 	id.Write([]byte(c.ID))
 	t := &T{
-		Env: env, Harness: host, host: host, check: c, started: time.Now(), stalls: &stalls{},
-		Rand:   mathrand.New(mathrand.NewPCG(uint64(env.Seed), id.Sum64())),
-		Unique: strings.ToLower(rand.Text()[:10]),
+		Env: env, Harness: host, host: host, check: c, started: time.Now(), stalls: &stalls{}, delays: &delays{},
+		Rand:   rand.New(rand.NewPCG(uint64(env.Seed), id.Sum64())),
+		Unique: NewUnique(env.Run),
 	}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	t.stalls.watch(t.ctx)
@@ -83,8 +83,14 @@ func (t *T) Under(requirement string) gomega.Gomega {
 }
 
 // stop ends the check and unwinds the calling goroutine.
-func (t *T) stop(ending Ending, blockedBy, message string) {
-	if t.end(ending, blockedBy, message) && t.parent == nil {
+func (t *T) stop(kind Ending, blockedBy, message string) {
+	t.mu.Lock()
+	e := &ending{t: t, kind: kind, blockedBy: blockedBy, message: message, culprit: t.culprit}
+	t.mu.Unlock()
+	if t.casesRunning.Load() > 0 {
+		panic(e) // for Cases to weigh against the others
+	}
+	if t.end(e) && t.parent == nil {
 		t.host.Stop(t.Outcome(), func(message string) { ginkgo.Fail(message, framesToSpec()) })
 	}
 	panic("the check has ended")
@@ -112,20 +118,22 @@ func (t *T) attempt(fn func()) (returned bool) {
 
 // recovered makes a panic the ending of a check that had none: a mistake of ours must not count against a hub.
 func (t *T) recovered(problem any) {
-	if problem != nil && t.ctx.Err() == nil {
-		t.end(Inconclusive, "", fmt.Sprintf("the check panicked: %v\n%s", problem, debug.Stack()))
+	if e, ok := problem.(*ending); ok {
+		e.t.end(e)
+	} else if problem != nil && t.ctx.Err() == nil {
+		t.end(&ending{kind: Inconclusive, message: fmt.Sprintf("the check panicked: %v\n%s", problem, debug.Stack())})
 	}
 }
 
 // finish runs when the spec's body has returned or panicked, and before its cleanups.
 func (t *T) finish(problem any) {
 	t.recovered(problem)
-	t.end(Held, "", "")
+	t.end(&ending{kind: Held})
 	t.goroutines.Wait()
 	current.Store(nil)
 
 	outcome := t.Outcome()
-	if outcome.Ending != Held && outcome.Ending != NotApplicable {
+	if !outcome.Ending.Blameless() {
 		for _, note := range t.notes {
 			if text := note(); text != "" {
 				outcome.Message += "\n" + text

@@ -18,7 +18,31 @@ const (
 	Inconclusive  Ending = "inconclusive"   // it got no usable answer
 	Lost          Ending = "lost"           // the hub did not answer at all
 	NotApplicable Ending = "not_applicable" // its stated condition does not hold
+	NeedsOperator Ending = "needs_operator" // the keys that the run has do not allow it
+	WouldDisturb  Ending = "would_disturb"  // it could harm others who use the hub
 )
+
+// Blameless reports whether the ending finds no fault and hints at none.
+func (e Ending) Blameless() bool {
+	return e == Held || e == NotApplicable || e == NeedsOperator || e == WouldDisturb
+}
+
+// Trouble is something about a hub that the run as a whole has to deal with, since it would hold up every check.
+type Trouble string
+
+const (
+	Silence  Trouble = "silence"  // a request got no answer in time
+	Refusals Trouble = "refusals" // a request got nothing but 429 and 503
+	Flood    Trouble = "flood"    // an answer or a series of pages did not end
+)
+
+// An ending is an Ending on its way to a T.
+type ending struct {
+	t                  *T
+	kind               Ending
+	blockedBy, message string
+	culprit            *Exchange
+}
 
 // Outcome is what a check leaves behind.
 type Outcome struct {
@@ -33,6 +57,10 @@ type Outcome struct {
 	Shown    []*Exchange
 	Secrets  []string
 	Duration time.Duration
+	// Hindered says that the ending may be due to the check's allowance, or to requests that were held back.
+	// The check should then be run again, by itself.
+	Hindered bool
+	Trouble  Trouble
 }
 
 // Contrast is the form in which every failure shows what was expected and what happened.
@@ -67,6 +95,26 @@ func (t *T) Inconclusive(format string, args ...any) {
 // Lost ends the check because the hub did not answer. The harness then finds out whether it died.
 func (t *T) Lost(format string, args ...any) { t.stop(Lost, "", fmt.Sprintf(format, args...)) }
 
+// Withhold ends the check before a request that it may not send. The ending is NeedsOperator or WouldDisturb.
+func (t *T) Withhold(why Ending, format string, args ...any) {
+	t.stop(why, "", fmt.Sprintf(format, args...))
+}
+
+// Hindered ends the check without a verdict, which it may reach when it runs by itself.
+func (t *T) Hindered(format string, args ...any) {
+	t.mu.Lock()
+	t.outcome.Hindered = true
+	t.mu.Unlock()
+	t.Inconclusive(format, args...)
+}
+
+// Troubled records why the ending that follows came about.
+func (t *T) Troubled(trouble Trouble) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.outcome.Trouble = trouble
+}
+
 // Abandon ends a check whose context has ended.
 func (t *T) Abandon() { t.Inconclusive("%v", context.Cause(t.ctx)) }
 
@@ -82,31 +130,55 @@ func (t *T) OnlyIf(holds bool) {
 }
 
 // end keeps the first ending and reports whether this was it. Later ones only follow from the cancelled context.
-func (t *T) end(ending Ending, blockedBy, message string) (first bool) {
+func (t *T) end(e *ending) (first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.outcome.Ending != "" {
 		return false
 	}
 	if t.ctx.Err() != nil {
-		ending, blockedBy = Inconclusive, ""
-		message = context.Cause(t.ctx).Error()
+		e = &ending{kind: Inconclusive, message: context.Cause(t.ctx).Error()}
 	}
-	// A deadline that passed while the machine stood still says nothing about the implementation.
-	stalled := t.stalls.within(t.Slack)
-	if (ending == Broken || ending == Blocked) && stalled > t.Slack/2 {
-		ending, blockedBy = Inconclusive, ""
-		message = fmt.Sprintf("this machine stalled the check for %v, so the following is no verdict; "+
-			"use a larger --slack or a smaller --parallel\n%s", stalled.Round(time.Millisecond), message)
+	if e.kind == Broken || e.kind == Blocked {
+		e = t.unlessExcused(e)
 	}
-	t.outcome.Ending, t.outcome.BlockedBy = ending, blockedBy
-	if ending != Held {
-		t.outcome.Message = message
+	t.outcome.Ending, t.outcome.BlockedBy = e.kind, e.blockedBy
+	if e.kind != Held {
+		t.outcome.Message = e.message
 	}
+	t.outcome.Hindered = t.outcome.Hindered || t.wasHindered(e.kind)
 	t.outcome.Culprit = len(t.outcome.Exchanges)
-	if i := slices.Index(t.outcome.Exchanges, t.culprit); i >= 0 {
+	if i := slices.Index(t.outcome.Exchanges, e.culprit); i >= 0 {
 		t.outcome.Culprit = i + 1
 	}
 	t.cancel(context.Canceled)
 	return true
+}
+
+// wasHindered takes the run's pace for a slow hub, which no check fails. A refusal can also reorder requests.
+func (t *T) wasHindered(kind Ending) bool {
+	switch kind {
+	case Broken, Blocked:
+		return t.delays.within(t.Slack, afterRefusal) > 0
+	case Inconclusive:
+		return t.delays.within(t.Slack, anyDelay) > harmlessDelay
+	}
+	return false
+}
+
+// unlessExcused takes back a failure whose deadline may have passed while the check could do nothing.
+func (t *T) unlessExcused(e *ending) *ending {
+	excuse := func(format string, lost time.Duration) *ending {
+		why := fmt.Sprintf(format, lost.Round(time.Millisecond))
+		return &ending{kind: Inconclusive, message: why + "\n" + e.message, culprit: e.culprit}
+	}
+	if stalled := t.stalls.within(t.Slack); stalled > t.Slack/2 {
+		return excuse("this machine stalled the check for %v, so the following is no verdict; "+
+			"use a larger --slack or a smaller --parallel", stalled)
+	}
+	if refused := t.delays.within(t.Slack, afterRefusal); refused > t.Slack/2 {
+		return excuse("answers of 429 or 503 held the check up for %v, so the following is no verdict; "+
+			"use a larger --slack or a lower --rate", refused)
+	}
+	return e
 }

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,18 @@ type Harness interface {
 	Restart() (string, error)
 	// Validate judges exchanges by the OpenAPI document and the schemas.
 	Validate(exchanges []*Exchange) ([]Violation, error)
+	// AwaitTurn tells how the last requests fared. If the run is paced, it returns when one more may go.
+	AwaitTurn(Tally) (paced bool)
+	// Leave hands over the paths of subscriptions and keys that the check could not delete.
+	Leave(paths []string)
+}
+
+// Tally counts answers.
+type Tally struct {
+	// Refused are those of 429 and 503, and Accepted all others.
+	Accepted, Refused int
+	// Paced says that the requests had waited for their turns.
+	Paced bool
 }
 
 // NotKilled begins an error of Restart that is the harness's trouble, not the hub's.
@@ -34,12 +47,17 @@ type T struct {
 	check   Check
 	host    Host
 	started time.Time
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	stalls  *stalls
+	// run ends when the run is stopped, and ctx also when the check ends.
+	run    context.Context
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	stalls *stalls
+	delays *delays
 	// parent is set on an aside.
 	parent     *T
 	goroutines sync.WaitGroup
+	// casesRunning counts the calls of Cases that are under way.
+	casesRunning atomic.Int64
 
 	mu      sync.Mutex
 	outcome Outcome
@@ -49,6 +67,9 @@ type T struct {
 
 // Context ends when the check does, when it is out of time, and when the run is interrupted.
 func (t *T) Context() context.Context { return t.ctx }
+
+// RunContext ends only when the run is stopped, and so serves for cleaning up.
+func (t *T) RunContext() context.Context { return t.run }
 
 // Requirement is the id of the one that the check tests.
 func (t *T) Requirement() string { return t.check.Requires }
@@ -130,17 +151,49 @@ func (t *T) Go(fn func()) (wait func()) {
 }
 
 // Together runs fn(0) to fn(n-1) at once and waits for all of them.
-func (t *T) Together(n int, fn func(i int)) {
+func (t *T) Together(n int, fn func(i int)) { t.Cases(n, n, fn) }
+
+// Cases runs fn(0) to fn(n-1), so many at once. If several end the check, the one with the lowest number counts,
+// so that each run of a hub shows the same failure.
+func (t *T) Cases(n, atOnce int, fn func(i int)) {
+	t.casesRunning.Add(1)
+	endings := make([]chan *ending, n)
+	for i := range endings {
+		endings[i] = make(chan *ending, 1)
+	}
 	start := make(chan struct{})
-	waits := make([]func(), n)
-	for i := range n {
-		waits[i] = t.Go(func() {
+	for first := range min(n, atOnce) {
+		t.goroutines.Go(func() {
 			<-start
-			fn(i)
+			for i := first; i < n; i += atOnce {
+				e := t.runCase(func() { fn(i) })
+				endings[i] <- e
+				if e != nil {
+					return
+				}
+			}
 		})
 	}
 	close(start)
-	for _, wait := range waits {
-		wait()
+	for _, next := range endings {
+		if e := <-next; e != nil {
+			panic(e)
+		}
 	}
+	t.casesRunning.Add(-1)
+}
+
+// runCase returns the ending that fn asks for, if any.
+func (t *T) runCase(fn func()) (asked *ending) {
+	defer func() {
+		problem := recover()
+		if e, ok := problem.(*ending); ok {
+			asked = e
+		} else if problem != nil {
+			t.recovered(problem)
+			asked = &ending{t: t, kind: Inconclusive, message: "a case has ended the check"}
+		}
+	}()
+	fn()
+	return nil
 }

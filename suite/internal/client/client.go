@@ -43,7 +43,7 @@ func New(connections *transport.Client, slack time.Duration) *Client {
 //
 // A creation that has begun is finished even if ctx ends, or its id would be lost and it would stay behind.
 func (c *Client) Do(ctx context.Context, r transport.Request, hold time.Duration) (*check.Exchange, error) {
-	return transport.Patiently(ctx, c.MaxPause, func() (*check.Exchange, error) {
+	return c.Patiently(ctx, r, c.MaxPause, func() (*check.Exchange, error) {
 		sending := ctx
 		if creates(r.Method, r.Target) && ctx.Err() == nil {
 			sending = c.Abort
@@ -80,19 +80,41 @@ func (c *Client) note(e *check.Exchange) {
 	}
 }
 
-// CleanUp deletes what was made, as the operator and unobserved, and returns how many are left. It comes after the
-// other calls have returned. The newest go first, so subscriptions go before their keys.
-// It gives up on a hub that does not answer, or that asks for pauses of more than Slack.
-func (c *Client) CleanUp() (left int) {
-	for _, path := range slices.Backward(slices.Clone(c.created)) {
+// Adopt makes CleanUp delete these paths too.
+func (c *Client) Adopt(paths ...string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.created = append(c.created, paths...)
+}
+
+// Disown returns the paths that CleanUp would delete, and leaves that to the caller.
+func (c *Client) Disown() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	paths := c.created
+	c.created = nil
+	return paths
+}
+
+// CleanUp deletes what was made, as the operator and unobserved, and returns the paths of what is left.
+// The newest go first, so subscriptions go before their keys.
+// It gives up on a hub that does not answer, or that asks for pauses of more than MaxPause for one request.
+func (c *Client) CleanUp() (left []string) {
+	paths := c.Disown()
+	// A check that has spent its budget still has to clean up.
+	unbounded := *c.Client
+	unbounded.Budget = nil
+	for i, path := range slices.Backward(paths) {
 		r := transport.Request{Method: http.MethodDelete, Target: path, Token: c.Hub.Token}
-		e, err := transport.Patiently(c.Abort, c.Slack, func() (*check.Exchange, error) {
-			return c.Send(c.Abort, r, c.Slack)
+		e, err := c.Patiently(c.Abort, r, c.MaxPause, func() (*check.Exchange, error) {
+			return unbounded.Send(c.Abort, r, c.Slack)
 		})
 		if err != nil {
-			break
+			return append(left, paths[:i+1]...)
 		}
-		c.note(e)
+		if e.Status/100 != 2 && e.Status != http.StatusNotFound {
+			left = append(left, path)
+		}
 	}
-	return len(c.created)
+	return left
 }

@@ -67,7 +67,7 @@ func TestCleanUpDeletesWhatIsLeftNewestFirst(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 	}
 	c.Observe = func(*check.Exchange) { t.Error("the clean-up was observed") }
-	g.Expect(c.CleanUp()).To(Equal(1))
+	g.Expect(c.CleanUp()).To(HaveLen(1))
 	g.Expect(deleted).To(Equal([]string{"/subscriptions/gone Bearer owner",
 		"/subscriptions/a%2Fb Bearer operator", "/subscriptions/stuck Bearer operator", "/keys/k Bearer operator"}))
 }
@@ -90,7 +90,7 @@ func TestACreationOutlivesItsContextButNotAbort(t *testing.T) {
 	g.Expect(err).To(MatchError(context.Canceled))
 	_, err = c.Call(t.Context(), http.MethodPost, "/keys", nil)
 	g.Expect(err).To(MatchError(context.Canceled))
-	g.Expect(c.CleanUp()).To(Equal(1))
+	g.Expect(c.CleanUp()).To(HaveLen(1))
 }
 
 func TestWalkPages(t *testing.T) {

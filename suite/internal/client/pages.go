@@ -1,6 +1,7 @@
 package client
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -19,18 +20,34 @@ type LoopError struct{ Target string }
 
 func (e *LoopError) Error() string { return "a Link back to " + e.Target }
 
+// MaxEmptyPages is how many pages in a row may bring nothing before the suite takes them to have no end.
+const MaxEmptyPages = 2000
+
+// ErrEndless says that there were more.
+var ErrEndless = fmt.Errorf("%d pages in a row with nothing on them, and still more to come", MaxEmptyPages)
+
 // WalkPages calls get for a list and for each further page. An *OutsideError or a *LoopError is about the last one.
 func (c *Client) WalkPages(target string, get func(target string) *check.Exchange) (err error) {
 	asked := map[string]bool{}
-	for target != "" {
+	for empty := 0; target != ""; {
 		if asked[target] {
 			return &LoopError{target}
 		}
+		if empty == MaxEmptyPages {
+			return ErrEndless
+		}
 		asked[target] = true
-		target, err = c.NextPage(get(target))
+		page := get(target)
+		empty++
+		if hasItem.Match(page.ResponseBody) {
+			empty = 0
+		}
+		target, err = c.NextPage(page)
 	}
 	return err
 }
+
+var hasItem = regexp.MustCompile(`\[\s*\{`)
 
 // NextPage returns the target of the page after this one, or "" after the last and with an *OutsideError.
 // Whatever host a link names, the target is for the hub under test, so a token goes nowhere else.

@@ -118,16 +118,16 @@ func (c *Contract) ErrorCodes() map[int][]string {
 	return codes
 }
 
-// route finds the operation for a path under the base URL.
-func (c *Contract) route(method, relative string) (*openapi3.PathItem, *openapi3.Operation) {
+// route finds that of a path under the base URL. One that the document lacks has no operations.
+func (c *Contract) route(relative string) route {
 	segments := strings.Split(relative, "/")
 	matches := func(want, got string) bool { return want == got || strings.HasPrefix(want, "{") }
-	for _, route := range c.routes {
-		if slices.EqualFunc(route.segments, segments, matches) {
-			return route.item, route.item.GetOperation(method)
+	for _, known := range c.routes {
+		if slices.EqualFunc(known.segments, segments, matches) {
+			return known
 		}
 	}
-	return nil, nil
+	return route{item: &openapi3.PathItem{}}
 }
 
 const jsonMedia = "application/json"

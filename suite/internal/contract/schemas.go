@@ -85,14 +85,20 @@ func (c *Contract) ValidateJSON(schemaPath string, text []byte) []Violation {
 	ofWhole := c.requirement(schemaPath + "#")
 	invalid, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
-		return []Violation{{Requirement: ofWhole, Expected: expected, Actual: "no JSON value: " + err.Error()}}
+		return []Violation{{Requirement: ofWhole, Expected: expected, Actual: "no JSON value: " + err.Error(),
+			Kind: "a body that is not JSON"}}
 	}
 	var violations []Violation
 	for _, leaf := range leaves(invalid) {
 		requirement := cmp.Or(c.requirement(leaf.AbsoluteKeywordLocation), ofWhole)
 		if !slices.ContainsFunc(violations, func(v Violation) bool { return v.Requirement == requirement }) {
 			actual := fmt.Sprintf("at %s: %s", cmp.Or(leaf.InstanceLocation, "the top"), leaf.Message)
-			violations = append(violations, Violation{Requirement: requirement, Expected: expected, Actual: actual})
+			kind := strings.TrimPrefix(leaf.AbsoluteKeywordLocation, SchemaBase)
+			if strings.HasSuffix(kind, "/required") {
+				kind += ", " + leaf.Message
+			}
+			violations = append(violations,
+				Violation{Requirement: requirement, Expected: expected, Actual: actual, Kind: kind})
 		}
 	}
 	return violations

@@ -19,6 +19,7 @@ import (
 	"github.com/getkin/kin-openapi/openapi3filter"
 	"github.com/getkin/kin-openapi/routers"
 
+	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
@@ -32,14 +33,15 @@ const (
 // Violation is one way in which an exchange departs from the standard.
 type Violation = check.Violation
 
-// ValidateAll judges the exchanges of one check. It returns the first violation of each kind for each requirement.
+// ValidateAll judges the exchanges of one check. It returns the first violation of each kind.
 func (c *Contract) ValidateAll(exchanges []*check.Exchange) []Violation {
 	var found []Violation
 	for i, e := range exchanges {
 		for _, v := range c.Validate(e) {
 			v.Index = i
-			same := func(w Violation) bool { return w.Requirement == v.Requirement && w.OfStatus == v.OfStatus }
-			if !slices.ContainsFunc(found, same) {
+			v.Kind = fmt.Sprintf("%s: %s", c.occasion(e), cmp.Or(v.Kind, v.Expected))
+			same := func(w Violation) bool { return w.Requirement == v.Requirement && w.Kind == v.Kind }
+			if len(found) < maxViolations && !slices.ContainsFunc(found, same) {
 				found = append(found, v)
 			}
 		}
@@ -47,12 +49,23 @@ func (c *Contract) ValidateAll(exchanges []*check.Exchange) []Violation {
 	return found
 }
 
+const maxViolations = 200
+
+// occasion names an exchange by its route and its status.
+func (c *Contract) occasion(e *check.Exchange) string {
+	if e.Push {
+		return "a push"
+	}
+	return fmt.Sprintf("%d to %s %s", e.Status, e.Method, strings.Join(c.route(e.Path).segments, "/"))
+}
+
 // Validate judges one answered exchange with a hub.
 func (c *Contract) Validate(e *check.Exchange) []Violation {
 	if push := c.Document.Webhooks["ping"]; e.Push && push != nil && push.Post != nil && requestMedia(push.Post) != nil {
 		return c.ValidateJSON(SchemaPath(requestMedia(push.Post).Schema), e.RequestBody)
 	}
-	item, op := c.route(e.Method, e.Path)
+	item := c.route(e.Path).item
+	op := item.GetOperation(e.Method)
 	if op == nil || e.Status == 0 {
 		return nil
 	}
@@ -62,6 +75,7 @@ func (c *Contract) Validate(e *check.Exchange) []Violation {
 	response := op.Responses.Status(e.Status)
 	if response == nil {
 		return []Violation{{Requirement: statusRequirement, OfStatus: true, Actual: fmt.Sprint(e.Status),
+			Kind:     "a status that the route does not list",
 			Expected: "one of " + strings.Join(slices.Sorted(maps.Keys(op.Responses.Map())), ", ")}}
 	}
 	input := &openapi3filter.RequestValidationInput{Route: &routers.Route{Spec: c.Document, PathItem: item, Operation: op, Method: e.Method}}
@@ -120,7 +134,8 @@ func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violat
 		var refusal struct{ Code string }
 		if _ = json.Unmarshal(e.ResponseBody, &refusal); !slices.Contains(codes, refusal.Code) {
 			violations = append(violations, Violation{Requirement: errorRequirement,
-				Expected: fmt.Sprintf("%d with the code %s", e.Status, strings.Join(codes, " or ")), Actual: "the code " + refusal.Code})
+				Expected: fmt.Sprintf("%d with the code %s", e.Status, strings.Join(codes, " or ")), Actual: "the code " + refusal.Code,
+				Kind: "the code " + textsafe.Cut(refusal.Code, 60)})
 		}
 	}
 	return violations
@@ -133,7 +148,8 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 	for _, ref := range input.Route.Operation.Parameters {
 		parameter := ref.Value
 		if problem := c.parameterProblem(input, parameter, query); problem != "" {
-			violations = append(violations, Violation{Requirement: extension(parameter.Extensions, "x-requirement"), Actual: problem})
+			violations = append(violations, Violation{Requirement: extension(parameter.Extensions, "x-requirement"), Actual: problem,
+				Kind: "the parameter " + parameter.Name})
 		}
 	}
 	binaryMode := e.RequestHeader.Get("Ce-Specversion") != ""
@@ -142,6 +158,7 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 	}
 	for i, v := range violations {
 		violations[i] = Violation{Requirement: cmp.Or(v.Requirement, statusRequirement), OfStatus: true,
+			Kind:     "accepted despite " + cmp.Or(v.Kind, v.Expected),
 			Expected: "a refusal, since the request is invalid: " + v.Actual, Actual: fmt.Sprint(e.Status)}
 	}
 	return violations

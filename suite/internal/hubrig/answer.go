@@ -104,6 +104,7 @@ func ExpectCount(a *Answer, least, most int, why string) {
 // AtOnce sends a request n times at the same moment.
 func (h *Hub) AtOnce(n int, send func() *Answer) []*Answer {
 	answers := make([]*Answer, n)
+	h.Client.Pace.Save(h.Context(), n)
 	h.Together(n, func(i int) { answers[i] = send() })
 	return answers
 }

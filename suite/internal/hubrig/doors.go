@@ -82,17 +82,18 @@ func (h *Hub) Subscribers() []*Hub {
 
 // OwnerIfOffered uses the token of a new subscriber key, or is nil.
 func (h *Hub) OwnerIfOffered(members ...Object) *Hub {
-	return h.asKeyIfOffered(Merged(Object{"role": "subscriber"}, Merged(members...)))
+	return h.asKeyIfOffered(h.subscriber(members...))
 }
 
 func (h *Hub) asKeyIfOffered(key Object) *Hub {
-	if !h.HasCapabilities() {
+	if !h.HasCapabilities() || h.Keys != nil {
 		return nil
 	}
 	a := h.Operator().Post("/keys", key)
 	if a.Status != http.StatusCreated || Body[Key](a).Token == "" {
 		return nil
 	}
+	h.noteStamp(Body[Key](a), key)
 	return h.As(Body[Key](a).Token)
 }
 

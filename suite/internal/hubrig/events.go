@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -27,8 +28,19 @@ var Query = client.Query
 
 func SeqsOf(events []Event) []Cursor { return Map(events, func(e Event) Cursor { return e.Seq }) }
 
-// Draft is an event of the check's usual type, with these attributes.
-func (h *Hub) Draft(attributes ...Object) Object { return Merged(h.OfType(), Merged(attributes...)) }
+// Draft is an event of the check's usual type and source, with these attributes. An emitter key stamps its own source.
+func (h *Hub) Draft(attributes ...Object) Object {
+	_, stamps := h.stamps.Load(h.Token)
+	if stamps || h.Keys != nil && !h.Keys.NamesAreSources {
+		return Merged(h.OfType(), Merged(attributes...))
+	}
+	return Merged(h.OfType(), h.From(), Merged(attributes...))
+}
+
+// Written is a Draft whose data is sent exactly as it is written, even where that is no JSON.
+func (h *Hub) Written(data string, attributes ...Object) string {
+	return strings.TrimSuffix(string(Encode(h.Draft(attributes...))), "}") + `,"data":` + data + "}"
+}
 
 // OfType is the attribute for another type of the check's own.
 func (h *Hub) OfType(parts ...string) Object { return Object{"type": h.Name(parts...)} }
@@ -94,7 +106,16 @@ func (h *Hub) Burst(n int) []Event {
 }
 
 // Mark returns a position just before the events that the check emits next.
-func (h *Hub) Mark() Cursor { return h.Emit(Object{"type": "wakespec.mark"}).Seq }
+func (h *Hub) Mark() Cursor { return h.Emit(h.MarkEvent()).Seq }
+
+// MarkEvent has a type and a source that none of the check's own prefixes match.
+func (h *Hub) MarkEvent() Object {
+	name := h.HubEnv.Name(check.NewUnique(h.Run))
+	if _, hasSource := h.Draft()["source"]; hasSource {
+		return Object{"type": name, "source": name}
+	}
+	return Object{"type": name}
+}
 
 // Reader asks for the page after a position.
 type Reader func(after Cursor) *Answer
@@ -105,6 +126,9 @@ func (h *Hub) Log(limit int, types ...string) Reader {
 		types = []string{h.Name()}
 	}
 	return func(after Cursor) *Answer {
+		if after == "" {
+			h.readsHistory.Store(true)
+		}
 		a := h.Operator().Get("/events"+Query(after, limit, types...)).Need("page-format", http.StatusOK)
 		for _, e := range Body[Page](a).Events {
 			if e.Type != "" && !client.MatchesAny(types, e.Type) {
@@ -122,6 +146,7 @@ func (h *Hub) LogPage(after Cursor, limit int) *Answer {
 
 // WholeLog reads events of every type, other people's too.
 func (h *Hub) WholeLog(limit int) Reader {
+	h.readsHistory.Store(true)
 	return func(after Cursor) *Answer {
 		return h.Get("/events"+Query(after, limit)).Need("page-format", http.StatusOK)
 	}
@@ -130,7 +155,7 @@ func (h *Hub) WholeLog(limit int) Reader {
 // Walk visits page after page until the last, or until visit returns false, and returns where to continue.
 func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
 	seen := map[Cursor]bool{}
-	for {
+	for empty := 0; ; {
 		a := read(after)
 		p := Body[Page](a)
 		if p.Events == nil || p.Cursor == "" {
@@ -138,6 +163,11 @@ func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
 		}
 		if p.HasMore && p.Cursor == after {
 			a.Breaks("page-progress", "a cursor that has moved, since has_more is true", "the cursor that was sent")
+		}
+		if empty++; len(p.Events) > 0 {
+			empty = 0
+		} else if empty == client.MaxEmptyPages {
+			a.isEndless()
 		}
 		vetPage(a, p, after)
 		for _, e := range p.Events {
@@ -151,6 +181,15 @@ func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
 			return after
 		}
 	}
+}
+
+// isEndless ends a check that gets nothing but empty pages. A long log can give as many, but not a run's own events.
+func (a *Answer) isEndless() {
+	a.Hub.Troubled(check.Flood)
+	if a.Hub.readsHistory.Load() {
+		a.Hub.Inconclusive("%s: %v", a, client.ErrEndless)
+	}
+	a.Breaks("page-progress", "pages that come to an end", client.ErrEndless.Error())
 }
 
 // vetPage reports a page that is wrong in itself under the requirement that it breaks, before a check compares it and
@@ -209,10 +248,17 @@ func (h *Hub) ReadBack(body any) Event {
 
 // Find returns the one event of the check's usual type after a position, given the answer to its emit.
 func (h *Hub) Find(after Cursor, emitted *Answer) Event {
-	Receipt(emitted)
-	events := h.Logged(after)
+	events := h.since(after, Receipt(emitted))
 	h.Under("read-after-write").Expect(events).To(HaveLen(1), "the log, after one emit")
 	return events[0]
+}
+
+// since reads the log or, where the run may not, finds the event through a subscription.
+func (h *Hub) since(after Cursor, e Event) []Event {
+	if h.Keys == nil {
+		return h.Logged(after)
+	}
+	return slices.DeleteFunc(h.Subscribe(FromStart()).Read(), func(other Event) bool { return other.Seq != e.Seq })
 }
 
 // NeedSameEvents asserts that a read gave exactly the events that were emitted, in whatever order.

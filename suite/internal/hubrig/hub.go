@@ -8,15 +8,12 @@ package hubrig
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
@@ -36,7 +33,15 @@ type Hub struct {
 	Client *client.Client
 	// Token is at first the operator's.
 	Token string
-	emits *sync.Map // of each Cursor that an emit was answered with, its emission
+	*known
+}
+
+// known is what all uses of a check have learnt.
+type known struct {
+	emits  sync.Map // of each Cursor that an emit was answered with, its emission
+	stamps sync.Map // of each emitter key's token, its source
+	// readsHistory says that the check reads from the start of the log, which may be very long.
+	readsHistory atomic.Bool
 }
 
 const slacksOfThrottling = 3
@@ -54,20 +59,50 @@ func OnlyWhere(name, sentence string, holds func(*Hub) bool) ginkgo.Labels {
 // Connect begins the check of the spec whose context this is.
 func Connect(ctx context.Context) *Hub {
 	t := check.Begin(ctx)
-	hub := &Hub{T: t, HubEnv: &t.Hub, Token: t.Hub.Token, emits: &sync.Map{}}
-	hub.Client = client.New(hub.NewConnections(), t.Slack)
-	hub.Client.MaxPause = slacksOfThrottling * t.Slack
-	hub.Client.Observe = t.Record
-	ginkgo.DeferCleanup(func() {
-		hub.Client.CleanUp()
-		hub.Client.Close()
-	})
+	hub := &Hub{T: t, HubEnv: &t.Hub, Token: t.Hub.Token, known: &known{}}
+	if hub.Keys != nil {
+		hub.stamps.Store(hub.Keys.Emitter, hub.Keys.Source)
+	}
+	connections := hub.NewConnections()
+	connections.Pace = transport.NewPace(t.Allowance.Paced, t.AwaitTurn, t.Delayed)
+	if t.Allowance.Bytes > 0 {
+		connections.Budget = transport.NewBudget(t.Allowance.Bytes)
+	}
+	ginkgo.DeferCleanup(func() { hub.Client.Close() })
+	hub.use(connections)
 	for _, label := range ginkgo.CurrentSpecReport().Labels() {
 		if holds, ok := conditions[label]; ok {
 			hub.OnlyIf(holds(hub))
 		}
 	}
 	return hub
+}
+
+// use gives the check, or an aside, a client of its own.
+func (h *Hub) use(connections *transport.Client) {
+	h.Client = client.New(connections, h.Slack)
+	h.Client.MaxPause = slacksOfThrottling * h.Slack
+	h.Client.Observe = h.Record
+	ginkgo.DeferCleanup(h.CleanUp)
+}
+
+// CleanUp deletes what the check has made. What it cannot is left to the run, which tries again at its end.
+func (h *Hub) CleanUp() {
+	remove := h.Client.CleanUp
+	if trouble := h.Outcome().Trouble; trouble == check.Silence || trouble == check.Refusals {
+		remove = h.Client.Disown
+	}
+	if left := remove(); len(left) > 0 {
+		h.Leave(left)
+	}
+}
+
+// Aside is a use of the hub for one case among many: see check.T's. It shares the check's connections.
+func (h *Hub) Aside() *Hub {
+	aside := *h
+	aside.T = h.T.Aside()
+	aside.use(h.Client.Client)
+	return &aside
 }
 
 // NewConnections returns a transport that has none open yet.
@@ -97,7 +132,7 @@ func (h *Hub) HasFilters() bool      { return h.Claims(spec.Filters) }
 
 // Name is an event type or source that no other check uses. With no parts it is the check's usual one.
 func (h *Hub) Name(parts ...string) string {
-	return strings.Join(append([]string{"wakespec", h.Unique}, parts...), ".")
+	return strings.Join(append([]string{h.HubEnv.Name(h.Unique)}, parts...), ".")
 }
 
 // Names lists the Name of each part.
@@ -108,98 +143,8 @@ func (h *Hub) Names(parts ...string) []string {
 // Operations lists those of the OpenAPI document that the hub's profiles include.
 func (h *Hub) Operations() []check.Operation {
 	return slices.DeleteFunc(slices.Clone(h.HubEnv.Operations), func(op check.Operation) bool {
-		return !h.Claims(op.Profile) || op.ID == "advanceClock" && !h.TestClock
+		return !h.Claims(op.Profile) || op.ID == "advanceClock" && (!h.TestClock || h.Shared)
 	})
-}
-
-// Try sends a request that the hub may hold for a while, gets past 429 and 503, and returns a failure to answer.
-// A 502 or a 504 is such a failure.
-func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
-	r.Token = h.Token
-	a := &Answer{Hub: h, Began: time.Now()}
-	var err error
-	a.Exchange, err = h.Client.Do(h.Context(), r, hold)
-	var throttled *transport.ThrottledError
-	switch {
-	case h.Context().Err() != nil:
-		h.Abandon()
-	case errors.As(err, &throttled):
-		h.Inconclusive("%s: %v", a, err)
-	case a.Status == http.StatusInsufficientStorage:
-		h.Inconclusive("%s: the hub is full", a)
-	case a.FromGateway():
-		err = fmt.Errorf("a proxy answered %d in the hub's place", a.Status)
-	}
-	return a, err
-}
-
-// Send is Try for a request that has to be answered.
-func (h *Hub) Send(r transport.Request) *Answer {
-	a, err := h.Try(r, 0)
-	if err != nil {
-		h.unanswered(r, a, err)
-	}
-	return a
-}
-
-func (h *Hub) Do(method, target string, body any) *Answer {
-	return h.Send(transport.Request{Method: method, Target: target, Body: Encode(body)})
-}
-
-func (h *Hub) Get(target string) *Answer            { return h.Do(http.MethodGet, target, nil) }
-func (h *Hub) Post(target string, body any) *Answer { return h.Do(http.MethodPost, target, body) }
-func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDelete, target, nil) }
-
-const (
-	// hangUpsToFail is how often a hub has to hang up on one request before that is taken for its answer.
-	hangUpsToFail = 4
-	// smallBodyBytes leaves out bodies on which a hub may hang up while they are still being sent.
-	smallBodyBytes = 16 << 10
-)
-
-// unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
-// the hub hangs up on this request time after time and answers another in between, as where a handler panics.
-func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
-	hungUp := func(a *Answer, err error) bool {
-		return a.Written && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
-	}
-	a, err := first, cause
-	for hangUps := 1; len(r.Body) <= smallBodyBytes && hungUp(a, err); hangUps++ {
-		other, otherErr := h.Try(GetRequest("/info"), 0)
-		if otherErr != nil || other.Status >= http.StatusInternalServerError {
-			break
-		}
-		if hangUps == hangUpsToFail {
-			a.Breaks("documented-statuses", "an answer", fmt.Sprintf(
-				"a closed connection, %d times in a row, though GET /info was answered after each", hangUps))
-		}
-		a, err = h.Try(r, 0)
-	}
-	h.Blame(first.Exchange)
-	h.Lost("%s: %v", first, cause)
-}
-
-// GetRequest is for Try.
-func GetRequest(target string) transport.Request {
-	return transport.Request{Method: http.MethodGet, Target: target}
-}
-
-// PostRequest is for Try and Send. It takes pairs of a header's name and value.
-func PostRequest(target string, body any, header ...string) transport.Request {
-	return transport.Request{Method: http.MethodPost, Target: target, Body: Encode(body), Header: headerOf(header)}
-}
-
-// EmitRequest is PostRequest for an event.
-func EmitRequest(body any, header ...string) transport.Request {
-	return PostRequest("/events", body, header...)
-}
-
-func headerOf(pairs []string) http.Header {
-	header := http.Header{}
-	for pair := range slices.Chunk(pairs, 2) {
-		header.Set(pair[0], pair[1])
-	}
-	return header
 }
 
 // WithRoom runs a step that is valid only if it fits in a span of time, and that says whether it did.
@@ -223,15 +168,7 @@ func (h *Hub) WaitUntil(done func() bool) bool {
 }
 
 // Spread calls fn(0) to fn(n-1) over a few connections.
-func (h *Hub) Spread(n int, fn func(i int)) { h.spreadOver(8, n, fn) }
-
-func (h *Hub) spreadOver(connections, n int, fn func(i int)) {
-	h.Together(min(n, connections), func(first int) {
-		for i := first; i < n; i += connections {
-			fn(i)
-		}
-	})
-}
+func (h *Hub) Spread(n int, fn func(i int)) { h.Cases(n, h.Few(8), fn) }
 
 // Advance moves the test clock.
 func (h *Hub) Advance(d time.Duration) {

@@ -14,7 +14,23 @@ func (h *Hub) NewKey(members ...Object) Key {
 	if k.ID == "" || k.Token == "" {
 		a.Breaks("key-lifecycle", "a key with an id and a token", "another body")
 	}
+	h.noteStamp(k, Merged(members...))
 	return k
+}
+
+func (h *Hub) noteStamp(k Key, members Object) {
+	if source, isEmitter := members["source"].(string); isEmitter {
+		h.stamps.Store(k.Token, source)
+	}
+}
+
+// subscriber is a key that may ask for anything, unless the members narrow it. Its second type marks it as ours.
+func (h *Hub) subscriber(members ...Object) Object {
+	key := Merged(Object{"role": "subscriber"}, Merged(members...))
+	if len(key) == 1 {
+		key["types"] = List("*", h.Name())
+	}
+	return key
 }
 
 // EmitterKey makes one for the check's usual source, unless the members name another.
@@ -22,9 +38,7 @@ func (h *Hub) EmitterKey(members ...Object) Key {
 	return h.NewKey(Object{"role": "emitter", "source": h.Name()}, Merged(members...))
 }
 
-func (h *Hub) SubscriberKey(members ...Object) Key {
-	return h.NewKey(Object{"role": "subscriber"}, Merged(members...))
-}
+func (h *Hub) SubscriberKey(members ...Object) Key { return h.NewKey(h.subscriber(members...)) }
 
 // AsEmitter and AsSubscriber use the token of a new key.
 func (h *Hub) AsEmitter(members ...Object) *Hub    { return h.As(h.EmitterKey(members...).Token) }

@@ -15,9 +15,7 @@ import (
 
 // Acknowledged sends a write while the hub may be killed at any moment, and returns the answer if it is a success.
 func (h *Hub) Acknowledged(target string, body Object) *Answer {
-	request := PostRequest(target, body)
-	request.Token = h.Token
-	e, _ := h.Client.Send(h.Context(), request, h.Slack)
+	e, _ := h.Client.Send(h.Context(), h.Admit(PostRequest(target, body)), h.Slack)
 	if a := (&Answer{Exchange: e, Hub: h}); a.Succeeded() {
 		return a
 	}
@@ -126,7 +124,9 @@ func (h *Hub) KillDuring(writers int, step func(writer, n int) bool) {
 	}
 	h.Client.Close()
 	h.URL = url
-	h.Client.Client = h.NewConnections()
+	connections := h.NewConnections()
+	connections.Pace, connections.Budget = h.Client.Pace, h.Client.Budget
+	h.Client.Client = connections
 
 	select {
 	case killed := <-cut:

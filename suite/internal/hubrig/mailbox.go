@@ -150,8 +150,14 @@ func (s *Subscription) BeginWait(timeout time.Duration) *HeldWait {
 
 // GiveHubTime gives the hub time to take up the waits that were sent. A hub that needs longer is not failed for it.
 func (s *Subscription) GiveHubTime() {
-	s.Hub.Operator().Get(s.Path)
-	s.Hub.Sleep(200 * time.Millisecond)
+	pause := func() {
+		s.Hub.Operator().Get(s.Path)
+		s.Hub.Sleep(200 * time.Millisecond)
+	}
+	// A wait that was turned away, and comes again only after the event, would pass without ever being held.
+	if !s.Hub.WaitUntil(func() bool { return s.Hub.Client.Pace.WaitsStayDuring(pause) }) {
+		s.Hub.Hindered("the hub, or a proxy, turns away some of the waits that the check has to hold at once")
+	}
 }
 
 // HoldTimeout covers the slack. A hub that states no cap is asked for all of it, since a cap shortens a wait and never

@@ -61,7 +61,11 @@ const ClockGrain = 10 * time.Millisecond
 // LastAtLeast matches the time from a cause to its effect.
 func LastAtLeast(least time.Duration) types.GomegaMatcher {
 	return check.Matcher(fmt.Sprintf("at least %v", least), func(got time.Duration) (bool, string) {
-		return got >= least-ClockGrain, got.Round(time.Millisecond).String()
+		long := got >= least-ClockGrain
+		if long {
+			check.NeedUndelayed(got, least)
+		}
+		return long, got.Round(time.Millisecond).String()
 	})
 }
 
@@ -70,13 +74,46 @@ func BeEvents(want ...Event) types.GomegaMatcher {
 	wanted := SeqsOf(want)
 	return check.Matcher(ShowSeqs(wanted, 0), func(got []Event) (bool, string) {
 		seqs := SeqsOf(got)
-		differs := firstDifference(seqs, wanted)
-		actual := ShowSeqs(seqs, differs)
-		if differs >= shownSeqs && differs < len(wanted) {
-			actual += fmt.Sprintf("; number %d should be %s", differs+1, wanted[differs])
+		if slices.Equal(seqs, wanted) {
+			return true, ShowSeqs(seqs, 0)
 		}
-		return slices.Equal(seqs, wanted), actual
+		differs := firstDifference(seqs, wanted)
+		return false, ShowSeqs(seqs, differs) + "\n" + whatDiffers(got, want, differs)
 	})
+}
+
+// whatDiffers saves the reader from comparing two lists of opaque cursors.
+func whatDiffers(got, want []Event, first int) string {
+	lacking := func(these, among []Event) []string {
+		var names []string
+		seqs := SeqsOf(among)
+		for _, e := range these {
+			switch {
+			case slices.Contains(seqs, e.Seq):
+			case len(names) == shownDifferences:
+				return append(names, "and more")
+			case e.Type == "":
+				names = append(names, string(e.Seq))
+			default:
+				names = append(names, fmt.Sprintf("%s, of type %s", e.Seq, e.Type))
+			}
+		}
+		return names
+	}
+	var parts []string
+	if missing := lacking(want, got); len(missing) > 0 {
+		parts = append(parts, "missing: "+strings.Join(missing, ", "))
+	}
+	if unexpected := lacking(got, want); len(unexpected) > 0 {
+		parts = append(parts, "unexpected: "+strings.Join(unexpected, ", "))
+	}
+	switch {
+	case len(parts) > 0:
+		return strings.Join(parts, "; ")
+	case len(got) > len(want):
+		return fmt.Sprintf("repeated: %s, as number %d", got[first].Seq, first+1)
+	}
+	return fmt.Sprintf("out of order, from number %d on", first+1)
 }
 
 func firstDifference[E comparable](a, b []E) (index int) {
@@ -86,7 +123,7 @@ func firstDifference[E comparable](a, b []E) (index int) {
 	return index
 }
 
-const shownSeqs = 12
+const shownSeqs, shownDifferences = 12, 4
 
 // ShowSeqs shows a long list around one index.
 func ShowSeqs(seqs []Cursor, around int) string {

@@ -29,6 +29,7 @@ func SetUpEach[V any](hub *Hub, n int, setUp func() V) []V {
 // Race begins each first(i) leads[i] ahead of its second(i), or behind it where the lead is negative.
 // The pairs start a millisecond apart, the longest first, so that they do not load the hub for each other.
 func (h *Hub) Race(leads []time.Duration, first, second func(i int)) {
+	h.Client.Pace.Save(h.Context(), 2*len(leads))
 	h.Together(len(leads), func(i int) {
 		h.Sleep(time.Duration(len(leads)-1-i) * time.Millisecond)
 		done := h.Go(func() {
@@ -45,10 +46,11 @@ func (h *Hub) Race(leads []time.Duration, first, second func(i int)) {
 // With an event for each, a later one could wake what an earlier one had missed.
 func (h *Hub) RaceEvent(leads []time.Duration, act func(i int)) *Answer {
 	var emitted *Answer
+	h.Client.Pace.Save(h.Context(), len(leads)+1)
 	at := time.Now().Add(slices.Max(leads) + time.Millisecond)
 	done := h.Go(func() {
 		h.Sleep(time.Until(at))
-		emitted = h.TryEmit(h.From())
+		emitted = h.TryEmit()
 		Receipt(emitted)
 	})
 	h.Together(len(leads), func(i int) {

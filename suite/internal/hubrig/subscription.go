@@ -31,12 +31,14 @@ func (h *Hub) Narrowed(members Object) Object {
 }
 
 // Request asks for the check's usual type. It lifts the default budget and park_after, which would end a long check.
-func (h *Hub) Request(members ...Object) Object {
-	body := h.Only()
-	if h.HasEconomics() {
-		body["budget"], body["park_after"] = nil, 1_000_000
+func (h *Hub) Request(members ...Object) Object { return Merged(h.Only(), h.Marked(members...)) }
+
+// Marked is Request with no filter of its own.
+func (h *Hub) Marked(members ...Object) Object {
+	if !h.HasEconomics() {
+		return Merged(members...)
 	}
-	return Merged(body, Merged(members...))
+	return Merged(Object{"budget": nil}, ParkLimit(check.MarkingParkAfter), Merged(members...))
 }
 
 func (h *Hub) TrySubscribe(members ...Object) *Answer {
@@ -71,6 +73,9 @@ func (h *Hub) Adopt(a *Answer) *Subscription {
 	v := Body[View](a.Need("sub-create", http.StatusCreated))
 	if v.ID == "" {
 		a.Breaks("sub-create", "a subscription with an id", "no id")
+	}
+	if client.Decode[struct{ From string }](a.RequestBody).From == "start" {
+		h.readsHistory.Store(true)
 	}
 	return &Subscription{Hub: h, Made: a, ID: v.ID, Token: v.Token, Path: v.Path(), Initial: v.Cursor}
 }
@@ -217,6 +222,9 @@ func (h *Hub) Pages(path, requirement string) []*Answer {
 	if errors.As(err, &outside) {
 		pages[len(pages)-1].Breaks(requirement, "a Link under the base URL", outside.Link)
 	} else if err != nil {
+		if errors.Is(err, client.ErrEndless) {
+			h.Troubled(check.Flood)
+		}
 		pages[len(pages)-1].Breaks(requirement, "a Link to a further page", err.Error())
 	}
 	return pages

@@ -15,7 +15,7 @@ import (
 func EachOperation(hub *Hub, chosen func(check.Operation) bool, try func(*Trial)) {
 	owner := hub.SubscriberKey()
 	operations := slices.DeleteFunc(hub.Operations(), func(op check.Operation) bool { return !chosen(op) })
-	hub.spreadOver(4, len(operations), func(i int) { try(newTrial(hub, operations[i], owner)) })
+	hub.Cases(len(operations), hub.Few(4), func(i int) { try(newTrial(hub, operations[i], owner)) })
 }
 
 // Trial is a state in which one operation, if it were let through, would succeed and have a visible effect.
@@ -74,7 +74,7 @@ func (s *Trial) Send(token string) *Answer {
 	body := s.Op.Example
 	switch s.Op.ID {
 	case "emit":
-		body = Encode(Object{"type": s.own})
+		body = Encode(s.hub.Draft(Object{"type": s.own}))
 	case "readLog":
 		target += Query(s.event.Seq, 1, s.own)
 	case "wait":

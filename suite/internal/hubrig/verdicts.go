@@ -14,7 +14,7 @@ type Verdicts struct {
 // EmitAll emits many at once, and returns the receipts in the order of the events given.
 func (h *Hub) EmitAll(events []Object) []Event {
 	receipts := make([]Event, len(events))
-	h.Spread(len(events), func(i int) { receipts[i] = h.Emit(h.From(), events[i]) })
+	h.Spread(len(events), func(i int) { receipts[i] = h.Emit(events[i]) })
 	return receipts
 }
 

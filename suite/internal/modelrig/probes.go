@@ -124,7 +124,9 @@ func (s *Subject) probeDeadLetters() {
 	listed.Expect(got).To(BeEvents(want...), "the dead letters")
 	for i, letter := range letters {
 		listed.Expect(letter.Reason).To(Equal(skipReason(s.Model.Skipped[i])), "the reason of a dead letter")
-		listed.Expect(letter.By).To(Equal(s.skippers[i]), "the by of a dead letter")
+		if s.Hub.Keys == nil { // the id of a key that the run was given is not known
+			listed.Expect(letter.By).To(Equal(s.skippers[i]), "the by of a dead letter")
+		}
 		listed.Expect(letter.Event.Data).To(BeJSON(Raw(eventData)), "the data of a dead letter")
 	}
 }

@@ -50,7 +50,7 @@ type stage struct {
 }
 
 func (st *stage) draft(eventType string) Object {
-	return Object{"type": eventType, "source": st.hub.Name(), "subject": "s", "data": Raw(eventData)}
+	return st.hub.Draft(Object{"type": eventType, "subject": "s", "data": Raw(eventData)})
 }
 
 // play runs the trials on a copy of the stage.
@@ -69,7 +69,7 @@ func (st stage) play(trials ...trial) []result {
 	}
 	st.hub.Spread(len(trials), func(i int) {
 		st.results[i].Outcome = st.subjects[i].Hub.Close()
-		st.subjects[i].Hub.Client.CleanUp()
+		st.subjects[i].Hub.CleanUp()
 	})
 	return st.results
 }

@@ -58,7 +58,7 @@ func (s *Subject) create() {
 		body = Merged(body, changedLimits(model.Defaults, limits))
 	}
 	creator := s.Hub
-	if s.Has(spec.Capabilities) && !state.OperatorOwns {
+	if s.Has(spec.Capabilities) && !state.OperatorOwns && s.Hub.Keys == nil {
 		s.owner = s.Hub.SubscriberKey()
 		creator = s.Hub.As(s.owner.Token)
 	}

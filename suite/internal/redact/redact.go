@@ -2,6 +2,7 @@
 package redact
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -17,7 +18,7 @@ import (
 	"github.com/wakespec/wakespec/suite/report"
 )
 
-// Hidden stands where a secret was.
+// Hidden stands where a secret was that has no name.
 const Hidden = "[hidden]"
 
 // shortestSecret keeps a header such as "X-Debug: 1" from hiding every 1 in a report.
@@ -32,8 +33,9 @@ var (
 
 // Set is the secrets of one run. The zero value is ready, and safe for concurrent use.
 type Set struct {
-	mu       sync.Mutex
-	values   map[string]bool
+	mu sync.Mutex
+	// values has what stands in for each form of each secret.
+	values   map[string]string
 	headers  []string
 	replacer *strings.Replacer
 }
@@ -42,20 +44,34 @@ type Set struct {
 func (s *Set) Add(values ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.values == nil {
-		s.values = map[string]bool{}
-	}
 	for _, value := range values {
-		if len(value) < shortestSecret || s.values[value] {
-			continue
+		if s.values[value] == "" {
+			s.hide(value, Hidden)
 		}
-		quoted, _ := json.Marshal(value)
-		inJSON := string(quoted[1 : len(quoted)-1])
-		for _, form := range []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)} {
-			s.values[form] = true
-		}
-		s.replacer = nil
 	}
+}
+
+// Name hides a token behind words that say which it is.
+func (s *Set) Name(token, name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hide(token, "["+name+"]")
+}
+
+func (s *Set) hide(value, standIn string) {
+	if len(value) < shortestSecret {
+		return
+	}
+	if s.values == nil {
+		s.values = map[string]string{}
+	}
+	quoted, _ := json.Marshal(value)
+	inJSON := string(quoted[1 : len(quoted)-1])
+	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`)}
+	for _, form := range forms {
+		s.values[form] = standIn
+	}
+	s.replacer = nil
 }
 
 // AddHeaders hides these headers wherever they are shown, and their values wherever they turn up.
@@ -79,20 +95,38 @@ func (s *Set) AddHeaders(header http.Header) {
 	}
 }
 
-// Learn hides the tokens and secrets that an exchange carries.
-func (s *Set) Learn(e *check.Exchange) {
-	if token, ok := strings.CutPrefix(e.RequestHeader.Get("Authorization"), "Bearer "); ok {
-		s.Add(token)
+// Learn hides the tokens and secrets that the exchanges of one check carry. It names each token by its history, and
+// numbers the subscriptions and the keys in the order in which the check made them.
+func (s *Set) Learn(exchanges ...*check.Exchange) {
+	var known history
+	for _, e := range exchanges {
+		if token, ok := strings.CutPrefix(e.RequestHeader.Get("Authorization"), "Bearer "); ok && !s.has(token) {
+			s.Name(token, "a token that was never issued")
+		}
+		if e.Method == http.MethodGet {
+			continue // nothing is issued by a read, and pages are long; Text still hides such a member
+		}
+		for _, body := range [][]byte{e.RequestBody, e.ResponseBody} {
+			s.addMembers(body)
+		}
+		known.follow(e, s.Name)
 	}
-	if e.Method == http.MethodGet {
-		return // nothing is issued by a read, and pages are long; Text still hides such a member
+}
+
+func (s *Set) has(value string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.values[value] != ""
+}
+
+func (s *Set) addMembers(body []byte) {
+	if !bytes.Contains(body, []byte(`"token"`)) && !bytes.Contains(body, []byte(`"secret"`)) {
+		return
 	}
-	for _, body := range [][]byte{e.RequestBody, e.ResponseBody} {
-		for _, match := range secretMember.FindAllSubmatch(body, -1) {
-			var value string
-			if json.Unmarshal([]byte(`"`+string(match[2])+`"`), &value) == nil {
-				s.Add(value, strings.TrimPrefix(value, "whsec_"))
-			}
+	for _, match := range secretMember.FindAllSubmatch(body, -1) {
+		var value string
+		if json.Unmarshal([]byte(`"`+string(match[2])+`"`), &value) == nil {
+			s.Add(value, strings.TrimPrefix(value, "whsec_"))
 		}
 	}
 }
@@ -104,7 +138,7 @@ func (s *Set) Text(text string) string {
 		var pairs []string
 		longestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) }
 		for _, value := range slices.SortedFunc(maps.Keys(s.values), longestFirst) {
-			pairs = append(pairs, value, Hidden)
+			pairs = append(pairs, value, s.values[value])
 		}
 		s.replacer = strings.NewReplacer(pairs...)
 	}
@@ -135,7 +169,9 @@ func (s *Set) headerLines(header http.Header) []string {
 	var lines []string
 	for _, name := range slices.Sorted(maps.Keys(header)) {
 		for _, value := range header[name] {
-			if s.secretHeader(name) {
+			token, isBearer := strings.CutPrefix(value, "Bearer ")
+			namedByText := isBearer && s.has(token)
+			if s.secretHeader(name) && !namedByText {
 				value = Hidden
 			}
 			if len(lines) < maxHeaderLines {

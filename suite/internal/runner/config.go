@@ -30,7 +30,9 @@ type Config struct {
 	Targets                  map[spec.Profile]string
 	Profiles                 []spec.Profile
 	Focus, Command           string
-	Long, FailFast           bool
+	Long, FailFast, Shared   bool
+	Rate                     float64
+	Confirm                  func(warning string) bool
 	Parallel, Repeat         int
 	Slack                    time.Duration
 	Seed                     int64
@@ -44,6 +46,8 @@ type Hub struct {
 	URL, Token                    string
 	Headers                       http.Header
 	CACert, ClientCert, ClientKey []byte
+	SubscriberKey, EmitterKey     string
+	TypePrefix                    string
 }
 
 func (c Config) hasHub() bool { return c.Hub.URL != "" || c.Start != "" }
@@ -65,6 +69,14 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("--slack is %v; use more than 0 and at most 1h", c.Slack)
 	case c.Repeat < 1 || c.Repeat > 1000:
 		return c, fmt.Errorf("--repeat is %d; use 1 to 1000", c.Repeat)
+	case !(c.Rate >= 0 && c.Rate <= 1e6):
+		return c, fmt.Errorf("--rate is %v; use more than 0 and at most 1000000", c.Rate)
+	case c.Shared && (c.Start != "" || c.Restart != ""):
+		return c, errors.New("--shared never kills the hub, so leave out --start and --restart")
+	case (c.Hub.SubscriberKey == "") != (c.Hub.EmitterKey == ""):
+		return c, errors.New("give both --subscriber-key and --emitter-key, or the operator's token")
+	case strings.ContainsAny(c.Hub.TypePrefix, ",*") || len(c.Hub.TypePrefix) > 64:
+		return c, errors.New("--type-prefix has to be at most 64 bytes, with no comma or *")
 	case c.Start != "" && c.Restart != "":
 		return c, errors.New("give --start or --restart, not both")
 	case c.Restart != "" && c.Hub.URL == "":
@@ -90,7 +102,11 @@ func (c Config) withDefaults() (Config, error) {
 func (h Hub) env() (check.HubEnv, []string, error) {
 	env := check.HubEnv{Token: strings.TrimSpace(h.Token), Headers: http.Header{},
 		CACert: h.CACert, ClientCert: h.ClientCert, ClientKey: h.ClientKey}
-	if !httpguts.ValidHeaderFieldValue(env.Token) {
+	if h.SubscriberKey != "" {
+		env.Token = strings.TrimSpace(h.SubscriberKey)
+		env.Keys = &check.Keys{Emitter: strings.TrimSpace(h.EmitterKey)}
+	}
+	if !httpguts.ValidHeaderFieldValue(env.Token + strings.TrimSpace(h.EmitterKey)) {
 		return env, nil, errors.New("the token holds a character that no HTTP header can carry")
 	}
 	for name, values := range h.Headers {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 const (
 	keepsServing = "keeps-serving"
+	killsTheHub  = "the hub stops serving"
 	// maxDeaths bounds the time spent on a hub that dies again and again among parallel checks.
 	maxDeaths = 20
 )
@@ -27,40 +29,50 @@ type suspect struct {
 }
 
 // runTogether runs checks in parallel. If the hub dies, the results that its death could have caused are dropped,
-// the check that kills it is sought, and the others run again.
+// the check that kills it is sought, and the others run again. So do those that were under way when it proved to
+// have a limit.
 func (rd *round) runTogether(ctx context.Context, checks []planned) {
-	for deaths := 0; len(checks) > 0 && ctx.Err() == nil && rd.hub.gone == nil; deaths++ {
+	for deaths := 0; len(checks) > 0 && ctx.Err() == nil && rd.hub.gone == nil; {
 		suspects, death := rd.batch(ctx, checks)
-		if death == nil || ctx.Err() != nil {
-			return
+		if death != nil && ctx.Err() == nil {
+			rd.investigate(ctx, suspects, death)
+			if deaths++; deaths > maxDeaths {
+				rd.giveUp(fmt.Errorf("it died %d times", deaths))
+			}
 		}
-		rd.investigate(ctx, suspects, death)
-		if deaths == maxDeaths {
-			rd.giveUp(fmt.Errorf("it died %d times", deaths+1))
-		}
-		checks = slices.DeleteFunc(checks, func(c planned) bool { return rd.has(c.ID) })
+		checks = slices.DeleteFunc(checks, rd.isSettled)
 	}
 }
 
-func (rd *round) has(id string) bool {
+func (rd *round) isSettled(c planned) bool {
 	rd.mu.Lock()
 	defer rd.mu.Unlock()
-	return rd.results[id] != nil
+	return rd.results[c.ID] != nil || slices.Contains(rd.hindered, c)
 }
 
-// batch runs checks until they are done or the hub is dead. The suspects come in the order of their lost requests.
+// batch runs checks until they are done, the hub is dead, or the pacing begins.
+// The suspects come in the order of their lost requests.
 func (rd *round) batch(outer context.Context, checks []planned) (suspects []suspect, death error) {
 	ctx, abort := context.WithCancel(outer)
 	defer abort()
+	if rd.pacer.rate() == 0 {
+		go func() {
+			select {
+			case <-rd.pacer.began:
+				abort()
+			case <-ctx.Done():
+			}
+		}()
+	}
 	var mu sync.Mutex
 	rd.each(ctx, checks, func(c planned) {
-		res := rd.execute(ctx, c)
+		res := rd.execute(ctx, c, false)
 		var problem error
-		if res.Ending != check.Held && res.Ending != check.NotApplicable {
-			problem = rd.hub.probe(ctx)
+		if !res.Ending.Blameless() {
+			problem = cmp.Or(ctx.Err(), rd.deathAfter(ctx, res))
 		}
 		if problem == nil {
-			rd.keep(c, res)
+			rd.keepOrPostpone(c, res)
 			return
 		}
 		mu.Lock()
@@ -73,16 +85,48 @@ func (rd *round) batch(outer context.Context, checks []planned) (suspects []susp
 			suspects = append(suspects, suspect{c, res})
 		}
 	})
-	if death == nil {
-		death = rd.hub.probe(ctx)
+	if death == nil && ctx.Err() == nil {
+		death = rd.hub.probe(ctx, rd.Slack)
 	}
 	slices.SortFunc(suspects, func(a, b suspect) int { return last(a.lost).Sent.Compare(last(b.lost).Sent) })
 	return suspects, death
 }
 
+func (rd *round) keepOrPostpone(c planned, res *result) {
+	if !res.Hindered {
+		rd.keep(c, res)
+		return
+	}
+	rd.mu.Lock()
+	defer rd.mu.Unlock()
+	rd.hindered = append(rd.hindered, c)
+}
+
+// everyRoute is a short check that uses each route of core.
+const everyRoute = "hub/contract/json"
+
+// deathAfter returns an error if the hub no longer serves. One that has left a request unanswered may be
+// deadlocked, though it still answers /info.
+func (rd *round) deathAfter(ctx context.Context, res *result) error {
+	if err := rd.hub.probe(ctx, rd.Slack); err != nil || res.Trouble != check.Silence {
+		return err
+	}
+	i := slices.IndexFunc(rd.catalog, func(c planned) bool { return c.ID == everyRoute })
+	if i < 0 {
+		return nil
+	}
+	_, err, _ := rd.canary.Do("", func() (any, error) {
+		if again := rd.execute(ctx, rd.catalog[i], false); again.Trouble == check.Silence {
+			return nil, fmt.Errorf("it seems deadlocked: GET /info is answered, but not %s", again.Message)
+		}
+		return nil, nil
+	})
+	return err
+}
+
 // investigate restarts the hub and tries the suspects one at a time. Only a check that ran alone can be blamed.
 func (rd *round) investigate(ctx context.Context, suspects []suspect, death error) {
-	unexplained := finding{requirement: keepsServing}
+	unexplained := finding{requirement: keepsServing, signature: killsTheHub}
 	unexplained.message = fmt.Sprintf("The hub stopped answering while checks ran in parallel: %v.", death)
 	if len(suspects) > 0 {
 		first := suspects[0]
@@ -94,7 +138,7 @@ func (rd *round) investigate(ctx context.Context, suspects []suspect, death erro
 	unexplained.message += rd.hub.processState()
 
 	var silence *transport.SilenceError
-	if len(suspects) > 0 && errors.As(death, &silence) && rd.hub.canRestart() && rd.hub.probe(ctx) == nil {
+	if len(suspects) > 0 && errors.As(death, &silence) && rd.hub.canRestart() && rd.hub.probe(ctx, 0) == nil {
 		// A hub that was only slow has not stopped serving.
 		message := fmt.Sprintf("The hub stalled while checks ran in parallel (%v), and then answered again. "+
 			"A slow hub needs a larger --slack or a lower --parallel.", death)
@@ -125,13 +169,13 @@ func (rd *round) runAlone(ctx context.Context, c planned) (killed bool) {
 		return false
 	}
 	rd.each(ctx, []planned{c}, func(c planned) {
-		res := rd.execute(ctx, c)
+		res := rd.executeAlone(ctx, c)
 		if !res.counts(ctx) {
 			return
 		}
 		if rd.hub.gone != nil { // a restart that the check asked for failed, and the check has said so
 			rd.giveUp(rd.hub.gone)
-		} else if death := rd.hub.probe(ctx); death != nil && ctx.Err() == nil {
+		} else if death := rd.deathAfter(ctx, res); death != nil && ctx.Err() == nil {
 			killed = true
 			rd.blame(c, res, death)
 			rd.revive(ctx)
@@ -139,6 +183,20 @@ func (rd *round) runAlone(ctx context.Context, c planned) (killed bool) {
 		rd.keep(c, res)
 	})
 	return killed
+}
+
+// triesAlone is how often a check runs before it is left without a verdict, where refusals spoil what it times.
+const triesAlone = 5
+
+// executeAlone runs a check again only if it could not tell. A failure stands.
+func (rd *round) executeAlone(ctx context.Context, c planned) *result {
+	for try := 1; ; try++ {
+		res := rd.execute(ctx, c, true)
+		spoilt := res.Hindered && res.Ending == check.Inconclusive && res.Trouble == ""
+		if !spoilt || try == triesAlone || ctx.Err() != nil {
+			return res
+		}
+	}
 }
 
 func (rd *round) blame(c planned, res *result, death error) {
@@ -151,14 +209,14 @@ func (rd *round) blame(c planned, res *result, death error) {
 	if len(res.excerpt) > 0 {
 		request = last(res.excerpt).String()
 	}
-	res.Ending, res.BlockedBy = check.Blocked, keepsServing
+	res.Ending, res.BlockedBy, res.signature = check.Blocked, keepsServing, killsTheHub
 	contrast := check.Contrast("an answer, and a hub that keeps serving", death.Error())
 	res.Message = request + " killed the hub\n" + contrast + rd.hub.processState()
 	if c.Requires == keepsServing {
 		res.Ending = check.Broken
 	}
 	// Ahead of any death that could not be explained, since the first is the one that is shown.
-	rd.deaths = slices.Insert(rd.deaths, 0, finding{keepsServing, c.ID, res.Message, res.excerpt})
+	rd.deaths = slices.Insert(rd.deaths, 0, finding{keepsServing, c.ID, res.Message, res.excerpt, killsTheHub})
 }
 
 func (rd *round) revive(ctx context.Context) {

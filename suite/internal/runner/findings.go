@@ -24,7 +24,7 @@ func (r *run) findings(rd *round) []report.Check {
 		if res != nil {
 			violations = append(violations, res.violations...)
 			if res.Ending == check.Blocked {
-				blockers = append(blockers, finding{res.BlockedBy, c.ID, res.Message, res.excerpt})
+				blockers = append(blockers, finding{res.BlockedBy, c.ID, res.Message, res.excerpt, res.signature})
 			}
 		}
 	}
@@ -39,7 +39,9 @@ func (r *run) findings(rd *round) []report.Check {
 		r.failRequirement(entries, f, true)
 	}
 	for _, f := range violations {
-		if r.failRequirement(entries, f, r.Focus == "") == nil {
+		if failed := r.failRequirement(entries, f, r.Focus == ""); failed != nil {
+			addSignature(failed, f.signature)
+		} else {
 			r.note("An exchange broke %s, whose checks are outside this run's focus.", f.requirement)
 		}
 	}
@@ -70,6 +72,7 @@ func (r *run) withholdForUnclaimed(entries map[string]*report.Check) {
 	info := entries["hub/info/format"]
 	if info != nil && len(r.unclaimed) > 0 && info.Status != report.Fail {
 		info.Status, info.NotApplicable, info.BlockedBy = report.Error, false, ""
+		info.Withheld, info.Signatures = "", nil
 		info.Message = fmt.Sprintf("GET /info does not list %v, which the run selects; see info-required",
 			r.unclaimed)
 	}
@@ -93,10 +96,15 @@ func (r *run) entry(c planned, res *result, unrun string) *report.Check {
 	case check.NotApplicable:
 		entry.NotApplicable = true
 		return entry
+	case check.NeedsOperator, check.WouldDisturb:
+		entry.Withheld, entry.Message = report.Reason(res.Ending), notRun+entry.Message
+		return entry
 	case check.Broken:
 		entry.Status = brokenStatus(c.requirement)
+		addSignature(entry, res.signature)
 	case check.Blocked:
 		entry.BlockedBy = res.BlockedBy
+		addSignature(entry, "blocked by "+res.BlockedBy)
 	default:
 		entry.Status = report.Error
 	}
@@ -141,7 +149,8 @@ func (r *run) failRequirement(entries map[string]*report.Check, f finding, widen
 
 func (r *run) markFailed(entry *report.Check, f finding) {
 	requirement, _ := r.Spec.Requirement(entry.Requirements[0])
-	entry.Status, entry.NotApplicable, entry.BlockedBy = brokenStatus(requirement), false, ""
+	entry.Status, entry.NotApplicable, entry.BlockedBy, entry.Withheld = brokenStatus(requirement), false, "", ""
+	entry.Signatures = []string{f.signature}
 	message, reproducedBy := f.message, []string{entry.ID}
 	if f.seenIn != "" && f.seenIn != entry.ID {
 		message += "\nseen in " + f.seenIn
@@ -149,6 +158,17 @@ func (r *run) markFailed(entry *report.Check, f finding) {
 	}
 	entry.Message = r.secrets.Text(message)
 	r.attach(entry, f.exchanges, reproducedBy...)
+}
+
+// maxSignatures bounds those of a check, which a hub could multiply with the names of its members.
+const maxSignatures = 100
+
+func addSignature(entry *report.Check, signature string) {
+	i, has := slices.BinarySearch(entry.Signatures, signature)
+	if !has {
+		entry.Signatures = slices.Insert(entry.Signatures, i, signature)
+		entry.Signatures = entry.Signatures[:min(len(entry.Signatures), maxSignatures)]
+	}
 }
 
 func (r *run) attach(entry *report.Check, exchanges []*check.Exchange, reproducedBy ...string) {

@@ -37,6 +37,7 @@ func RunSpecs(t ginkgo.GinkgoTestingT, role string, tree func(), config Config, 
 			ginkgo.Fail(textsafe.Lines(err.Error()))
 		}
 		ginkgo.DeferCleanup(r.close)
+		ginkgo.DeferCleanup(func() { r.removeLeftovers(context.Background()) })
 		host.harness = harness{r, context.Background()}
 		for _, note := range r.notes {
 			ginkgo.AddReportEntry(host.printable(note))
@@ -69,7 +70,7 @@ func (h *inProcess) admit() {
 }
 
 func (h *inProcess) Begin() (context.Context, check.Check, check.Env) {
-	return h.ctx, h.check.Check, h.envOf(h.check.Check)
+	return h.ctx, h.check.Check, h.envOf(h.check.Check, true)
 }
 
 func (h *inProcess) Stop(outcome check.Outcome, fail func(string)) {
@@ -79,14 +80,14 @@ func (h *inProcess) Stop(outcome check.Outcome, fail func(string)) {
 		fail(h.breaks(h.check.Requires, outcome.Message))
 	case outcome.Ending == check.Blocked:
 		fail(h.breaks(outcome.BlockedBy, outcome.Message))
-	case outcome.Ending == check.Inconclusive, outcome.Ending == check.Lost:
+	case outcome.Ending == check.Inconclusive, outcome.Ending == check.Lost, outcome.Ending == check.WouldDisturb:
 		fail(h.printable("no verdict: " + outcome.Message))
 	}
 }
 
 func (h *inProcess) End(outcome check.Outcome) {
 	res := h.examine(h.check.Check, outcome)
-	if res.Ending != check.Held && res.Ending != check.NotApplicable {
+	if !res.Ending.Blameless() {
 		h.show(res.Message, res.excerpt)
 	}
 	// A panic ends a check without a call of Stop. Ginkgo keeps a spec's first failure.
@@ -98,7 +99,7 @@ func (h *inProcess) End(outcome check.Outcome) {
 		}
 	}
 	switch res.Ending {
-	case check.NotApplicable:
+	case check.NotApplicable, check.NeedsOperator:
 		ginkgo.Skip(res.Message)
 	case check.Broken:
 		ginkgo.Skip("warning: " + h.breaks(h.check.Requires, res.Message))

@@ -36,7 +36,7 @@ type hubInfo struct {
 // preflight learns what the hub claims, or gives one diagnosis of why it cannot be tested.
 func (h *hubUnderTest) preflight(ctx context.Context) error {
 	answer, err := h.client.Call(ctx, http.MethodGet, "/info", nil)
-	if err != nil {
+	if err != nil && !errors.Is(err, transport.ErrTooLarge) { // which a check reports
 		return h.unreachable(err)
 	}
 	var info hubInfo
@@ -44,10 +44,18 @@ func (h *hubUnderTest) preflight(ctx context.Context) error {
 		_ = json.Unmarshal(answer.ResponseBody, &info) // keeps the members that have the right type
 	}
 	h.adopt(info)
+	if h.env.Keys != nil && info.Spec == "" {
+		return fmt.Errorf("%s is not a wake hub that has keys: GET /info answered %d with no description (%s)",
+			h.env.URL, answer.Status, firstLine(answer.ResponseBody))
+	} else if h.env.Keys != nil {
+		return nil
+	}
 
 	// A type that nobody emits keeps the answer short, even from a hub that ignores the limit.
 	log, err := h.client.Call(ctx, http.MethodGet, "/events?limit=1&types=wakespec.preflight", nil)
-	if err != nil {
+	if errors.Is(err, transport.ErrTooLarge) {
+		return nil
+	} else if err != nil {
 		return h.unreachable(err)
 	}
 	var page struct{ Events []json.RawMessage }
@@ -55,8 +63,8 @@ func (h *hubUnderTest) preflight(ctx context.Context) error {
 	refused := log.Status == http.StatusUnauthorized || log.Status == http.StatusForbidden
 	switch {
 	case refused && h.env.Token == "":
-		return fmt.Errorf("%s wants a token (GET /events answered %d): give the operator's with --token or WAKE_TOKEN",
-			h.env.URL, log.Status)
+		return fmt.Errorf("%s wants a token (GET /events answered %d): give the operator's with --token or WAKE_TOKEN, "+
+			"or else --subscriber-key and --emitter-key", h.env.URL, log.Status)
 	case refused:
 		return fmt.Errorf("%s refused the token (GET /events answered %d): the suite needs the operator's",
 			h.env.URL, log.Status)
@@ -133,10 +141,10 @@ func (r *run) tryCallback(ctx context.Context) {
 	}))
 	quoted, _ := json.Marshal(address)
 	body := fmt.Appendf(nil,
-		`{"filter":{"types":["wakespec.preflight"]},"delivery":{"mode":"webhook","url":%s}}`, quoted)
+		`{"filter":{"types":[%q]},"delivery":{"mode":"webhook","url":%s}}`, r.hub.env.Name(check.NewUnique(r.id)), quoted)
 	e, err := r.hub.client.Call(ctx, http.MethodPost, "/subscriptions", body)
 	r.secrets.Learn(e)
-	r.hub.client.CleanUp()
+	r.leave(r.hub.client.CleanUp())
 	answer := client.Decode[struct{ Code, Error string }](e.ResponseBody) // any other is for the checks to judge
 	r.hub.env.ReachesCallback = reached.Load() || err == nil && answer.Code != "verification_failed"
 	if r.hub.env.ReachesCallback || !r.plans(spec.Push) {

@@ -31,6 +31,11 @@ func (r *run) merge(rounds [][]report.Check) []report.Check {
 		worst := slices.MaxFunc(results, func(a, b report.Check) int { return rank(a) - rank(b) })
 		var statuses []report.Status
 		for _, each := range results {
+			for _, signature := range each.Signatures {
+				if each.Status == worst.Status {
+					addSignature(&worst, signature)
+				}
+			}
 			// A run that was cut short is no flake.
 			if each.Status != report.Skip || !strings.HasPrefix(each.Message, notRun) {
 				statuses = append(statuses, each.Status)

@@ -2,9 +2,9 @@ package runner
 
 import (
 	"context"
-	"slices"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/report"
 )
 
 // excerptLength is how many exchanges a failure shows, and chosenLength how many where the check chose them.
@@ -14,11 +14,14 @@ const excerptLength, chosenLength = 6, 16
 type finding struct {
 	requirement, seenIn, message string
 	exchanges                    []*check.Exchange
+	signature                    string
 }
 
 // result is what is kept of an outcome once its exchanges have been validated.
 type result struct {
 	check.Outcome
+	// signature is that of a failure.
+	signature  string
 	violations []finding
 	// Each of these leads up to one exchange: the one that showed the ending, the first that the hub
 	// left unanswered, and the last that it answered.
@@ -38,13 +41,18 @@ func ended(ending check.Ending, message string, excerpt []*check.Exchange) *resu
 // examine learns an outcome's secrets, validates its exchanges, and keeps only those that a report may show.
 func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	exchanges := outcome.Exchanges
-	upTo := func(n int) []*check.Exchange { return slices.Clone(exchanges[max(0, n-excerptLength):n]) }
-	res := &result{Outcome: outcome, excerpt: upTo(outcome.Culprit)}
-	if shown := outcome.Shown; len(shown) > 0 {
-		res.excerpt = shown[max(0, len(shown)-chosenLength):]
-	}
-	res.Exchanges, res.Shown = nil, nil
 	r.learnSecrets(outcome)
+	upTo := func(n int) []*check.Exchange { return r.shortened(exchanges[max(0, n-excerptLength):n]) }
+	res := &result{Outcome: outcome}
+	res.Exchanges, res.Shown = nil, nil
+	if shown := outcome.Shown; len(shown) > 0 {
+		res.excerpt = r.shortened(shown[max(0, len(shown)-chosenLength):])
+	} else if !outcome.Ending.Blameless() {
+		res.excerpt = upTo(outcome.Culprit)
+	}
+	if outcome.Ending == check.Broken || outcome.Ending == check.Blocked {
+		res.signature = signatureOf(c, r.secrets.Text(outcome.Message), exchanges)
+	}
 	answered := 0
 	for i, e := range exchanges {
 		if e.Status != 0 {
@@ -64,6 +72,7 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 		if !v.OfStatus || outcome.Ending == check.Held {
 			res.violations = append(res.violations, finding{
 				requirement: v.Requirement, seenIn: c.ID, message: v.In(exchanges), exchanges: upTo(v.Index + 1),
+				signature: r.secrets.Text(v.Kind),
 			})
 		}
 	}
@@ -72,7 +81,20 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 
 func (r *run) learnSecrets(outcome check.Outcome) {
 	r.secrets.Add(outcome.Secrets...)
-	for _, e := range outcome.Exchanges {
-		r.secrets.Learn(e)
+	r.secrets.Learn(outcome.Exchanges...)
+}
+
+// shortened keeps no more of each body than a report shows. Secrets are hidden first, or half of one could stay.
+func (r *run) shortened(exchanges []*check.Exchange) []*check.Exchange {
+	short := make([]*check.Exchange, len(exchanges))
+	for i, e := range exchanges {
+		kept := *e
+		for _, body := range []*[]byte{&kept.RequestBody, &kept.ResponseBody} {
+			if len(*body) > report.MaxText {
+				*body = []byte(r.secrets.Text(string(*body)))
+			}
+		}
+		short[i] = &kept
 	}
+	return short
 }

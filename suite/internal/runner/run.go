@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/callback"
+	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/contract"
 	"github.com/wakespec/wakespec/suite/internal/redact"
 	"github.com/wakespec/wakespec/suite/internal/worker"
@@ -37,6 +39,11 @@ func Run(ctx context.Context, config Config) (*report.Report, error) {
 			break
 		}
 	}
+	r.removeLeftovers(ctx)
+	if perSecond := r.pacer.rate(); perSecond > 0 && r.Rate == 0 {
+		r.note("The hub, or a proxy, turned requests away with 429 or 503, so the run slowed down, "+
+			"to about %.0f requests a second on few connections. --rate N sets the pace.", perSecond)
+	}
 	if ctx.Err() != nil {
 		r.note("The run was interrupted.")
 	}
@@ -49,6 +56,8 @@ func Run(ctx context.Context, config Config) (*report.Report, error) {
 // run is the state of one call of Run.
 type run struct {
 	Config
+	// id is in the names of all that the run makes.
+	id       string
 	started  time.Time
 	catalog  []planned
 	profiles []spec.Profile
@@ -63,10 +72,16 @@ type run struct {
 	callback *callback.Server
 	workers  worker.Pool
 	room     room
+	pacer    *pacer
 	slots    chan struct{}
 	secrets  redact.Set
 
-	mu    sync.Mutex
+	// cutShort says that a check was stopped, and so may not have cleaned up.
+	cutShort atomic.Bool
+
+	mu sync.Mutex
+	// left has the paths of what checks could not delete.
+	left  []string
 	done  int
 	notes []string
 }
@@ -78,7 +93,7 @@ func begin(ctx context.Context, config Config) (*run, error) {
 		return nil, err
 	}
 	r := &run{Config: config, catalog: withRequirements(config.Spec), started: time.Now()}
-	r.room = config.room()
+	r.id, r.room, r.pacer = check.NewRun(), config.room(machineLimits()), newPacer(config.Rate)
 	r.Parallel = cmp.Or(r.Parallel, r.room.hub+r.room.targets)
 	r.slots = make(chan struct{}, r.Parallel)
 	if err := r.prepare(ctx); err != nil {
@@ -122,6 +137,9 @@ func (r *run) prepare(ctx context.Context) error {
 	if r.hub == nil {
 		return nil
 	}
+	if err := r.meetHub(ctx); err != nil {
+		return err
+	}
 	if r.callback, err = callback.Listen(r.Callback); err != nil {
 		return err
 	}
@@ -152,6 +170,17 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 		}
 	}
 	return r.hub.preflight(ctx)
+}
+
+// meetHub learns what the run may do on the hub.
+func (r *run) meetHub(ctx context.Context) error {
+	r.hub.env.Shared = r.Shared
+	if r.hub.env.Keys == nil {
+		return r.meetNeighbours(ctx)
+	}
+	r.note("The run had a subscriber key and an emitter key, and not the operator's token. So it claims no " +
+		"conformance, and it could not see whether its events wake the subscriptions of other keys.")
+	return r.learnKeys(ctx)
 }
 
 // assumeSelected holds the hub to each selected profile as if it claimed it. Checks go by the claims, and
@@ -204,13 +233,17 @@ func (r *run) report(checks []report.Check) *report.Report {
 		Date:         r.started.UTC().Truncate(time.Second),
 		DurationS:    seconds(time.Since(r.started)),
 		Settings: report.Settings{Profiles: r.profiles, Focus: r.Focus, Seed: r.Seed, SlackS: r.Slack.Seconds(),
-			Parallel: r.Parallel, Long: r.Long, Repeat: r.Repeat},
+			Parallel: r.Parallel, Long: r.Long, Repeat: r.Repeat, Shared: r.Shared, Rate: r.Rate},
 		Command: r.command(r.Focus),
 		Checks:  checks,
 	}
 	var said report.Implementation
 	if r.hub != nil {
 		said = r.hub.implementation
+		result.Settings.NarrowKeys = r.hub.env.Keys != nil
+		result.Claimed = slices.DeleteFunc(slices.Clone(r.hub.env.Profiles), func(p spec.Profile) bool {
+			return slices.Contains(r.unclaimed, p)
+		})
 	}
 	result.Implementation.Name = r.secrets.Text(cmp.Or(r.Implementation.Name, said.Name, "unknown"))
 	result.Implementation.Version = r.secrets.Text(cmp.Or(r.Implementation.Version, said.Version, "unknown"))

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -15,6 +18,8 @@ import (
 type round struct {
 	*run
 	stop context.CancelCauseFunc
+	// canary runs one test for a deadlock at a time.
+	canary singleflight.Group
 
 	mu      sync.Mutex
 	results map[string]*result
@@ -22,6 +27,10 @@ type round struct {
 	deaths []finding
 	// unrun says why a check has no result.
 	unrun string
+	// hindered are the checks that have to run again, alone.
+	hindered []planned
+	// troubles counts the checks that the hub has held up.
+	troubles int
 	// cut says that the round was stopped, so that no other follows.
 	cut bool
 }
@@ -29,7 +38,13 @@ type round struct {
 // quickShare gives one place in so many to the quickest checks.
 const quickShare = 5
 
-var errFailFast = errors.New("an earlier check failed, and the run has --fail-fast")
+// maxTroubles bounds the time spent on a hub that holds up one check after another.
+const maxTroubles = 10
+
+var (
+	errFailFast = errors.New("an earlier check failed, and the run has --fail-fast")
+	errTroubles = fmt.Errorf("the hub had held up %d checks, with silence, refusals or answers without end", maxTroubles)
+)
 
 func (r *run) round(outer context.Context) *round {
 	ctx, stop := context.WithCancelCause(outer)
@@ -42,6 +57,8 @@ func (r *run) round(outer context.Context) *round {
 		case c.Long && !r.Long:
 			rd.keep(c, ended(check.NotApplicable, "applies only where "+c.Condition(), nil))
 		case r.barred[c.requirement.Profile] != "":
+		case r.Shared && c.OfHub() && c.Alone && !c.Quiet:
+			rd.keep(c, ended(check.WouldDisturb, "it needs the hub to itself, and may strain it or move its clock", nil))
 		case !c.OfHub():
 			targets = append(targets, c)
 		case c.Quiet:
@@ -56,14 +73,15 @@ func (r *run) round(outer context.Context) *round {
 	var lanes sync.WaitGroup
 	lanes.Go(func() {
 		r.each(ctx, targets, func(c planned) {
-			if res := r.execute(ctx, c); res.counts(ctx) {
+			if res := r.execute(ctx, c, false); res.counts(ctx) {
 				rd.keep(c, res)
 			}
 		})
 	})
 	lanes.Go(func() {
 		rd.runTogether(ctx, together)
-		for _, c := range alone {
+		r.workers.Close() // their memory is for the checks that need more
+		for _, c := range slices.Concat(rd.hindered, alone) {
 			rd.runAlone(ctx, c)
 		}
 	})
@@ -77,7 +95,7 @@ func (r *run) round(outer context.Context) *round {
 	case outer.Err() != nil:
 		rd.unrun = "the run was interrupted"
 	case ctx.Err() != nil:
-		rd.unrun = errFailFast.Error()
+		rd.unrun = context.Cause(ctx).Error()
 	default:
 		rd.unrun = "the hub stopped answering"
 	}
@@ -119,14 +137,18 @@ func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 	}
 }
 
-func (r *run) execute(ctx context.Context, c planned) *result {
-	return r.examine(c.Check, r.workers.Run(ctx, c.Check, r.envOf(c.Check), harness{r, ctx}))
+func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
+	outcome := r.workers.Run(ctx, c.Check, r.envOf(c.Check, alone), harness{r, ctx})
+	if outcome.Ending == check.Inconclusive || outcome.Ending == check.Lost || ctx.Err() != nil {
+		r.cutShort.Store(true)
+	}
+	return r.examine(c.Check, outcome)
 }
 
-func (r *run) envOf(c check.Check) check.Env {
-	env := check.Env{Targets: r.Targets, Slack: r.Slack, Seed: r.Seed}
+func (r *run) envOf(c check.Check, alone bool) check.Env {
+	env := check.Env{Targets: r.Targets, Slack: r.Slack, Seed: r.Seed, Run: r.id}
 	if c.OfHub() {
-		env.Hub = r.hub.env
+		env.Hub, env.Allowance = r.hub.env, r.allowance(alone)
 	}
 	return env
 }
@@ -134,6 +156,12 @@ func (r *run) envOf(c check.Check) check.Env {
 func (rd *round) keep(c planned, res *result) {
 	rd.mu.Lock()
 	rd.results[c.ID] = res
+	if res.Trouble != "" {
+		rd.troubles++
+	}
+	if rd.troubles == maxTroubles {
+		rd.stop(errTroubles)
+	}
 	rd.mu.Unlock()
 	failed := res.Ending == check.Broken && c.requirement.Level == spec.Must
 	failsAnother := rd.Focus == "" && slices.ContainsFunc(res.violations, rd.breaksMust)
@@ -169,3 +197,7 @@ func (h harness) Restart() (string, error) {
 func (h harness) Validate(exchanges []*check.Exchange) ([]check.Violation, error) {
 	return h.contract.ValidateAll(exchanges), nil
 }
+
+func (h harness) AwaitTurn(tally check.Tally) bool { return h.pacer.awaitTurn(tally) }
+
+func (h harness) Leave(paths []string) { h.leave(paths) }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -24,6 +25,8 @@ const (
 	stopGrace     = 3 * time.Second
 	// gatewayErrorsToDeath is above 1 because a proxy may turn a request away while the hub lives.
 	gatewayErrorsToDeath = 4
+	maxInfoBytes         = 1 << 20
+	probePause           = 100 * time.Millisecond
 )
 
 // hubUnderTest knows where the hub is, whether it lives, and how to bring it back.
@@ -47,45 +50,59 @@ func newHubUnderTest(config Config, secrets *redact.Set) (*hubUnderTest, error) 
 	if err != nil {
 		return nil, err
 	}
-	secrets.Add(append(inURL, env.Token)...)
+	secrets.Add(append(inURL, strings.TrimSpace(config.Hub.Token))...)
 	secrets.AddHeaders(env.Headers)
+	if env.Keys == nil {
+		secrets.Name(env.Token, "the operator's token")
+	} else {
+		secrets.Name(env.Token, "the subscriber key")
+		secrets.Name(env.Keys.Emitter, "the emitter key")
+	}
 	h := &hubUnderTest{start: config.Start, restartCommand: config.Restart, slack: config.Slack, env: env}
 	h.announces = env.URL == ""
 	return h, h.connect(env.URL)
 }
 
 func (h *hubUnderTest) connect(url string) error {
-	if h.client != nil {
-		h.client.Close()
-	}
 	h.env.URL = strings.TrimRight(url, "/")
 	connections, err := transport.New(h.env)
-	if err == nil {
+	if err != nil {
+		return err
+	}
+	if h.client == nil {
 		h.client = client.New(connections, h.slack)
 	}
-	return err
+	h.client.Close()
+	h.client.Client = connections
+	return nil
 }
 
-// probe returns an error unless the hub itself answers, with whatever status.
-func (h *hubUnderTest) probe(ctx context.Context) error {
+// probe returns an error unless the hub answers, with whatever status. A 503 with no Retry-After may be a proxy's word
+// for a hub that is gone, or for a limit. If it lasts for as long as patience, it is taken for the first.
+func (h *hubUnderTest) probe(ctx context.Context, patience time.Duration) error {
 	request := transport.Request{Method: http.MethodGet, Target: "/info", Header: http.Header{"Connection": {"close"}}}
-	for asked := 1; ; asked++ {
-		e, err := h.client.Send(ctx, request, h.slack)
-		behindGateway := e.FromGateway() ||
-			e.Status == http.StatusServiceUnavailable && e.ResponseHeader.Get("Retry-After") == ""
-		if !behindGateway {
-			return err
+	once := *h.client.Client
+	once.Budget = transport.NewBudget(maxInfoBytes)
+	for began, gatewayErrors := time.Now(), 0; ; time.Sleep(probePause) {
+		e, err := once.Send(ctx, request, h.slack)
+		unavailable := e.Status == http.StatusServiceUnavailable && e.ResponseHeader.Get("Retry-After") == ""
+		if e.FromGateway() {
+			gatewayErrors++
 		}
-		if asked == gatewayErrorsToDeath {
+		switch {
+		case errors.Is(err, transport.ErrOverBudget), errors.Is(err, syscall.EMFILE): // neither shows a hub that is dead
+			return nil
+		case !unavailable && !e.FromGateway():
+			return err
+		case gatewayErrors == gatewayErrorsToDeath, unavailable && time.Since(began) >= patience:
 			return fmt.Errorf("GET /info answers %d", e.Status)
 		}
-		time.Sleep(100 * time.Millisecond)
 	}
 }
 
 // launch runs the start command and waits until the hub answers.
 func (h *hubUnderTest) launch(ctx context.Context) (err error) {
-	if !h.announces && h.probe(ctx) == nil {
+	if !h.announces && h.probe(ctx, 0) == nil {
 		return fmt.Errorf("something already answers at %s, so the suite would not test the hub that --start runs",
 			h.env.URL)
 	}
@@ -110,7 +127,7 @@ func (h *hubUnderTest) waitUntilUp(ctx context.Context) error {
 			}
 		}
 		if !h.announces || h.process.URL() != "" {
-			if problem = h.probe(ctx); problem == nil || isTLSProblem(problem) {
+			if problem = h.probe(ctx, 0); problem == nil || isTLSProblem(problem) {
 				return nil // the preflight explains a TLS problem, and waiting would not mend it
 			}
 		}
@@ -137,7 +154,7 @@ func (h *hubUnderTest) restart(ctx context.Context) (err error) {
 	h.process.Kill()
 	// The hub may be a child of the shell that Kill waited for, and still hold its port and its files.
 	h.process.Stop(stopGrace)
-	if h.probe(ctx) == nil {
+	if h.probe(ctx, 0) == nil {
 		return fmt.Errorf("%s: it outlived the process group of --start; use --restart for a hub in a container",
 			check.NotKilled)
 	}

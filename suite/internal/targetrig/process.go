@@ -1,6 +1,7 @@
 package targetrig
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -19,6 +20,7 @@ const maxOutput = 1500
 // protocolVariables are set by a check or not at all: the user's own must not lead a target to a real hub.
 var protocolVariables = []string{
 	"HUB_URL", "SUB_ID", "WAKE_TOKEN", "WAKE_CMD", "WAIT_TIMEOUT_S", "WAKE_LISTEN", "WAKE_SECRET", "WAKE_PING",
+	"WAKE_SUBSCRIBER_KEY", "WAKE_EMITTER_KEY",
 }
 
 // process is one start of the target.
@@ -51,8 +53,15 @@ func (r *rig) launch(variables []string) {
 	r.process = p
 	go func() {
 		_ = group.Wait()
-		r.update(func() { p.status = cmd.ProcessState.String() })
+		r.update(func() { p.status = howItEnded(cmd.ProcessState) })
 	}()
+}
+
+func howItEnded(state *os.ProcessState) string {
+	if state.Exited() {
+		return fmt.Sprint("it exited with status ", state.ExitCode())
+	}
+	return "it was ended by a " + state.String()
 }
 
 func (r *rig) lastOutput() string {

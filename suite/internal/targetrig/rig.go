@@ -120,7 +120,7 @@ func (r *rig) RequireWithin(limit time.Duration, rule, what string, condition fu
 
 func (r *rig) whyNot(limit time.Duration) string {
 	if r.Exited() {
-		return "it exited first (" + r.process.status + ")"
+		return r.process.status
 	}
 	return fmt.Sprintf("not within %v (--slack sets this deadline)", limit.Round(100*time.Millisecond))
 }

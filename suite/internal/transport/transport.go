@@ -12,7 +12,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptrace"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,8 +20,9 @@ import (
 )
 
 const (
-	// maxAnswerBytes bounds an answer after decompression.
-	maxAnswerBytes = 32 << 20
+	// MaxAnswerBytes bounds an answer after decompression.
+	MaxAnswerBytes = 32 << 20
+	maxHeaderBytes = 64 << 10
 	// maxKeptRequestBytes bounds what an exchange keeps of a request.
 	maxKeptRequestBytes = 128 << 10
 )
@@ -33,6 +33,9 @@ type Client struct {
 	Hub check.HubEnv
 	// HTTP has the TLS and proxy settings, for a caller that also makes its own connections.
 	HTTP *http.Transport
+	// Pace and Budget may be nil.
+	Pace   *Pace
+	Budget *Budget
 }
 
 // New fails where the certificates are unusable.
@@ -52,10 +55,11 @@ func New(hub check.HubEnv) (*Client, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return &Client{Hub: hub, HTTP: &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
-		TLSClientConfig:       config,
-		MaxIdleConnsPerHost:   32,
-		ExpectContinueTimeout: time.Second,
+		Proxy:                  http.ProxyFromEnvironment,
+		TLSClientConfig:        config,
+		MaxIdleConnsPerHost:    32,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+		ExpectContinueTimeout:  time.Second,
 		// Shorter than a server's, so that we never write to a connection as the server closes it.
 		IdleConnTimeout: time.Second,
 	}}, nil
@@ -84,6 +88,7 @@ type Request struct {
 
 // Send makes one attempt. An exchange with status 0 comes with the error that explains it.
 func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*check.Exchange, error) {
+	paced := c.Pace.awaitTurn(ctx, r)
 	e := &check.Exchange{Method: r.Method, URL: c.Hub.URL + r.Target,
 		RequestHeader: c.header(r), RequestBody: r.Body, Sent: time.Now()}
 	e.Path, _, _ = strings.Cut(r.Target, "?")
@@ -100,6 +105,7 @@ func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*
 		}
 		e.Status, e.Err = 0, err.Error()
 	}
+	c.Pace.count(e, paced)
 	return e, err
 }
 
@@ -150,11 +156,7 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 	}
 	defer response.Body.Close()
 	e.Status, e.ResponseHeader = response.StatusCode, response.Header
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes+1))
-	if len(body) > maxAnswerBytes {
-		return fmt.Errorf("the answer is larger than the suite's limit of %d MiB", maxAnswerBytes>>20)
-	}
-	e.ResponseBody = body
+	e.ResponseBody, err = c.Budget.read(response)
 	return err
 }
 
@@ -164,42 +166,4 @@ type pause struct{}
 func (pause) Read([]byte) (int, error) {
 	time.Sleep(100 * time.Millisecond)
 	return 0, io.EOF
-}
-
-// ThrottledError says that the hub kept asking for a later try.
-type ThrottledError struct{ Status int }
-
-func (e *ThrottledError) Error() string {
-	return fmt.Sprintf("the hub kept answering %d, or asked for a longer pause than --slack allows", e.Status)
-}
-
-// Patiently calls send until it gets neither 429 nor 503. It pauses as Retry-After asks, for up to budget in all.
-func Patiently(ctx context.Context, budget time.Duration,
-	send func() (*check.Exchange, error)) (*check.Exchange, error) {
-	for {
-		e, err := send()
-		if e.Status != http.StatusTooManyRequests && e.Status != http.StatusServiceUnavailable {
-			return e, err
-		}
-		delay := retryAfter(e.ResponseHeader.Get("Retry-After"))
-		if budget -= delay; budget < 0 {
-			return e, &ThrottledError{e.Status}
-		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return e, context.Cause(ctx)
-		}
-	}
-}
-
-func retryAfter(value string) time.Duration {
-	const least = 50 * time.Millisecond // so that "0" causes no busy loop
-	if seconds, err := strconv.ParseUint(strings.TrimSpace(value), 10, 31); err == nil {
-		return max(time.Duration(seconds)*time.Second, least)
-	}
-	if date, err := http.ParseTime(value); err == nil {
-		return max(time.Until(date), least)
-	}
-	return time.Second
 }

@@ -17,10 +17,13 @@ const marker = "\x1ewakespec\n"
 // A note is a message from the worker: a call on the harness, or the outcome.
 // Notes carry every exchange of a run, which as JSON would take a tenth of its time.
 type note struct {
-	Expose   string
-	Restart  bool
-	Validate []*check.Exchange
-	Outcome  *check.Outcome
+	Expose    string
+	Restart   bool
+	Validate  []*check.Exchange
+	AwaitTurn bool
+	Tally     check.Tally
+	Leave     []string
+	Outcome   *check.Outcome
 }
 
 type noteWriter struct {

@@ -50,8 +50,10 @@ func (p *Pool) Run(ctx context.Context, c check.Check, env check.Env, harness ch
 	return *outcome
 }
 
-// Close ends the workers. No Run may be in progress.
+// Close ends the idle workers. The pool can be used again.
 func (p *Pool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	var ending sync.WaitGroup
 	for _, w := range p.idle {
 		ending.Go(w.group.Kill)
@@ -107,7 +109,7 @@ func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness
 	// A failed write means that the worker died, which the end of its notes reports.
 	tell := func(o order) { _ = json.NewEncoder(w.stdin).Encode(o) }
 	tell(order{Check: &c, Env: &env})
-	deadline := time.NewTimer(c.Limit(env.Slack) + 2*env.Slack + cleanupGrace)
+	deadline := time.NewTimer(c.Limit(env) + 2*env.Slack + cleanupGrace)
 	defer deadline.Stop()
 	for stopped := ctx.Done(); ; {
 		select {
@@ -137,6 +139,10 @@ func (n note) ask(harness check.Harness) *answer {
 		a.URL, err = harness.Restart()
 	case n.Expose != "":
 		a.URL, err = harness.Expose(n.Expose)
+	case n.AwaitTurn:
+		a.Paced = harness.AwaitTurn(n.Tally)
+	case n.Leave != nil:
+		harness.Leave(n.Leave)
 	default:
 		a.Violations, err = harness.Validate(n.Validate)
 	}

@@ -28,6 +28,7 @@ type order struct {
 type answer struct {
 	URL, Err   string
 	Violations []check.Violation
+	Paced      bool
 }
 
 // Asked reports whether this process was started as a worker.
@@ -91,6 +92,14 @@ func (p *parent) Validate(exchanges []*check.Exchange) ([]check.Violation, error
 	a, err := p.call(note{Validate: exchanges})
 	return a.Violations, err
 }
+
+// AwaitTurn lets every request go once the parent is gone, so that the check can clean up.
+func (p *parent) AwaitTurn(tally check.Tally) bool {
+	a, _ := p.call(note{AwaitTurn: true, Tally: tally})
+	return a.Paced
+}
+
+func (p *parent) Leave(paths []string) { _, _ = p.call(note{Leave: paths}) }
 
 func (p *parent) call(n note) (answer, error) {
 	p.mu.Lock()

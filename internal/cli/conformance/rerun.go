@@ -1,0 +1,40 @@
+package conformance
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/wakespec/wakespec/internal/cli/publish"
+	"github.com/wakespec/wakespec/suite"
+	"github.com/wakespec/wakespec/suite/report"
+)
+
+// seenIn ends the message of a failure that came to light in another check.
+var seenIn = regexp.MustCompile(`\nseen in (\S+)$`)
+
+// narrowToRerun focuses a run on what did not pass in a report, with that report's seed.
+func narrowToRerun(config *suite.Config, path string) error {
+	file, err := publish.Open(path)
+	if err != nil {
+		return err
+	}
+	earlier := file.Report
+	var ids []string
+	for _, c := range earlier.Checks {
+		if c.Status != report.Pass && !c.NotApplicable {
+			ids = append(ids, regexp.QuoteMeta(c.ID))
+		}
+		if other := seenIn.FindStringSubmatch(c.Message); other != nil {
+			ids = append(ids, regexp.QuoteMeta(other[1]))
+		}
+	}
+	if len(ids) == 0 {
+		return fmt.Errorf("every check in %s passed, so there is nothing to run", path)
+	}
+	config.Focus = "^(" + strings.Join(ids, "|") + ")$"
+	config.Seed = cmp.Or(config.Seed, earlier.Settings.Seed)
+	config.Long = config.Long || earlier.Settings.Long
+	return nil
+}

@@ -1,0 +1,127 @@
+package hubrig
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
+)
+
+// Try sends a request that the hub may hold for a while, gets past 429 and 503, and returns a failure to answer.
+// A 502 or a 504 is such a failure.
+func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
+	r = h.Admit(r)
+	a := &Answer{Hub: h, Began: time.Now()}
+	var err error
+	a.Exchange, err = h.Client.Do(h.Context(), r, hold)
+	var throttled *transport.ThrottledError
+	switch {
+	case h.Context().Err() != nil:
+		h.Abandon()
+	case errors.As(err, &throttled):
+		h.Troubled(check.Refusals)
+		h.Hindered("%s: %v", a, err)
+	case errors.Is(err, transport.ErrOverBudget), errors.Is(err, transport.ErrTooLarge):
+		h.flooded(a, err)
+	case errors.Is(err, syscall.EMFILE):
+		h.Hindered("%s: this machine lets the suite open no more files; raise `ulimit -n`", a)
+	case a.Status == http.StatusInsufficientStorage:
+		h.Inconclusive("%s: the hub is full", a)
+	case a.Status == http.StatusForbidden && h.isGivenKey(r.Token):
+		h.Withhold(check.NeedsOperator, "the keys that the run has do not allow what it tries")
+	case a.FromGateway():
+		err = fmt.Errorf("a proxy answered %d in the hub's place", a.Status)
+	}
+	return a, err
+}
+
+// flooded ends a check whose answers are too large. Only the whole log may be so by right, with others' events.
+func (h *Hub) flooded(a *Answer, err error) {
+	h.Troubled(check.Flood)
+	wholeLog := a.Method == http.MethodGet && a.Path == "/events" && !strings.Contains(a.URL, "types=")
+	if errors.Is(err, transport.ErrTooLarge) && !wholeLog {
+		a.Breaks("json-answers", "a body that ends", err.Error())
+	}
+	h.Blame(a.Exchange)
+	h.Hindered("%s: %v", a, err)
+}
+
+// Send is Try for a request that has to be answered.
+func (h *Hub) Send(r transport.Request) *Answer {
+	a, err := h.Try(r, 0)
+	if err != nil {
+		h.unanswered(r, a, err)
+	}
+	return a
+}
+
+func (h *Hub) Do(method, target string, body any) *Answer {
+	return h.Send(transport.Request{Method: method, Target: target, Body: Encode(body)})
+}
+
+func (h *Hub) Get(target string) *Answer            { return h.Do(http.MethodGet, target, nil) }
+func (h *Hub) Post(target string, body any) *Answer { return h.Do(http.MethodPost, target, body) }
+func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDelete, target, nil) }
+
+const (
+	// hangUpsToFail is how often a hub has to hang up on one request before that is taken for its answer.
+	hangUpsToFail = 4
+	// smallBodyBytes leaves out bodies on which a hub may hang up while they are still being sent.
+	smallBodyBytes = 16 << 10
+)
+
+// unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
+// the hub hangs up on this request time after time and answers another in between, as where a handler panics.
+func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
+	hungUp := func(a *Answer, err error) bool {
+		return a.Written && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
+	}
+	a, err := first, cause
+	for hangUps := 1; len(r.Body) <= smallBodyBytes && hungUp(a, err); hangUps++ {
+		other, otherErr := h.Try(GetRequest("/info"), 0)
+		if otherErr != nil || other.Status >= http.StatusInternalServerError {
+			break
+		}
+		if hangUps == hangUpsToFail {
+			a.Breaks("documented-statuses", "an answer", fmt.Sprintf(
+				"a closed connection, %d times in a row, though GET /info was answered after each", hangUps))
+		}
+		a, err = h.Try(r, 0)
+	}
+	var silence *transport.SilenceError
+	if errors.As(cause, &silence) {
+		h.Troubled(check.Silence)
+	}
+	h.Blame(first.Exchange)
+	h.Lost("%s: %v", first, cause)
+}
+
+// GetRequest is for Try.
+func GetRequest(target string) transport.Request {
+	return transport.Request{Method: http.MethodGet, Target: target}
+}
+
+// PostRequest is for Try and Send. It takes pairs of a header's name and value.
+func PostRequest(target string, body any, header ...string) transport.Request {
+	return transport.Request{Method: http.MethodPost, Target: target, Body: Encode(body), Header: headerOf(header)}
+}
+
+// EmitRequest is PostRequest for an event.
+func EmitRequest(body any, header ...string) transport.Request {
+	return PostRequest("/events", body, header...)
+}
+
+func headerOf(pairs []string) http.Header {
+	header := http.Header{}
+	for pair := range slices.Chunk(pairs, 2) {
+		header.Set(pair[0], pair[1])
+	}
+	return header
+}

@@ -1,0 +1,88 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/wakespec/wakespec/spec"
+)
+
+// The ways to test what a run did not, in the order in which they are given.
+const (
+	withLong      = "add --long"
+	withClock     = "give the hub the test clock"
+	withOperator  = "give the operator's token"
+	withOwnHub    = "use a hub that nobody else uses"
+	withRerun     = "mend what stopped them, and use --rerun"
+	withOtherSpec = "write a check"
+	withStart     = "give --start or --restart"
+	withProfile   = "leave out --profile"
+)
+
+var remedies = []string{withStart, withProfile, withLong, withClock, withOperator, withOwnHub, withRerun, withOtherSpec}
+
+// gaps says which MUSTs the run has not tested in full, and how to test them. It is empty for a focused run.
+func (r *Report) gaps() string {
+	if r.Settings.Focus != "" {
+		return ""
+	}
+	untested := map[string][]string{}
+	for _, profile := range r.Claimed {
+		remedy := withProfile
+		if profile == spec.Durability {
+			remedy = withStart
+		}
+		if r.stated(profile) == NotTested {
+			untested[remedy] = append(untested[remedy], "the profile "+oneLine(string(profile)))
+		}
+	}
+	for _, it := range r.items() {
+		if remedy := it.remedy(); remedy != "" && r.selected(it.Profile) {
+			untested[remedy] = append(untested[remedy], oneLine(it.ID))
+		}
+	}
+	var parts []string
+	for _, remedy := range remedies {
+		if ids := untested[remedy]; len(ids) > 0 {
+			parts = append(parts, fmt.Sprintf("%s (%s)", firstFew(ids), remedy))
+		}
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "Not tested in full: " + strings.Join(parts, "; ") + "."
+}
+
+// remedy is empty where a MUST was tested, or does not apply to such a hub.
+func (it item) remedy() string {
+	has := func(holds func(Check) bool) bool { return slices.ContainsFunc(it.Checks, holds) }
+	lacks := func(what string) bool {
+		return has(func(c Check) bool { return c.NotApplicable && strings.Contains(c.Message, what) })
+	}
+	switch {
+	case it.Level != spec.Must || it.Untestable != "" || it.Outcome == failed:
+		return ""
+	case len(it.Checks) == 0:
+		return withOtherSpec
+	case has(func(c Check) bool { return c.Withheld == NeedsOperator }):
+		return withOperator
+	case has(func(c Check) bool { return c.Withheld == WouldDisturb }):
+		return withOwnHub
+	case has(func(c Check) bool { return !c.Conclusive() }):
+		return withRerun
+	case lacks("the run has --long"):
+		return withLong
+	case lacks("the test clock"):
+		return withClock
+	}
+	return ""
+}
+
+func firstFew(ids []string) string {
+	const shown = 6
+	if len(ids) > shown+1 {
+		return inWords(append(ids[:shown:shown], fmt.Sprint(len(ids)-shown, " more")))
+	}
+	return inWords(ids)
+}
