@@ -119,6 +119,7 @@ func subscribeToKinds(hub *Hub, kinds []filterKind, members ...Object) []filtere
 		}
 	}
 	if len(subs) == 0 {
+		hub.NeedOperator()
 		hub.Inconclusive("the hub has made none of the keys or subscriptions that this check needs")
 	}
 	return subs

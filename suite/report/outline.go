@@ -207,7 +207,7 @@ func (r *Report) standing() standing {
 	case failing:
 		s.Tone, s.Headline = failed, "fails "+name(Failed)
 	case r.Settings.NarrowKeys:
-		s.Tone, s.Headline = skipped, "incomplete: no operator's token"
+		s.Tone, s.Headline = skipped, "tested without the operator's token"
 	case len(with[Incomplete]) > 0:
 		s.Tone, s.Headline = skipped, "incomplete"
 	case len(with[Passed]) == 0:

@@ -268,8 +268,10 @@ func (t *Terminal) lastLine(r *report.Report, ofHub bool) string {
 	case r.Conformant:
 		headline = "The hub is c" + headline[1:]
 	case ofHub:
+		if headline != "Not conformant" && headline != "Incomplete" {
+			rest = " " + headline + "." + rest
+		}
 		headline = "The hub is not shown to be conformant"
-		rest = " " + strings.TrimPrefix(r.Summary(), "Not conformant. ")
 	}
 	return t.paint(colour, headline+".") + rest
 }

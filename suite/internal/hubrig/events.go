@@ -238,7 +238,15 @@ func (read Reader) First(n int) []Event {
 }
 
 // Logged returns the events of the check's usual type after a position.
-func (h *Hub) Logged(after Cursor) []Event { return h.Log(0).All(after) }
+// A run that may not read the log gets them from a subscription.
+func (h *Hub) Logged(after Cursor) []Event {
+	if h.Keys == nil {
+		return h.Log(0).All(after)
+	}
+	sub := h.Operator().Subscribe(FromStart())
+	sub.Read() // a read may not pass an event that was never returned
+	return sub.Reader(0).All(after)
+}
 
 // ReadBack emits a body and returns the event as the log has it.
 func (h *Hub) ReadBack(body any) Event {
@@ -248,17 +256,10 @@ func (h *Hub) ReadBack(body any) Event {
 
 // Find returns the one event of the check's usual type after a position, given the answer to its emit.
 func (h *Hub) Find(after Cursor, emitted *Answer) Event {
-	events := h.since(after, Receipt(emitted))
+	Receipt(emitted)
+	events := h.Logged(after)
 	h.Under("read-after-write").Expect(events).To(HaveLen(1), "the log, after one emit")
 	return events[0]
-}
-
-// since reads the log or, where the run may not, finds the event through a subscription.
-func (h *Hub) since(after Cursor, e Event) []Event {
-	if h.Keys == nil {
-		return h.Logged(after)
-	}
-	return slices.DeleteFunc(h.Subscribe(FromStart()).Read(), func(other Event) bool { return other.Seq != e.Seq })
 }
 
 // NeedSameEvents asserts that a read gave exactly the events that were emitted, in whatever order.

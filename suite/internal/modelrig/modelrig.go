@@ -112,7 +112,7 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 	claimed := slices.DeleteFunc(slices.Clone(st.hub.Profiles), func(p spec.Profile) bool {
 		return p == spec.Push && own != spec.Push
 	})
-	var leftOut *result
+	var leftOut, withheld *result
 	for _, st.profiles = range [][]spec.Profile{claimed, {spec.Core, own}} {
 		var trials []trial
 		for _, state := range states {
@@ -130,6 +130,8 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 			switch {
 			case r.Ending == check.Held && r.applied:
 				held++
+			case r.Ending == check.NeedsOperator:
+				withheld = &r
 			case r.Ending != check.Held && (leftOut == nil || leftOut.state.Name != r.state.Name):
 				leftOut = st.judge(r, own)
 			}
@@ -138,8 +140,8 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 			return
 		}
 	}
-	if leftOut != nil {
-		st.report(*leftOut)
+	if r := cmp.Or(leftOut, withheld); r != nil {
+		st.report(*r)
 	}
 	st.hub.Inconclusive("the operation could be tried in no state")
 }
@@ -183,6 +185,9 @@ func (st stage) judge(r result, own spec.Profile) *result {
 }
 
 func (st stage) report(r result) {
+	if r.Ending.Blameless() {
+		st.hub.EndAs(r.Outcome)
+	}
 	story := "a subscription that " + r.state.Name
 	if !r.reached {
 		story = "on the way to " + story
