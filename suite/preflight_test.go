@@ -100,7 +100,7 @@ func TestAHubBehindMutualTLSAGatewayAndAPrefix(t *testing.T) {
 	server.StartTLS()
 	defer server.Close()
 
-	config := suite.Config{Focus: "stale-ack$|ping-hub|subscriptions/list|push/backlog", Callback: suite.Callback{Cert: certificate, Key: key},
+	config := suite.Config{Focus: "idempotency/stale-ack$|ping-hub|subscriptions/list|push/backlog", Callback: suite.Callback{Cert: certificate, Key: key},
 		Hub: suite.Hub{URL: server.URL + "/team/a/", Token: operatorToken}}
 	for _, step := range []struct {
 		remedy string

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,13 +37,8 @@ func behindNginx(t *testing.T, token string, variants ...string) (front, direct 
 		t.Skip("nginx is not installed")
 	}
 	g.Expect(err).NotTo(HaveOccurred())
-	// nginx takes over the listener that NGINX names, so no other test can take its port meanwhile.
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	g.Expect(err).NotTo(HaveOccurred())
-	defer listener.Close()
-	socket, err := listener.File()
-	g.Expect(err).NotTo(HaveOccurred())
-	defer socket.Close()
 	front = "http://" + listener.Addr().String() + "/wake"
 
 	config := hub.Config{OperatorToken: token, PublicURL: front, TestClock: true, AllowPrivateTargets: true}
@@ -56,9 +52,17 @@ func behindNginx(t *testing.T, token string, variants ...string) (front, direct 
 	settings := filepath.Join(dir, "nginx.conf")
 	g.Expect(os.WriteFile(settings, fmt.Appendf(nil, defaultNginx, listener.Addr(), direct), 0o600)).To(Succeed())
 	cmd := exec.Command(nginx, "-p", dir, "-c", settings, "-e", "stderr")
-	cmd.Env, cmd.ExtraFiles = []string{"NGINX=3;"}, []*os.File{socket}
+	cmd.Stderr = t.Output()
+	listener.Close() // it has kept the port until now
 	g.Expect(cmd.Start()).To(Succeed())
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+	g.Eventually(func() error {
+		answer, err := http.Get(front + "/info")
+		if err == nil {
+			answer.Body.Close()
+		}
+		return err
+	}, "30s").Should(Succeed())
 	return front, direct
 }
 
@@ -90,7 +94,7 @@ func TestARerunTakesWhatDidNotPass(t *testing.T) {
 	defer stop()
 	dir := t.TempDir()
 	env := []string{"HUB_URL=" + url, "WAKE_TOKEN=" + token, "D=" + dir}
-	output, status := inEmptyFolder(t, `conformance run --focus 'stale-ack$' --focus info/format --json "$D/1.json"
+	output, status := inEmptyFolder(t, `conformance run --focus 'idempotency/stale-ack$' --focus info/format --json "$D/1.json"
 		conformance run --rerun "$D/1.json" --json "$D/2.json"`, env...)
 	g.Expect(status).To(Equal(1), output)
 	first, second := parseReportFile(t, dir+"/1.json"), parseReportFile(t, dir+"/2.json")

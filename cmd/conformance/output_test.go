@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -52,7 +53,10 @@ func TestTheLifeOfABaseline(t *testing.T) {
 	h := w.rudeHub("invalid_request")
 	run := func(status int, more ...string) string {
 		t.Helper()
-		return w.conformance(status, append([]string{"run", "--hub", h.URL, "--token", rudeToken, "--focus", bothAcks, "--baseline", "known.json", "--json", "report.json"}, more...)...)
+		if !slices.Contains(more, "--focus") {
+			more = append(more, "--focus", bothAcks)
+		}
+		return w.conformance(status, append([]string{"run", "--hub", h.URL, "--token", rudeToken, "--baseline", "known.json", "--json", "report.json"}, more...)...)
 	}
 	w.Expect(run(2)).To(ContainSubstring("there is no baseline known.json"))
 	w.Expect(run(0, "--update-baseline")).To(ContainSubstring("1 added, 0 removed"))
@@ -68,8 +72,8 @@ func TestTheLifeOfABaseline(t *testing.T) {
 
 	h.mangle("invalid_cursor")
 	w.Expect(run(1, "--annotations", "-")).To(And(
-		ContainSubstring("stale entry: known.json:9: "+ackWithoutCursor+" now passes"),
-		ContainSubstring("::error title=Stale baseline entry,file=known.json,line=9::")))
+		ContainSubstring("stale entry: known.json:12: "+ackWithoutCursor+" now passes"),
+		ContainSubstring("::error title=Stale baseline entry,file=known.json,line=12::")))
 	run(0, "--focus", ackMalformed)
 
 	w.write("known.json", strings.Replace(w.read("known.json"), ackWithoutCursor, "hub/no/such", 1))

@@ -21,7 +21,7 @@ func TestARealRunVerifies(t *testing.T) {
 		t.Skip("the stored list is out of date, which TestStoredList in ./suite reports")
 	}
 	w.conformance(1, "run", "--hub", w.rudeHub("invalid_request").URL, "--token", rudeToken, "--profile", "filters", "--json", "report.json")
-	w.Expect(w.conformance(0, "report", "verify", "report.json")).To(ContainSubstring("Fails filters."))
+	w.Expect(w.conformance(0, "report", "verify", "report.json")).To(ContainSubstring("filters. Required but not tested"))
 }
 
 func TestReportVerify(t *testing.T) {

@@ -76,9 +76,9 @@ func TestAFailureShowsItsSentenceItsExchangeAndARerunThatWorks(t *testing.T) {
 	}))
 	defer server.Close()
 
-	output, status := inEmptyFolder(t, "conformance run --hub "+server.URL+" --token "+token+" --header 'X-Key: "+key+"' --focus 'bad-timeout|stale-ack$'")
+	output, status := inEmptyFolder(t, "conformance run --hub "+server.URL+" --token "+token+" --header 'X-Key: "+key+"' --focus 'bad-timeout|idempotency/stale-ack$'")
 	for _, want := range []string{"FAIL  hub/mailbox/bad-timeout", "wait-timeout-invalid (MUST, core): Any other `timeout` MUST get 400",
-		"expected: 400 invalid_request", "actual:   200", "/wait?timeout=soon", "> Authorization: [hidden]", "< 200 OK", "1 passed, 1 failed"} {
+		"expected: 400 invalid_request", "actual:   200", "/wait?timeout=soon", "> Authorization: Bearer [the operator's token]", "< 200 OK", "1 passed, 1 failed"} {
 		if !strings.Contains(output, want) {
 			t.Errorf("%q is missing", want)
 		}
@@ -129,7 +129,7 @@ func TestAClosedPipeLosesNoReport(t *testing.T) {
 	}
 	defer writer.Close()
 	reader.Close()
-	cmd := exec.Command("conformance", "run", "--focus", "stale-ack$", "--json", path)
+	cmd := exec.Command("conformance", "run", "--focus", "idempotency/stale-ack$", "--json", path)
 	cmd.Stdout = writer
 	if err := cmd.Run(); err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@
 package procgroup
 
 import (
+	"os"
 	"os/exec"
 	"time"
 )
@@ -11,8 +12,8 @@ type Group struct {
 	cmd  *exec.Cmd
 	done chan struct{}
 	err  error
-	// guard is the process that EndWithUs started, if any.
-	guard *Group
+	// lifeline is the pipe that StartTied holds open.
+	lifeline *os.File
 }
 
 // Start starts cmd as the leader of a new group.
@@ -52,9 +53,7 @@ func (g *Group) Terminate() { terminate(g.cmd.Process) }
 func (g *Group) Kill() {
 	kill(g.cmd.Process)
 	<-g.done
-	if g.guard != nil {
-		g.guard.Kill()
-	}
+	_ = g.lifeline.Close() // fails where there is none
 }
 
 // Stop asks the group to exit, and kills what is left of it after grace.

@@ -1,6 +1,7 @@
 package procgroup
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"strconv"
@@ -23,7 +24,11 @@ func kill(leader *os.Process) {
 	_ = exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(leader.Pid)).Run()
 }
 
-// EndWithUs does nothing here.
-func (*Group) EndWithUs() error { return nil }
-
 func running(*os.Process) bool { return false }
+
+// StartTied runs a shell line. On Windows it can outlive a process that is killed.
+func StartTied(line string, output io.Writer) (*Group, error) {
+	cmd := Shell(line)
+	cmd.Stdout, cmd.Stderr = output, output
+	return Start(cmd)
+}

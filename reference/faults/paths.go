@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/wakespec/wakespec/reference/hub"
@@ -18,6 +20,35 @@ var secondPathFaults = []variant{
 				roundData(letter.child("event"))
 			}
 		})},
+	{"large-page-ends-read", "page-complete", "leaves has_more false on a page that its size has cut short",
+		afterIf(anyRead, isLarge, func(_ *exchange, a *answer) { a.edit(func(page object) { page["has_more"] = false }) })},
+	{"large-page-ends-letters", "dead-letters-listed", "gives no Link on a page that its size has cut short",
+		afterIf(deadLetters, isLarge, func(_ *exchange, a *answer) { a.header.Del("Link") })},
+	{"skipped-at-by-real-clock", "test-clock", "takes skipped_at from the real clock",
+		editAnswer(deadLetters, func(page object) {
+			for _, letter := range page.children("dead_letters") {
+				letter["skipped_at"] = time.Now().UTC().Format(time.RFC3339)
+			}
+		})},
+	{"nested-eq-as-float", "where-equality", "compares the numbers in an array as 64-bit floats",
+		misreadPredicates(func(p object) {
+			if p.list("value") != nil && p.text("op") == "eq" {
+				rounded := object{"data": decode(encode(p["value"]))}
+				roundData(rounded)
+				p["op"], p["value"] = "in", []any{p["value"], rounded["data"]}
+			}
+		})},
+	{"skip-keeps-failures", "push-gives-up", "does not clear the failures where a skip unparks",
+		afterUpdate(skip, func(was hub.Subscription, s *hub.Subscription) { s.Retry.Failures = was.Retry.Failures })},
+	{"skip-keeps-window", "batch-window", "goes on with the batch window of an event that was skipped", func(r *rig) {
+		var skipped sync.Map
+		r.use(afterUpdate(skip, func(_ hub.Subscription, s *hub.Subscription) { skipped.Store(s.ID, true) }))
+		r.use(misreadsLimits(func(s *hub.Subscription) {
+			if _, has := skipped.Load(s.ID); has {
+				s.BatchWindowS = max(0, s.BatchWindowS-20*60)
+			}
+		}))
+	}},
 	{"stamping-rounds", "data-intact", "decodes and encodes the data of an event whose source it stamps",
 		before(emit, func(x *exchange) {
 			if x.isStamped() {
@@ -86,6 +117,8 @@ var secondPathFaults = []variant{
 func (x *exchange) isStamped() bool {
 	return x.bearer().Key.Source != "" && x.Header.Get("Ce-Type") == "" && !x.json().has("source")
 }
+
+func isLarge(a *answer) bool { return len(a.body) >= hub.BatchBytes }
 
 func roundData(event object) {
 	var value any

@@ -12,6 +12,12 @@ import (
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
 
+// waysPastAnEvent each move the cursor past the oldest pending event, which has been read.
+var waysPastAnEvent = List(
+	func(sub *Subscription, e Event) { sub.Ack(e.Seq) },
+	func(sub *Subscription, e Event) { sub.Skip(e.Seq) },
+)
+
 func coalescingSpecs() {
 	Describe("coalescing", Label("coalescing"), func() {
 		// In real time a limit can be bounded from above only by the slack. The test clock bounds it from both sides.
@@ -34,6 +40,22 @@ func coalescingSpecs() {
 					hub.Advance(aWhile)
 					hub.Emit()
 					sub.NeedWakeByClock(time.Hour-aWhile, "the first window", "batch-window", "batch-not-extended")
+				})
+
+			It("once the oldest event is acked or skipped, the window is that of the next",
+				Check("next-window-by-clock", "batch-window"), func(ctx SpecContext) {
+					hub := Connect(ctx)
+					for _, pass := range waysPastAnEvent {
+						for _, waited := range List(aWhile, time.Hour+aWhile) {
+							sub, oldest := hub.DeliveredOne(BatchWindow(AnHour))
+							hub.Advance(waited)
+							sub.Poll()
+							hub.Emit()
+							hub.Advance(aWhile)
+							pass(sub, oldest)
+							sub.NeedWakeByClock(time.Hour-aWhile, "the next event's window", "batch-window", "batch-window")
+						}
+					}
 				})
 
 			It("an interval ends on time, whatever is asked or emitted meanwhile",

@@ -88,6 +88,11 @@ func filtersSpecs() {
 				onSchema(schemaOfSize(4<<10), DataOf(`0`), DataOf(`"0"`))),
 		)
 
+		It("values are compared as exactly inside arrays and objects",
+			Check("nested", "where-equality"), Takes(0.3), func(ctx SpecContext) {
+				expectSelections(ctx, append(nestedComparisons(`[%s]`), nestedComparisons(`{"a":[{"b":%s}]}`)...)...)
+			})
+
 		It("every member and predicate has to hold", Check("all-hold", "filter-all-hold"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			predicate := func(op string, n int) Object { return Object{"path": "/data/v", "op": op, "value": n} }
@@ -218,4 +223,17 @@ func expectSelection(hub *Hub, eventType string, s selection) {
 	}
 	Expect(quiet).To(BeNoWake(), "a wait while only events outside the filter %s had come", Encode(s.filter))
 	Expect(sub.TakeWake().Pending).To(Equal(len(want)), "the ping's pending, for the filter %s", Encode(s.filter))
+}
+
+// nestedComparisons tries each operator of equality on values that are nearly equal, each put into the form given.
+func nestedComparisons(form string) []selection {
+	inForm := func(texts ...string) []Object {
+		return values(Map(texts, func(text string) string { return fmt.Sprintf(form, text) })...)
+	}
+	value := fmt.Sprintf(form, `[9007199254740993,0.1,"a",null,1]`)
+	same := inForm(`[9007199254740993,0.10,"\u0061",null,1.0]`)
+	others := inForm(`[9007199254740992,0.1,"a",null,1]`, `[9007199254740993,0.10000000000000000001,"a",null,1]`,
+		`[9007199254740993,0.1,"A",null,1]`, `[9007199254740993,0.1,"a",false,1]`, `[9007199254740993,0.1,"a",null,true]`)
+	return List(onValue("eq", value, same, others), onValue("ne", value, others, same),
+		onValue("in", "[0,"+value+"]", same, others))
 }

@@ -63,6 +63,8 @@ var (
 	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
 	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
 		func(h *Hub) bool { return h.TestClock })
+	needsTimedEconomics = OnlyWhere("timed-economics", "the hub has economics and offers the test clock",
+		func(h *Hub) bool { return h.HasEconomics() && h.TestClock })
 )
 
 // The conditions that a spec decides by itself, with OnlyIf.

@@ -57,7 +57,7 @@ func mailboxSpecs() {
 			for range 4 {
 				a := sub.WaitAsWritten(written, meant, nil)
 				Expect(a).To(BeNoWake(), "a wait with timeout=%s", written)
-				Expect(a.Took()).To(LastAtLeast(meant), "the time until the 204 of a wait with timeout=%s", written)
+				Expect(a).To(BeHeldFor(meant), "the time until the 204 of a wait with timeout=%s", written)
 				if meant == 0 || a.Took() < meant+meant/10 {
 					break
 				}
@@ -124,7 +124,7 @@ func mailboxSpecs() {
 				sub := hub.Subscribe()
 				a, _ := hub.Try(sub.WaitRequest("100000"), hub.MaxWait)
 				Expect(a).To(BeNoWake(), "a wait with a timeout over the cap of %v", hub.MaxWait)
-				Expect(a.Took()).To(LastAtLeast(hub.MaxWait), "the time until its 204")
+				Expect(a).To(BeHeldFor(hub.MaxWait), "the time until its 204")
 				hub.Emit()
 				sub.TakeWake()
 			})

@@ -221,7 +221,7 @@ func everyLaggard(hub *Hub) []laggard {
 		add(hub, "has a predicate and a schema", filter, nil, leave)
 	}
 	if hub.HasCapabilities() {
-		if key := Body[Key](hub.Post("/keys", Object{"role": "subscriber"})); key.Token != "" {
+		if key := Body[Key](hub.Post("/keys", Object{"role": "subscriber", "types": hub.Names("*")})); key.Token != "" {
 			add(hub.As(key.Token), "lost its key", nil, nil, func(*Subscription) { hub.Delete(key.Path()) })
 		}
 	}

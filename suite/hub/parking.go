@@ -110,7 +110,7 @@ func parkingSpecs() {
 				for _, timeout := range []time.Duration{time.Second, 0} {
 					a := sub.Wait(timeout)
 					Expect(a).To(BeNoWake(), "a wait on a parked subscription")
-					Expect(a.Took()).To(LastAtLeast(timeout), "the time until its 204")
+					Expect(a).To(BeHeldFor(timeout), "the time until its 204")
 					Expect(wakeState(a)).To(Equal("parked"), "its Wake-State")
 				}
 				active, leased := hub.Subscribe(), hub.Subscribe(Lease(AnHour), ParkLimit(1))

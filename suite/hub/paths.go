@@ -101,6 +101,23 @@ func pathsSpecs() {
 				}
 			})
 
+		// A hub may end a page by its size, long before its limit.
+		DescribeTable("large events", Serial, func(ctx SpecContext, _ string, read func(*Subscription, Cursor) []Event) {
+			hub := Connect(ctx)
+			sub, start := hub.Subscribe(), hub.Mark()
+			large := Object{"data": strings.Repeat("x", check.LeastEventBytes-1000)}
+			var events []Event
+			for range 68 {
+				events = append(events, hub.Emit(large))
+			}
+			events = append(events, hub.Emit())
+			Expect(read(sub, start)).To(BeEvents(events...), "over 4 MiB of events")
+		},
+			EntryDescription("megabytes of events are all in %[1]s"),
+			Entry(nil, Check("large-pages", "page-complete"), "the pages of the log and of a subscription", readBothWays),
+			Entry(nil, Check("large-dead-letters", "dead-letters-listed"), "the dead letters", skipAll),
+		)
+
 		It("parked.blocking has the event's id intact", Check("blocking-id", "park-shown"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			for i, id := range List("007", "12345678901234567891", ` "é😀\<%41> `, endlessTwins()[0]) {
@@ -226,6 +243,19 @@ func pathsSpecs() {
 				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
 			})
 	})
+}
+
+func readBothWays(sub *Subscription, start Cursor) []Event {
+	logged := sub.Hub.Log(1000).All(start)
+	Expect(sub.Reader(1000).All("")).To(BeEvents(logged...), "the subscription's events, against the log")
+	return logged
+}
+
+func skipAll(sub *Subscription, _ Cursor) []Event {
+	for _, e := range sub.Read() {
+		sub.Skip(e.Seq)
+	}
+	return sub.DeadEvents()
 }
 
 // needRepeat asserts the answer to an emit that repeats an event.

@@ -610,6 +610,27 @@ func pushSpecs() {
 				}
 			})
 
+		It("every way to unpark clears the failures, whatever had parked it",
+			Check("unparking-clears-failures", "push-gives-up"), Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				unparkings := append(List(func(sub *Subscription, _ Event) { sub.NeedResume() }), waysPastAnEvent...)
+				lastAnswers := List(500, 410)
+				hub.Together(len(unparkings)*len(lastAnswers), func(i int) {
+					own, r := fmt.Sprint(i), hub.NewReceiver()
+					p := pushing{r, hub.Subscribe(r.Delivery(Retry(0.05), MaxAttempts(2)), hub.Only(own))}
+					oldest := hub.EmitType(own)
+					hub.EmitType(own)
+					p.sub.Read()
+					p.NeedRetry(p.sub, p.NeedFirst().Answer(500), 0).Answer(lastAnswers[i/len(unparkings)])
+					if !hub.WaitUntil(p.sub.IsParked) {
+						return // other checks report that
+					}
+					unparkings[i%len(unparkings)](p.sub, oldest)
+					failed := p.NeedPush("push-limits", 0).Answer(500)
+					p.needRetryUnlessParked(failed, 0, "after one of two allowed failures since it was unparked").Answer(200)
+				})
+			})
+
 		It("only failures in a row count",
 			Check("success-clears-failures", "push-gives-up"), Takes(0.8), func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,11 +25,17 @@ func subscribePushing(hub *Hub, n int, delivery Object, limits ...Object) []push
 	return all
 }
 
-// pushEach has one event pushed to n new subscriptions, and hands each first attempt to try, all at once.
+// pushEach has one event pushed to n new subscriptions, and hands each first attempt to try.
+// As many as there are connections for go at once, with an event of their own.
 func pushEach(hub *Hub, n int, delivery, limits Object, try func(i int, p pushing, first *Attempt)) []pushing {
-	all := subscribePushing(hub, n, delivery, limits)
-	hub.Emit()
-	hub.Together(n, func(i int) { try(i, all[i], all[i].NeedFirst()) })
+	var all []pushing
+	for len(all) < n {
+		done, group := len(all), fmt.Sprint("group", len(all))
+		filter := OnlyTypes(hub.Name(), hub.Name(group))
+		all = append(all, subscribePushing(hub, hub.Few(n-done), delivery, limits, filter)...)
+		hub.EmitType(group)
+		hub.Together(len(all)-done, func(i int) { try(done+i, all[done+i], all[done+i].NeedFirst()) })
+	}
 	return all
 }
 

@@ -110,8 +110,9 @@ func raceSpecs() {
 		It("an event that lands during a creation is pending in every respect, or in none",
 			Check("emit-and-creation", "sub-from"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				subs := make([]*Subscription, len(eventLeads))
+				subs, earlier := make([]*Subscription, len(eventLeads)), hub.Subscribe()
 				emitted := hub.RaceEvent(eventLeads, func(i int) { subs[i] = hub.Subscribe() })
+				subs = append(subs, earlier, hub.Subscribe()) // on a busy machine, all the others overlap the emit
 				hub.Together(len(subs), func(i int) {
 					sub := subs[i]
 					mailbox := sub.Poll()

@@ -144,6 +144,28 @@ func resumeAfterAWeekSpecs() {
 					sub.ExpectWake(0, fmt.Sprintf("a wait with %s, two hours on", Encode(limit)))
 				}
 			})
+
+		It("every time that the hub shows is by the test clock",
+			Check("times-shown", "test-clock"), needsTimedEconomics, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.Advance(day)
+				sub, events := hub.Parked(1)
+				if parked := sub.View().Parked; parked != nil {
+					ExpectHubTime(hub, parked.At, "parked.at, after the clock has moved")
+				}
+				sub.Skip(events[0].Seq)
+				for _, letter := range sub.DeadLetters() {
+					ExpectHubTime(hub, letter.SkippedAt, "skipped_at, after the clock has moved")
+				}
+				if hub.HasCapabilities() {
+					key := hub.SubscriberKey()
+					sub = hub.As(key.Token).Subscribe().As(hub.Token)
+					hub.Revoke(key)
+					if parked := sub.View().Parked; parked != nil {
+						ExpectHubTime(hub, parked.At, "parked.at of a revocation, after the clock has moved")
+					}
+				}
+			})
 	})
 }
 

@@ -40,7 +40,8 @@ func TestSummaryAndBadgeClaimNoMoreThanWasShown(t *testing.T) {
 		{&Report{}, untested, "Not tested."},
 	} {
 		g := NewWithT(t)
-		g.Expect(c.report.Summary()).To(Equal(c.summary))
+		verdicts, _, _ := strings.Cut(c.report.Summary(), " Not tested in full:")
+		g.Expect(verdicts).To(Equal(c.summary))
 		headline, _, _ := strings.Cut(strings.ToLower(c.summary), ".")
 		g.Expect(text(t, c.report.Badge)).To(And(ContainSubstring(">"+headline+"<"), ContainSubstring(badgeColours[c.tone])))
 	}
@@ -50,10 +51,11 @@ func TestJUnitCountsEachKindOfResult(t *testing.T) {
 	g := NewWithT(t)
 	var run junitRun
 	g.Expect(xml.Unmarshal([]byte(text(t, sample(mixed).JUnit)), &run)).To(Succeed())
-	g.Expect(run.junitCounts).To(Equal(junitCounts{Tests: 7, Failures: 1, Errors: 1, Skipped: 2, Time: "0.000"}))
+	g.Expect(run.junitCounts).To(Equal(junitCounts{Tests: 7, Failures: 1, Errors: 1, Time: "0.000"}))
 	g.Expect(run.Suites).To(HaveLen(4))
 	core := run.Suites[0]
-	g.Expect(core.junitCounts).To(Equal(junitCounts{Tests: 4, Failures: 1, Skipped: 1, Time: "0.040"}))
+	g.Expect(core.junitCounts).To(Equal(junitCounts{Tests: 4, Failures: 1, Time: "0.040"}))
+	g.Expect(core.Skipped).To(Equal(1))
 	g.Expect(core.Cases[0]).To(Equal(junitCase{Name: "hub/ack/moves", Classname: "hub.ack", Time: "0.010"}))
 	g.Expect(core.Cases[1].Failure.Text).To(MatchRegexp(`(?s)ack \(MUST\).*got 500.*GET /last.*500 Internal Server Error.*oops.*--focus`))
 	g.Expect(core.Cases[2]).To(And(HaveField("Failure", BeNil()), HaveField("Output", HavePrefix("Warning: cache"))))

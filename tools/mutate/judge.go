@@ -137,7 +137,7 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
 		arguments = []string{"run", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
 	}
-	arguments = append(arguments, "--fail-fast", "--parallel", "16", "--seed", "1", "--json", "-", "--focus", p.focus)
+	arguments = append(arguments, "--fail-fast", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {
 		arguments = append(arguments, "--slack", shortSlack.String())
 	}

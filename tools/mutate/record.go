@@ -17,7 +17,7 @@ const (
 	recordFormat   = 1
 	maxRecordBytes = 4 << 20
 	// targetPercent of the mutants that a client could observe have to be caught.
-	targetPercent = 90
+	targetPercent = 92
 )
 
 // A label says why a mutant was not caught.

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type Server struct {
 	base     string
 	server   *http.Server
 	handlers sync.Map
+	// Dropped counts the requests that could not be passed on, for lack of files.
+	Dropped atomic.Int64
 }
 
 // Listen starts a server.
@@ -71,7 +74,7 @@ func (s *Server) Handle(handler http.Handler) string {
 }
 
 // Expose returns the URL at which the hub reaches a worker's loopback listener.
-func (s *Server) Expose(address string) string { return s.Handle(relay(address)) }
+func (s *Server) Expose(address string) string { return s.Handle(relay{address, &s.Dropped}) }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Any segment, since a proxy in front may or may not strip the prefix of the callback URL.

@@ -2,17 +2,27 @@ package callback
 
 import (
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"sync/atomic"
+	"syscall"
 )
 
 // A relay passes a request to the listener at this address, and the bytes of the answer back as they are.
 // A reverse proxy would turn a broken answer into a 502, and the hub would never see a connection fail.
-type relay string
+type relay struct {
+	address string
+	// dropped counts the requests for which this process had no file.
+	dropped *atomic.Int64
+}
 
-func (address relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	receiver, err := net.Dial("tcp", string(address))
+func (to relay) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	receiver, err := net.Dial("tcp", to.address)
+	if errors.Is(err, syscall.EMFILE) {
+		to.dropped.Add(1)
+	}
 	if err != nil {
 		panic(http.ErrAbortHandler) // the check is over
 	}

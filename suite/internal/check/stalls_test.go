@@ -23,7 +23,7 @@ func TestAFailureAfterAStallIsNoVerdict(t *testing.T) {
 			synctest.Wait()
 			run.stalls.beat(time.Now().Add(-test.stall))
 			time.Sleep(test.since)
-			run.end(test.ending, "", "")
+			run.end(&ending{kind: test.ending})
 			if run.outcome.Ending != test.want {
 				t.Errorf("%+v ended as %s", test, run.outcome.Ending)
 			}

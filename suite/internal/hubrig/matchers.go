@@ -69,6 +69,13 @@ func LastAtLeast(least time.Duration) types.GomegaMatcher {
 	})
 }
 
+// BeHeldFor matches an answer that took at least so long, which no delay of the request adds to.
+func BeHeldFor(least time.Duration) types.GomegaMatcher {
+	return check.Matcher(fmt.Sprintf("at least %v", least), func(a *Answer) (bool, string) {
+		return a.Took() >= least-ClockGrain, a.Took().Round(time.Millisecond).String()
+	})
+}
+
 // BeEvents matches exactly these events, in this order.
 func BeEvents(want ...Event) types.GomegaMatcher {
 	wanted := SeqsOf(want)

@@ -24,18 +24,9 @@ type Process struct {
 // Start runs a shell command, which does not outlive this process.
 func Start(command string) (*Process, error) {
 	p := &Process{}
-	cmd := procgroup.Shell(command)
-	cmd.Stdout = io.MultiWriter(&p.output, &p.announced)
-	cmd.Stderr = cmd.Stdout
 	var err error
-	if p.Group, err = procgroup.Start(cmd); err != nil {
-		return nil, err
-	}
-	if err := p.EndWithUs(); err != nil {
-		p.Kill()
-		return nil, err
-	}
-	return p, nil
+	p.Group, err = procgroup.StartTied(command, io.MultiWriter(&p.output, &p.announced))
+	return p, err
 }
 
 // URL is the one that the process gave in a line with "listening on <URL>", if it has.

@@ -101,7 +101,7 @@ func (s *Subject) expectStillWaiting(want model.Answer) {
 	case a := <-s.waiting:
 		s.waiting = nil
 		s.Expect(a, want)
-		s.Hub.Under("wait-timeout").Expect(a.Took()).To(LastAtLeast(s.timeout), "the time until the held wait's 204")
+		s.Hub.Under("wait-timeout").Expect(a).To(BeHeldFor(s.timeout), "the time until the held wait's 204")
 	default:
 	}
 }

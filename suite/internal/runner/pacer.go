@@ -41,6 +41,8 @@ type pacer struct {
 	tally check.Tally
 	// best is the highest rate that was accepted, and ceiling the last that was too high.
 	best, ceiling float64
+	// calm counts the steps near the ceiling since the last refusal.
+	calm int
 }
 
 func newPacer(fixedRate float64) *pacer {
@@ -92,6 +94,9 @@ func (p *pacer) adjust(accepted, share float64) {
 	current := float64(p.turns.Limit())
 	next := current
 	p.best = max(p.best, accepted)
+	if share > 0 {
+		p.calm = 0
+	}
 	switch {
 	case share > 0.5:
 		p.connections = max(p.connections/2, leastConnections)
@@ -102,8 +107,9 @@ func (p *pacer) adjust(accepted, share float64) {
 	case accepted < 0.7*current: // the checks are not held back by the rate, so a higher one is untried
 	case p.ceiling == 0 || current < 0.6*p.ceiling:
 		next = current * 1.5
-	default:
-		next = current * 1.01
+	default: // slowly at first, and then faster, since the refusals may have been for connections and not for the rate
+		p.calm++
+		next = current * (1 + 0.004*float64(p.calm))
 	}
 	if !p.fixed {
 		p.turns.SetLimit(rate.Limit(max(next, leastRate)))

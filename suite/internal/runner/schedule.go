@@ -138,11 +138,24 @@ func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 }
 
 func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
+	dropped := r.droppedPushes()
 	outcome := r.workers.Run(ctx, c.Check, r.envOf(c.Check, alone), harness{r, ctx})
+	if c.OfHub() && !outcome.Ending.Blameless() && r.droppedPushes() > dropped {
+		outcome.Ending, outcome.Hindered = check.Inconclusive, true
+		outcome.Message = "the suite lost a push for lack of files, so the following is no verdict; " +
+			"raise `ulimit -n`\n" + outcome.Message
+	}
 	if outcome.Ending == check.Inconclusive || outcome.Ending == check.Lost || ctx.Err() != nil {
 		r.cutShort.Store(true)
 	}
 	return r.examine(c.Check, outcome)
+}
+
+func (r *run) droppedPushes() int64 {
+	if r.callback == nil {
+		return 0
+	}
+	return r.callback.Dropped.Load()
 }
 
 func (r *run) envOf(c check.Check, alone bool) check.Env {
