@@ -52,7 +52,7 @@ func TestTheHubsTreeUnderGoTest(t *testing.T) {
 		passes bool
 		shows  []string
 	}{
-		{"no flag", suite.Hub{Token: "someone-elses"}, "ack-monotonic && core", true, []string{"4 Passed"}},
+		{"no flag", suite.Hub{Token: "someone-elses"}, "ack-monotonic && core", true, []string{"7 Passed"}},
 		{"the reference", variant(), "cursor-idempotency", true, []string{"12 Passed"}},
 		{"a fault", variant("stale-ack-rewinds"), "cursor-idempotency", false,
 			[]string{"ack-monotonic is broken", "expected: ", "suite/hub/cursor_idempotency.go:", "> POST "}},

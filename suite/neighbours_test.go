@@ -110,7 +110,7 @@ func TestNarrowKeysFindAFaultAndShowWhichWasUsed(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	keys := withKeys(t, newFaulty(t, "stale-ack-rewinds"), "", "")
-	result := run(t, suite.Config{Hub: keys, Focus: "stale-ack$"})
+	result := run(t, suite.Config{Hub: keys, Focus: "idempotency/stale-ack$"})
 	g.Expect(withStatus(result, report.Fail)).NotTo(BeEmpty())
 	stored, _ := result.JSON()
 	g.Expect(string(stored)).To(And(ContainSubstring("Bearer [the subscriber key]"),

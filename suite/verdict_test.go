@@ -189,8 +189,8 @@ func TestThrottlingIsWaitedOutAndNeverPasses(t *testing.T) {
 			reference.ServeHTTP(w, r)
 		}))
 	}
-	expectAllPass(t, run(t, suite.Config{Hub: throttle("1", false), Focus: "stale-ack$"}))
-	if c := run(t, suite.Config{Hub: throttle("3600", true), Focus: "stale-ack$"}).Checks[0]; c.Status != report.Error {
+	expectAllPass(t, run(t, suite.Config{Hub: throttle("1", false), Focus: "idempotency/stale-ack$"}))
+	if c := run(t, suite.Config{Hub: throttle("3600", true), Focus: "idempotency/stale-ack$"}).Checks[0]; c.Status != report.Error {
 		t.Errorf("a check that is throttled for good is %s", c.Status)
 	}
 }
@@ -205,7 +205,7 @@ func TestRepeatShowsAFlake(t *testing.T) {
 		}
 		reference.ServeHTTP(w, r)
 	}))
-	result := run(t, suite.Config{Hub: flaky, Focus: "bad-timeout|stale-ack$", Repeat: 3})
+	result := run(t, suite.Config{Hub: flaky, Focus: "bad-timeout|idempotency/stale-ack$", Repeat: 3})
 	if c := checkOf(t, result, "hub/mailbox/bad-timeout"); c.Status != report.Fail || !slices.Equal(c.Repeats, []report.Status{report.Pass, report.Fail, report.Pass}) {
 		t.Errorf("the flaky check is %s, of %v", c.Status, c.Repeats)
 	}
@@ -218,7 +218,7 @@ func TestAnInterruptedRepetitionIsNeitherAPassNorAFlake(t *testing.T) {
 	t.Parallel()
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	config := suite.Config{Hub: serve(t, newReference(t, hub.Config{})), Focus: "stale-ack$", Repeat: 3, Progress: func(int, int, string) { interrupt() }}
+	config := suite.Config{Hub: serve(t, newReference(t, hub.Config{})), Focus: "idempotency/stale-ack$", Repeat: 3, Progress: func(int, int, string) { interrupt() }}
 	result := runUntil(ctx, t, config)
 	if c := result.Checks[0]; c.Status != report.Skip || c.Repeats != nil {
 		t.Errorf("the check is %s, of %v", c.Status, c.Repeats)

@@ -12,7 +12,7 @@ import (
 // In these faults an operation disturbs state that it does not name. Each is an occasion and a disturbance.
 var disturbanceFaults = []variant{
 	// A request that is refused, or that has nothing to do, breaks its own rule by any change.
-	disturbs("patch-ends-interval", "patch-keeps-spent", anyPatch, endsInterval),
+	disturbs("patch-ends-interval", "min-interval", anyPatch, endsInterval),
 	disturbs("patch-ends-window", "patch-keeps-spent", anyPatch, endsWindow),
 	disturbs("stale-ack-ends-lease", "ack-monotonic", staleAck, endsLease),
 	disturbs("stale-ack-forgets-reads", "ack-monotonic", staleAck, forgetsReads),
@@ -45,8 +45,9 @@ var disturbanceFaults = []variant{
 	disturbs("emit-ends-window", "batch-window", laterEmit, endsWindow),
 	disturbs("renewal-delivers", "ack-delivered-only", accepted(renew, "a renewal"), deliversAll),
 	disturbs("resume-forgets-reads", "ack-moves", accepted(resume, "a resume"), forgetsReads),
-	disturbs("resume-drops-token", "auth-allowed", accepted(resume, "a resume"), dropsToken),
-	disturbs("limit-patch-drops-webhook", "delivery-shown", limitPatch, dropsWebhook),
+	disturbs("resume-drops-token", "unpark-resume", accepted(resume, "a resume"), dropsToken),
+	disturbs("rotation-drops-webhook", "delivery-shown", anyRotation, dropsWebhook),
+	disturbs("read-ends-push-lease", "push-lease", anyPendingRead, endsPushLease),
 	disturbs("limit-patch-ends-backoff", "push-retry", limitPatch, endsBackoff),
 	disturbs("limit-patch-clears-failures", "push-gives-up", limitPatch, clearsFailures),
 	disturbs("limit-patch-revives-gone", "push-gone", limitPatch, unparksFrom("gone")),
@@ -153,6 +154,12 @@ var (
 	dropsToken     = simply("revokes the subscription's token", func(s *hub.Subscription) { s.TokenHash = "" })
 	dropsOwner     = simply("forgets the owner", func(s *hub.Subscription) { s.Owner = "" })
 	dropsWebhook   = simply("goes back to polling", func(s *hub.Subscription) { s.Webhook = hub.Webhook{} })
+
+	endsPushLease = simply("ends the lease of a push", func(s *hub.Subscription) {
+		if s.Pushing() {
+			s.Lease = hub.Lease{}
+		}
+	})
 
 	restartsLease = restarts("lease", func(s *hub.Subscription) (*time.Time, float64) { return &s.Lease.Until, s.LeaseS })
 

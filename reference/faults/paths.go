@@ -33,7 +33,7 @@ var secondPathFaults = []variant{
 	{"nested-eq-as-float", "where-equality", "compares the numbers in an array as 64-bit floats",
 		misreadPredicates(func(p object) {
 			if p.list("value") != nil && p.text("op") == "eq" {
-				rounded := object{"data": decode(encode(p["value"]))}
+				rounded := object{"data": json.RawMessage(encode(p["value"]))}
 				roundData(rounded)
 				p["op"], p["value"] = "in", []any{p["value"], rounded["data"]}
 			}
@@ -49,6 +49,12 @@ var secondPathFaults = []variant{
 			}
 		}))
 	}},
+	{"later-page-delivers-more", "ack-delivered-only", "takes the rows behind a later page for returned",
+		afterIf(readPending, succeeded, func(x *exchange, _ *answer) {
+			if x.URL.Query().Has("after") {
+				x.amendSub(func(s *hub.Subscription) { s.Delivered = max(s.Delivered, s.Cursor) + 1<<20 })
+			}
+		})},
 	{"stamping-rounds", "data-intact", "decodes and encodes the data of an event whose source it stamps",
 		before(emit, func(x *exchange) {
 			if x.isStamped() {

@@ -68,6 +68,12 @@ var pushSetupFaults = []variant{
 				s.Webhook.Secret = was.Webhook.Secret
 			}
 		})},
+	{"same-url-keeps-backoff", "push-replace", "clears the failures and the backoff only for another URL",
+		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+			if was.Webhook.URL == s.Webhook.URL {
+				s.Retry = was.Retry
+			}
+		})},
 	{"patch-keeps-failures", "push-replace", "holds the old URL's failures against the new one",
 		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) { s.Retry.Failures = was.Retry.Failures })},
 }

@@ -127,7 +127,7 @@ func TestAFindingShrinksToAScriptThatShowsItAgain(t *testing.T) {
 	if f.Requirement != "ack-monotonic" || f.Concurrent || f.Requests > 8 || f.RequestsBefore <= f.Requests {
 		t.Errorf("%+v\n%s", f, script)
 	}
-	if strings.Contains(script, token) || strings.Contains(script, "\x1b") || !strings.Contains(script, "Bearer [hidden]") {
+	if strings.Contains(script, token) || strings.Contains(script, "\x1b") || !strings.Contains(script, "Bearer [the token of sub 1]") {
 		t.Errorf("the script shows a token or a control character:\n%s", script)
 	}
 	if again := find(t, explore.Config{Hub: server, Seed: f.Seed, Parallel: 1}); again.Seed != f.Seed {

@@ -114,7 +114,7 @@ func challengeSpecs() {
 					expectChallenge("at a key's patch", func() { sub.Patch(r.Delivery()) })
 				}
 
-				r.OnChallenge(func(w http.ResponseWriter, _ string) { w.WriteHeader(404) })
+				r.OnChallenge(func(w http.ResponseWriter, _ string) { http.NotFound(w, nil) })
 				for _, a := range List(hub.TrySubscribe(r.Delivery()), sub.TryPatch(r.Delivery())) {
 					hub.Under("challenge-failed").Expect(a).To(BeRefused(400, "verification_failed"),
 						"%s, where a URL that passed before fails", a)

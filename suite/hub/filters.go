@@ -14,7 +14,8 @@ import (
 )
 
 func filtersSpecs() {
-	absent := append(DataOf(`{}`, `{"w":1}`, `7`, `null`), Object{})
+	binary := Object{"data_base64": "eyJ2IjoxfQ=="} // has no data, though its bytes are {"v":1}
+	absent := append(DataOf(`{}`, `{"w":1}`, `7`, `null`), Object{}, binary)
 	Describe("filters", Label("filters"), func() {
 		DescribeTable("a filter", Takes(0.3), expectSelections,
 			Entry("subjects match exactly or by prefix", Check("subjects", "filter-subjects"),
@@ -83,7 +84,8 @@ func filtersSpecs() {
 				onSchema(`{"$defs":{"n":{"type":"number"}},"type":"array",
 					"prefixItems":[{"const":"a"}],"items":{"$ref":"#/$defs/n"}}`,
 					DataOf(`["a"]`, `["a",1]`), DataOf(`["b"]`, `["a","b"]`)),
-				onSchema(`{"type":"null"}`, append(DataOf(`null`), Object{}), DataOf(`0`)),
+				onSchema(`{"type":"null"}`, append(DataOf(`null`), Object{}, binary), DataOf(`0`)),
+				onSchema(`{"type":["object","string"]}`, DataOf(`{}`), List(Object{}, binary)),
 				onSchema(`true`, append(DataOf(`0`), Object{}), nil),
 				onSchema(schemaOfSize(4<<10), DataOf(`0`), DataOf(`"0"`))),
 		)

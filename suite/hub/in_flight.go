@@ -92,7 +92,7 @@ func inFlightSpecs() {
 				create := func(delivery Object) *Answer { return hub.TrySubscribe(delivery) }
 				for _, give := range List(create, hub.Subscribe().TryPatch) {
 					// A busy machine may delay one try.
-					if isHeldUp(hub, give) && isHeldUp(hub, give) {
+					if atFirst := isHeldUp(hub, give); atFirst && isHeldUp(hub, give) {
 						hub.Fail("an emit and requests for another subscription, while a challenge is not answered",
 							"answers at once", "none until the challenge had ended, twice")
 					}

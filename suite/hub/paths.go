@@ -118,6 +118,36 @@ func pathsSpecs() {
 			Entry(nil, Check("large-dead-letters", "dead-letters-listed"), "the dead letters", skipAll),
 		)
 
+		It("each kind of read delivers what it returns, and nothing beyond",
+			Check("delivered", "ack-delivered-only"), Takes(0.3), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				var events []Event
+				for range 9 {
+					events = append(events, hub.Emit())
+					hub.EmitType("other")
+				}
+				returned, next := 0, Cursor("")
+				read := func(what string, after Cursor, limit int) {
+					var page []Event
+					page, next = sub.OwnReader(limit).Until(after, func(page []Event) bool { return len(page) > 0 })
+					for _, e := range page {
+						returned = max(returned, slices.Index(SeqsOf(events), e.Seq)+1)
+					}
+					hub.Under("page-limit").Expect(returned).To(BeNumerically("<", len(events)), "the events read so far")
+					unread := events[returned].Seq
+					Expect(sub.TryAck(unread)).To(BeRefused(409, "not_delivered"), "an ack of the next event, after "+what)
+					Expect(sub.Page(unread, 1)).To(BeRefused(409, "not_delivered"), "a read past it, after "+what)
+				}
+				read("a first page", "", 1)
+				read("a page after that page's cursor", next, 2)
+				read("a page after an event", events[max(returned-1, 0)].Seq, 1)
+				read("the first page again", "", 1)
+				sub.Ack(events[max(returned-1, 0)].Seq)
+				read("a page after an ack", "", 1)
+				read("a page from behind the cursor", sub.Initial, 2)
+			})
+
 		It("parked.blocking has the event's id intact", Check("blocking-id", "park-shown"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			for i, id := range List("007", "12345678901234567891", ` "é😀\<%41> `, endlessTwins()[0]) {

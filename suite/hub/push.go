@@ -180,6 +180,20 @@ func pushSpecs() {
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the patch to polling")
 			})
 
+		It("a patch that keeps the URL clears the failures and the backoff too",
+			Check("replace-same-url", "push-replace"), Takes(0.3), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				changes := List(Object{}, Object{"secret": NewSecret(32)}, Retry(AnHour-1))
+				delivery := Merged(Retry(AnHour), MaxAttempts(2))
+				pushEach(hub, len(changes), delivery, nil, func(i int, p pushing, first *Attempt) {
+					p.sub.NeedLeaseEnd(first.Answer(500).Wake)
+					p.sub.Patch(p.Delivery(delivery, changes[i]))
+					why := fmt.Sprintf("after a patch of delivery with the same URL and %d changes", len(changes[i]))
+					p.sub.NeedLeaseEnd(p.ExpectPush(0, "the receiver, "+why).Answer(500).Wake)
+					Expect(p.sub.View().State).To(Equal("active"), "the state, with one failure "+why)
+				})
+			})
+
 		It("a wake is posted as a ping, and any 2xx ends it",
 			Check("sent", "push-sent"), Takes(1.6), func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -140,8 +140,8 @@ func TestSummary(t *testing.T) {
 		says   string
 	}{
 		"a label takes a survivor out of the rate": {1, survived, "free", true, "of the 1 that a client could observe (100.0%)"},
-		"the target is just met":                   {9, inconclusive, observable, true, "(90.0%)"},
-		"the target is missed":                     {8, unreached, observable, false, "(88.9%)"},
+		"the target is just met":                   {12, inconclusive, observable, true, "(92.3%)"},
+		"the target is missed":                     {11, unreached, observable, false, "(91.7%)"},
 		"a survivor has no label":                  {99, survived, "", false, "survived, and not in"},
 		"a harmless mutant fails a check":          {9, caught, "equivalent", false, "the label or the check is wrong"},
 	} {

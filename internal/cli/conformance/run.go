@@ -42,7 +42,8 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 	flags.StringVar(&f.rerun, "rerun", "", "run only the checks that did not pass in this JSON `REPORT`")
 	cmd.MarkFlagsMutuallyExclusive("focus", "rerun")
 	flags.BoolVar(&config.Long, "long", false, "add the checks that take up to two minutes")
-	flags.IntVar(&config.Parallel, "parallel", 0, "run up to `N` checks at once (default: what suits the machine)")
+	flags.IntVar(&config.Parallel, "parallel", suite.DefaultParallel,
+		"run up to `N` checks at once; unless it is given, no more than suit the machine")
 	flags.DurationVar(&config.Slack, "slack", suite.DefaultSlack,
 		"how long to wait for what has to happen eventually; it costs time only on failure")
 	flags.Int64Var(&config.Seed, "seed", 0, "seed the checks' random choices with `N` (default: a new seed)")
@@ -58,10 +59,13 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 // complete turns the flags into a configuration. It refuses a zero that the library would read as a default.
 func (f *runFlags) complete(cmd *cobra.Command) (err error) {
 	switch {
-	case f.config.Parallel == 0 && cmd.Flags().Changed("parallel") || f.config.Repeat == 0 || f.config.Slack == 0:
+	case f.config.Parallel == 0 || f.config.Repeat == 0 || f.config.Slack == 0:
 		return errors.New("--parallel, --repeat and --slack have to be above 0")
 	case cmd.Flags().Changed("profile") && len(f.profiles) == 0:
 		return errors.New("--profile is empty")
+	}
+	if !cmd.Flags().Changed("parallel") {
+		f.config.Parallel = 0
 	}
 	if err := cmdline.RefuseEmpty(cmd.Flags(), "spec", "rerun"); err != nil {
 		return err

@@ -51,7 +51,7 @@ func post(t *testing.T) (hub, receiver net.Conn) {
 func TestTheHubGetsTheReceiversBytesAndThenItsClose(t *testing.T) {
 	for _, answer := range []string{"", "HTTP/1.1 2", "220 mail ready\r\n", "HTTP/1.1 599 Odd\r\n\r\nbody"} {
 		hub, receiver := post(t)
-		io.WriteString(receiver, answer)
+		_, _ = io.WriteString(receiver, answer)
 		receiver.Close()
 		if got, err := io.ReadAll(hub); string(got) != answer || err != nil {
 			t.Errorf("the hub got %q and %v, want %q and a close", got, err, answer)

@@ -47,3 +47,12 @@ func (t *T) EndAs(aside Outcome) {
 	}
 	t.stop(aside.Ending, "", aside.Message)
 }
+
+// AlsoFound passes on what has blocked an aside, although the check goes on.
+func (t *T) AlsoFound(aside Outcome) {
+	aside.Shown, aside.Exchanges = aside.Exchanges[:aside.Culprit], nil
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.outcome.Others = append(t.outcome.Others, aside)
+	t.outcome.Hindered = t.outcome.Hindered || aside.Hindered
+}

@@ -61,6 +61,8 @@ type Outcome struct {
 	// The check should then be run again, by itself.
 	Hindered bool
 	Trouble  Trouble
+	// Others are the outcomes of asides that another requirement has blocked, and that the check went on without.
+	Others []Outcome
 }
 
 // Contrast is the form in which every failure shows what was expected and what happened.

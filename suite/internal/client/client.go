@@ -104,15 +104,23 @@ func (c *Client) CleanUp() (left []string) {
 	// A check that has spent its budget still has to clean up.
 	unbounded := *c.Client
 	unbounded.Budget = nil
-	for i, path := range slices.Backward(paths) {
-		r := transport.Request{Method: http.MethodDelete, Target: path, Token: c.Hub.Token}
+	send := func(method, path string) (status int, err error) {
+		r := transport.Request{Method: method, Target: path, Token: c.Hub.Token}
 		e, err := c.Patiently(c.Abort, r, c.MaxPause, func() (*check.Exchange, error) {
 			return unbounded.Send(c.Abort, r, c.Slack)
 		})
+		return e.Status, err
+	}
+	for i, path := range slices.Backward(paths) {
+		status, err := send(http.MethodDelete, path)
+		gone := status/100 == 2
+		if status == http.StatusNotFound { // which a hub that lacks the route answers too
+			status, err = send(http.MethodGet, path)
+			gone = status != http.StatusOK
+		}
 		if err != nil {
 			return append(left, paths[:i+1]...)
-		}
-		if e.Status/100 != 2 && e.Status != http.StatusNotFound {
+		} else if !gone {
 			left = append(left, path)
 		}
 	}

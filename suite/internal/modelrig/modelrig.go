@@ -7,6 +7,7 @@ package modelrig
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -105,8 +106,8 @@ func TryTimed(hub *Hub, state State, operations ...Operation) {
 }
 
 // try does not let a fault of one profile leave another without a verdict: it leaves out a state that is wrong
-// before any operation, if that is the business of another profile's checks. If no state is left, it does without
-// the other profiles.
+// before any operation, if that breaks a requirement of another profile, and passes the finding on. If no state is
+// left, it does without the other profiles.
 func (st stage) try(states []State, operations []Operation, probes []probe) {
 	own := profileOf(st.hub.Requirement())
 	claimed := slices.DeleteFunc(slices.Clone(st.hub.Profiles), func(p spec.Profile) bool {
@@ -125,18 +126,20 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 		if len(trials) == 0 {
 			break
 		}
-		held := 0
+		held, wrong := map[string]bool{}, map[string]bool{}
 		for _, r := range st.play(trials...) {
-			switch {
-			case r.Ending == check.Held && r.applied:
-				held++
+			switch state := r.state.Name; {
+			case wrong[state]:
+			case r.Ending == check.Held:
+				held[state] = held[state] || r.applied
 			case r.Ending == check.NeedsOperator:
 				withheld = &r
-			case r.Ending != check.Held && (leftOut == nil || leftOut.state.Name != r.state.Name):
-				leftOut = st.judge(r, own)
+			default:
+				leftOut, wrong[state], held[state] = st.judge(r, own), true, false
+				st.hub.AlsoFound(leftOut.told())
 			}
 		}
-		if held > 0 {
+		if slices.Contains(slices.Collect(maps.Values(held)), true) {
 			return
 		}
 	}
@@ -155,16 +158,18 @@ func (st stage) judge(r result, own spec.Profile) *result {
 		other := st.play(trial{r.state, operation, probes})[0]
 		return other, other.Ending == check.Broken || other.Ending == check.Blocked
 	}
-	control, wrong := r, true
-	if r.reached {
-		control, wrong = again(Operation{}, r.probes)
-	}
-	if wrong {
+	// Also where the state was never reached, since the operation of another trial may have got in the way.
+	if control, wrong := again(Operation{}, r.probes); wrong {
 		profile := profileOf(cmp.Or(control.BlockedBy, st.hub.Requirement()))
 		if profile != own && profile != spec.Core && own != spec.Push {
 			return &control
 		}
 		st.report(control)
+	}
+	if !r.reached {
+		if alone, wrong := again(r.operation, r.probes); wrong {
+			r = alone
+		}
 	}
 	for _, part := range r.operation.Parts {
 		if alone, wrong := again(part, r.probes); wrong {
@@ -184,9 +189,12 @@ func (st stage) judge(r result, own spec.Profile) *result {
 	return nil
 }
 
-func (st stage) report(r result) {
+func (st stage) report(r result) { st.hub.EndAs(r.told()) }
+
+// told is the outcome, with a message that says how it came about.
+func (r result) told() check.Outcome {
 	if r.Ending.Blameless() {
-		st.hub.EndAs(r.Outcome)
+		return r.Outcome
 	}
 	story := "a subscription that " + r.state.Name
 	if !r.reached {
@@ -199,5 +207,5 @@ func (st stage) report(r result) {
 		story += fmt.Sprintf(": %s?", r.asked.question)
 	}
 	r.Message = story + "\n" + r.Message
-	st.hub.EndAs(r.Outcome)
+	return r.Outcome
 }

@@ -17,10 +17,11 @@ import (
 
 const (
 	keepsServing = "keeps-serving"
-	killsTheHub  = "the hub stops serving"
 	// maxDeaths bounds the time spent on a hub that dies again and again among parallel checks.
 	maxDeaths = 20
 )
+
+var killsTheHub = signature{fixed: "the hub stops serving"}
 
 // suspect is a check that had a request in flight when the hub died.
 type suspect struct {

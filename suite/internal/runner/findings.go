@@ -40,7 +40,7 @@ func (r *run) findings(rd *round) []report.Check {
 	}
 	for _, f := range violations {
 		if failed := r.failRequirement(entries, f, r.Focus == ""); failed != nil {
-			addSignature(failed, f.signature)
+			addSignature(failed, f.signature.text(&r.secrets))
 		} else {
 			r.note("An exchange broke %s, whose checks are outside this run's focus.", f.requirement)
 		}
@@ -101,7 +101,7 @@ func (r *run) entry(c planned, res *result, unrun string) *report.Check {
 		return entry
 	case check.Broken:
 		entry.Status = brokenStatus(c.requirement)
-		addSignature(entry, res.signature)
+		addSignature(entry, res.signature.text(&r.secrets))
 	case check.Blocked:
 		entry.BlockedBy = res.BlockedBy
 		addSignature(entry, "blocked by "+res.BlockedBy)
@@ -150,7 +150,7 @@ func (r *run) failRequirement(entries map[string]*report.Check, f finding, widen
 func (r *run) markFailed(entry *report.Check, f finding) {
 	requirement, _ := r.Spec.Requirement(entry.Requirements[0])
 	entry.Status, entry.NotApplicable, entry.BlockedBy, entry.Withheld = brokenStatus(requirement), false, "", ""
-	entry.Signatures = []string{f.signature}
+	entry.Signatures = []string{f.signature.text(&r.secrets)}
 	message, reproducedBy := f.message, []string{entry.ID}
 	if f.seenIn != "" && f.seenIn != entry.ID {
 		message += "\nseen in " + f.seenIn

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -14,14 +15,14 @@ const excerptLength, chosenLength = 6, 16
 type finding struct {
 	requirement, seenIn, message string
 	exchanges                    []*check.Exchange
-	signature                    string
+	signature                    signature
 }
 
 // result is what is kept of an outcome once its exchanges have been validated.
 type result struct {
 	check.Outcome
 	// signature is that of a failure.
-	signature  string
+	signature  signature
 	violations []finding
 	// Each of these leads up to one exchange: the one that showed the ending, the first that the hub
 	// left unanswered, and the last that it answered.
@@ -42,16 +43,21 @@ func ended(ending check.Ending, message string, excerpt []*check.Exchange) *resu
 func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	exchanges := outcome.Exchanges
 	r.learnSecrets(outcome)
-	upTo := func(n int) []*check.Exchange { return r.shortened(exchanges[max(0, n-excerptLength):n]) }
+	upTo := func(n int) []*check.Exchange { return shortened(exchanges[max(0, n-excerptLength):n]) }
 	res := &result{Outcome: outcome}
-	res.Exchanges, res.Shown = nil, nil
+	res.Exchanges, res.Shown, res.Others = nil, nil, nil
+	for _, other := range outcome.Others {
+		shown := shortened(other.Shown[max(0, len(other.Shown)-chosenLength):])
+		signature := signatureOf(c, other.Message, exchanges)
+		res.violations = append(res.violations, finding{other.BlockedBy, c.ID, other.Message, shown, signature})
+	}
 	if shown := outcome.Shown; len(shown) > 0 {
-		res.excerpt = r.shortened(shown[max(0, len(shown)-chosenLength):])
+		res.excerpt = shortened(shown[max(0, len(shown)-chosenLength):])
 	} else if !outcome.Ending.Blameless() {
 		res.excerpt = upTo(outcome.Culprit)
 	}
 	if outcome.Ending == check.Broken || outcome.Ending == check.Blocked {
-		res.signature = signatureOf(c, r.secrets.Text(outcome.Message), exchanges)
+		res.signature = signatureOf(c, outcome.Message, exchanges)
 	}
 	answered := 0
 	for i, e := range exchanges {
@@ -72,7 +78,7 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 		if !v.OfStatus || outcome.Ending == check.Held {
 			res.violations = append(res.violations, finding{
 				requirement: v.Requirement, seenIn: c.ID, message: v.In(exchanges), exchanges: upTo(v.Index + 1),
-				signature: r.secrets.Text(v.Kind),
+				signature: signature{fixed: v.Kind},
 			})
 		}
 	}
@@ -84,16 +90,24 @@ func (r *run) learnSecrets(outcome check.Outcome) {
 	r.secrets.Learn(outcome.Exchanges...)
 }
 
-// shortened keeps no more of each body than a report shows. Secrets are hidden first, or half of one could stay.
-func (r *run) shortened(exchanges []*check.Exchange) []*check.Exchange {
+// A kept body is cut after keptBytes, and back to the start of a word of up to longestToken: half a token would
+// not be recognised, and so not be hidden.
+const keptBytes, longestToken = 2 * report.MaxText, 2048
+
+// shortened keeps little more of each body than a report shows.
+func shortened(exchanges []*check.Exchange) []*check.Exchange {
+	cut := func(body []byte) []byte {
+		if len(body) <= keptBytes {
+			return body
+		}
+		from := keptBytes - longestToken
+		end := from + bytes.LastIndexAny(body[from:keptBytes], "\" ,") + 1
+		return append(body[:end:end], "…"...)
+	}
 	short := make([]*check.Exchange, len(exchanges))
 	for i, e := range exchanges {
 		kept := *e
-		for _, body := range []*[]byte{&kept.RequestBody, &kept.ResponseBody} {
-			if len(*body) > report.MaxText {
-				*body = []byte(r.secrets.Text(string(*body)))
-			}
-		}
+		kept.RequestBody, kept.ResponseBody = cut(e.RequestBody), cut(e.ResponseBody)
 		short[i] = &kept
 	}
 	return short
