@@ -47,6 +47,12 @@ var stateFaults = []variant{
 		answersIf(renew, isParked, func(*exchange) *answer { return refusal(http.StatusConflict, "lease_lost") })},
 	{"woken-wait-is-deaf", "wait-wakes", "never wakes a held wait of a subscription that has been woken before",
 		deafWaitIf(func(s hub.Subscription) bool { return !s.LastWake.IsZero() })},
+	{"unread-ack-stays-parked", "unpark-ack", "does not unpark where an ack passes no event that was read",
+		afterUpdate(ack, func(was hub.Subscription, s *hub.Subscription) {
+			if was.Delivered <= was.Cursor {
+				s.Parked, s.Unanswered = was.Parked, was.Unanswered
+			}
+		})},
 	{"revoked-not-resumed", "unpark-resume", "ignores a resume where the reason is revoked",
 		ignoredIf(resume, func(s hub.Subscription) bool { return s.Parked.Reason == "revoked" })},
 	{"parked-keeps-token", "token-rotation", "does not store the new token of a parked subscription",

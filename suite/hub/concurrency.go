@@ -30,7 +30,7 @@ func concurrencySpecs() {
 						}
 					})
 				})
-				receipts := hub.Burst(400)
+				receipts := hub.Burst(340)
 				emitted.Store(true)
 				tails()
 

@@ -12,6 +12,23 @@ import (
 
 func parkingSpecs() {
 	Describe("parking", Label("parking"), func() {
+		It("an ack that passes only other events moves the cursor, and so answers the wakes",
+			Check("ack-past-others", "unpark-ack"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				parked, woken := hub.Subscribe(ParkLimit(1)), hub.Subscribe()
+				other := hub.EmitType("other")
+				hub.Emit()
+				parked.DriveToParking(1)
+				woken.TakeWake()
+				subs := map[string]*Subscription{"unpark-ack": parked, "wake-counted": woken}
+				for requirement, sub := range SortedMembers(subs) {
+					// No read of the subscription gave this position, so a hub need not take it.
+					if a := sub.TryAck(other.Seq); a.Succeeded() && Body[View](a).Cursor != sub.Initial {
+						NeedMembers(a, Object{"state": "active", "unanswered_wakes": 0}, requirement)
+					}
+				}
+			})
+
 		It("the wake after park_after unanswered ones is withheld, and the subscription parks",
 			Check("after-exactly", "park-after"), func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -105,9 +105,10 @@ func pathsSpecs() {
 		DescribeTable("large events", Serial, func(ctx SpecContext, _ string, read func(*Subscription, Cursor) []Event) {
 			hub := Connect(ctx)
 			sub, start := hub.Subscribe(), hub.Mark()
-			large := Object{"data": strings.Repeat("x", check.LeastEventBytes-1000)}
+			size := min(max(hub.MaxEventBytes, check.LeastEventBytes), 512<<10) - 1000
+			large := Object{"data": strings.Repeat("x", size)}
 			var events []Event
-			for range 68 {
+			for range 1 + (4<<20)/size {
 				events = append(events, hub.Emit(large))
 			}
 			events = append(events, hub.Emit())
