@@ -204,8 +204,17 @@ type Subscription struct {
 	Budget          Budget    `json:"budget"`
 	ParkAfter       int       `json:"park_after,omitempty"`
 	Delivery        *Delivery `json:"delivery,omitempty"`
+	// Undecided is the reference hub's addition.
+	Undecided Undecided `json:"undecided,omitzero"`
 	// Token is shown once, at creation.
 	Token string `json:"token,omitempty"`
+}
+
+// Undecided counts the events that were not delivered because the filter's schema cost too much to decide on them.
+type Undecided struct {
+	Count int `json:"count"`
+	// Last is the position of the newest.
+	Last int64 `json:"last,string"`
 }
 
 // Parked says why and when a subscription was parked.

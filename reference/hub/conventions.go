@@ -21,6 +21,8 @@ const (
 	// maxBodyBytes limits every request but an emit.
 	maxBodyBytes = 256 << 10
 	listPage     = 100
+	// bodiesOfATenant bounds the bytes of the large bodies that it has on their way.
+	bodiesOfATenant = 32 << 20
 )
 
 // The standard's table of errors. Reading a request gives invalid_request and too_large by itself.
@@ -36,7 +38,7 @@ var (
 	notBlocking        = httpapi.Kind{Status: http.StatusConflict, Code: "not_blocking"}
 	leaseLost          = httpapi.Kind{Status: http.StatusConflict, Code: "lease_lost"}
 	cursorExpired      = httpapi.Kind{Status: http.StatusGone, Code: "cursor_expired"}
-	rateLimited        = httpapi.Kind{Status: http.StatusTooManyRequests, Code: "rate_limited"}
+	rateLimited        = httpapi.RateLimited
 	unavailable        = httpapi.Kind{Status: http.StatusServiceUnavailable, Code: "unavailable"}
 	logFull            = httpapi.Kind{Status: http.StatusInsufficientStorage, Code: "log_full"}
 )
@@ -61,8 +63,10 @@ func (h *Hub) allow(roles role, handle handler) http.HandlerFunc {
 		w.Header().Set("Cache-Control", "no-store")
 		c := new(call) // filled in place: a literal would also take room on the stack of every held wait
 		c.Writer, c.Request, c.ctx = w, r, r.Context()
+		defer c.Release()
 		err := h.admit(c, roles)
 		if err == nil {
+			c.Memory, c.Tenant = h.bodies, cmp.Or(c.Key.ID, c.sub.Owner)
 			err = handle(c)
 		}
 		if err != nil {
@@ -117,6 +121,7 @@ func (h *Hub) fail(c *call, err error) {
 		}
 		answer = unavailable.Errorf("the hub cannot reach its store")
 	}
+	c.Writer.Header().Del("Link")
 	if answer.Status == http.StatusServiceUnavailable {
 		answer.RetryAfterS = 1
 	}

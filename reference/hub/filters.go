@@ -34,16 +34,23 @@ func readFilter(o *object) (f client.Filter) {
 	return f
 }
 
+func (h *Hub) search(s *Subscription) (*pending.Search, error) {
+	return h.searches.Search(s.ID, s.Owner, &s.Filter)
+}
+
 // backlog returns the subscription's pending events. After a long search it notes in s how far
 // there were none, which spares the next start of the hub that search if s is stored.
 func (h *Hub) backlog(ctx context.Context, s *Subscription) (pending.Backlog, error) {
-	search, err := h.searches.Search(s.ID, &s.Filter)
+	search, err := h.search(s)
 	if err != nil {
 		return pending.Backlog{}, err
 	}
 	backlog, err := search.Backlog(ctx, s.Settled())
 	if err == nil && backlog.Clear() >= s.Settled()+clearStep {
 		s.Clear = backlog.Clear()
+	}
+	for _, seq := range search.UndecidedAfter(Seq(s.Undecided.Last)) {
+		s.Undecided = client.Undecided{Count: s.Undecided.Count + 1, Last: int64(seq)}
 	}
 	return backlog, err
 }
@@ -54,7 +61,7 @@ func (h *Hub) pendingAfter(ctx context.Context, s *Subscription, after, until Se
 	if err != nil {
 		return pending.Backlog{}, err
 	}
-	search, err := h.searches.Search(s.ID, &s.Filter)
+	search, err := h.search(s)
 	if err != nil {
 		return pending.Backlog{}, err
 	}

@@ -24,6 +24,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/version"
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/fair"
 	"github.com/wakespec/wakespec/reference/hub/internal/ids"
 	"github.com/wakespec/wakespec/reference/hub/internal/pending"
 	"github.com/wakespec/wakespec/reference/hub/internal/pushers"
@@ -41,6 +42,8 @@ type Hub struct {
 	searches *pending.Cache
 	waiters  *waiters.Notifier
 	pushers  *pushers.Pool
+	bodies   *fair.Memory
+	pages    fair.Turns
 	limiters sync.Map // a *rate.Limiter by key id
 
 	stop    context.CancelFunc
@@ -113,7 +116,8 @@ func New(config Config) (*Hub, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	h := &Hub{
 		config: config, store: config.Store, operator: ids.Hash(config.OperatorToken), ownHost: public.Hostname(),
-		searches: pending.NewCache(config.Store), waiters: waiters.New(config.Store), stop: stop,
+		searches: pending.NewCache(config.Store, config.Logger), waiters: waiters.New(config.Store), stop: stop,
+		bodies: fair.NewMemory(max(bodiesOfATenant, 2*config.MaxEventBytes)),
 	}
 	h.pushers = pushers.New(h.push, h.listPushing)
 	h.router = h.routes()
@@ -138,6 +142,9 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.router.Serve
 func (h *Hub) changed(change Change) {
 	if change.Deleted {
 		h.searches.Forget(change.Subscription)
+	}
+	if change.Rewound {
+		h.searches.ForgetAll()
 	}
 	h.waiters.Changed(change)
 	h.pushers.Changed(change)

@@ -77,12 +77,12 @@ func (h *Hub) awaitWake(
 	ctx context.Context, of *Subscription, timeout time.Duration, decide rule, update updater,
 ) (*decision, error) {
 	deadline := time.Now().Add(timeout)
-	search, err := h.searches.Search(of.ID, &of.Filter)
+	search, err := h.search(of)
 	if err != nil {
 		return nil, err
 	}
 	d := new(decision)
-	return d, h.waiters.Hold(ctx, of.ID, search.Filter, func() (*waiters.Sleep, error) {
+	return d, h.waiters.Hold(ctx, of.ID, search.Filter.WithoutSchema(), func() (*waiters.Sleep, error) {
 		err := h.decideOnce(ctx, d, decide, update)
 		pause := time.Until(deadline)
 		if err != nil || d.wake != "" || pause <= 0 {

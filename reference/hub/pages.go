@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -34,7 +33,7 @@ func (h *Hub) readLog(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := h.page(c.ctx, found, limit)
+	page, err := h.page(c, found, limit)
 	if err != nil {
 		return err
 	}
@@ -63,7 +62,7 @@ func (h *Hub) readPending(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := h.page(c.ctx, found, limit)
+	page, err := h.page(c, found, limit)
 	if err != nil {
 		return err
 	}
@@ -102,7 +101,7 @@ type page struct {
 }
 
 // page fetches the first of the events that were found; there are more than limit, or they are all.
-func (h *Hub) page(ctx context.Context, found pending.Backlog, limit int) (page, error) {
+func (h *Hub) page(c *call, found pending.Backlog, limit int) (page, error) {
 	if found.Empty() {
 		return page{cursor: found.Through}, nil
 	}
@@ -110,24 +109,36 @@ func (h *Hub) page(ctx context.Context, found pending.Backlog, limit int) (page,
 	for i := range seqs {
 		seqs[i] = found.Hits[i].Seq
 	}
-	events, err := h.store.Events(ctx, seqs)
-	last := seqs[len(seqs)-1]
-	if len(events) > 0 {
-		last = events[len(events)-1].Seq
+	endTurn, err := h.pages.Take(c.ctx, c.Tenant)
+	if err != nil {
+		return page{}, err
 	}
-	if last < found.Hits[len(found.Hits)-1].Seq {
-		return page{events, last, true}, err
+	defer endTurn()
+	p := page{cursor: seqs[len(seqs)-1], more: true}
+	if p.events, err = h.store.Events(c.ctx, seqs); err != nil {
+		return page{}, err
 	}
-	return page{events, found.Through, false}, err
+	if len(p.events) > 0 {
+		p.cursor = p.events[len(p.events)-1].Seq
+	}
+	if p.cursor == found.Hits[len(found.Hits)-1].Seq {
+		p.cursor, p.more = found.Through, false
+	}
+	return p, c.Hold(p.size())
+}
+
+// size is at least that of the page as JSON.
+func (p page) size() int {
+	size := 100
+	for _, e := range p.events {
+		size += len(e.JSON) + 32
+	}
+	return size
 }
 
 // json copies the events as text, which an encoder would spell anew.
 func (p page) json() []byte {
-	size := 100
-	for _, e := range p.events {
-		size += len(e.JSON) + 24
-	}
-	out := append(make([]byte, 0, size), `{"events":[`...)
+	out := append(make([]byte, 0, p.size()), `{"events":[`...)
 	for i, e := range p.events {
 		if i > 0 {
 			out = append(out, ',')

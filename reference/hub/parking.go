@@ -63,7 +63,12 @@ func (h *Hub) listDeadLetters(c *call) error {
 	if err != nil {
 		return err
 	}
+	endTurn, err := h.pages.Take(c.ctx, c.Tenant)
+	if err != nil {
+		return err
+	}
 	letters, err := h.store.DeadLetters(c.ctx, c.sub.ID, after, limit)
+	endTurn()
 	if err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 // Store keeps a hub's state. It is safe for concurrent use. Each call is atomic, and what it
 // changed is seen by every later call, on any replica.
 type Store interface {
-	// Append gives the event the next Seq; no event becomes visible before one with a lower Seq.
+	// Append gives the event a Seq above all that were ever given; no event becomes visible before a lower one.
 	// If the log has an event with that Source and ID, it returns that one, perhaps without JSON, and false.
 	Append(ctx context.Context, e Event) (stored Event, added bool, err error)
 	// Bounds returns the newest position that Trim has dropped, and the newest of all.
@@ -60,7 +60,7 @@ var (
 
 // The records that pass between a hub and its [Store], apart from [Subscription].
 type (
-	// Seq is a position in the log, an int64: an event's number, counted from 1, or 0 for the start.
+	// Seq is a position in the log, an int64 that grows from event to event, or 0 for the start.
 	Seq = record.Seq
 	// Event is an entry of the log: its Seq, ID, Source, Type and Subject, the time at which it was Received
 	// by the hub's clock, and as JSON the whole CloudEvent but its seq. Nobody changes those bytes.
@@ -87,6 +87,7 @@ type (
 	// Change tells the hub that a held wait or a push may have become due: the log has grown up to Head, or the
 	// Subscription with that id was created, changed or Deleted, and is now Pushing if it has a webhook.
 	// Unknown says that changes may have been missed. A change too many is harmless.
+	// Rewound, which comes with Unknown, says that the store may have lost events, as in a failover.
 	Change = record.Change
 )
 

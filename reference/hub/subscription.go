@@ -37,6 +37,10 @@ type Subscription struct {
 	Lease      Lease     `json:"lease,omitzero"`
 	Parked     Parking   `json:"parked,omitzero"`
 	Retry      Retry     `json:"retry,omitzero"`
+	// Timed is when the lease or the backoff was last set.
+	Timed time.Time `json:"timed,omitzero"`
+	// Undecided tells the owner of the events on which the filter's schema was given up.
+	Undecided client.Undecided `json:"undecided,omitzero"`
 
 	// Skipped is how a change hands dead letters to [Store.Update], which files them and empties it.
 	Skipped []DeadLetter `json:"-"`
@@ -115,7 +119,12 @@ func (s *Subscription) decide(backlog pending.Backlog, now time.Time, id string)
 	if s.parked() || backlog.Empty() {
 		return verdict{}
 	}
-	if due := s.wakeDue(backlog.Oldest().Received()); now.Before(due) {
+	s.followClock(now)
+	oldest := backlog.Oldest().Received()
+	if oldest.Sub(now) > clockStep {
+		oldest = time.Time{} // its age is unknown, and an early wake does less harm than one a day late
+	}
+	if due := s.wakeDue(oldest); now.Before(due) {
 		return verdict{askAt: due}
 	}
 	if s.Unanswered >= s.ParkAfter {
@@ -141,6 +150,7 @@ func (s *Subscription) decidePush(backlog pending.Backlog, now time.Time, id str
 		s.Retry.Wake = v.wake
 		return v
 	}
+	s.followClock(now)
 	if due := later(s.Retry.NotBefore, s.Lease.Until); now.Before(due) {
 		return verdict{askAt: due}
 	}
@@ -150,6 +160,8 @@ func (s *Subscription) decidePush(backlog pending.Backlog, now time.Time, id str
 
 // pushFailed records a failed attempt to the current webhook.
 func (s *Subscription) pushFailed(gone bool, retryAfter time.Duration, now time.Time) {
+	s.followClock(now)
+	s.Timed = now
 	backoff := min(math.Ldexp(s.Webhook.RetryS, s.Retry.Failures), maxBackoffS)
 	s.Retry.NotBefore = now.Add(max(delay.Seconds(backoff), retryAfter))
 	s.Retry.Failures++
@@ -174,9 +186,26 @@ func (s *Subscription) advance(to Seq, drained bool, now time.Time) {
 }
 
 func (s *Subscription) startLease(wake string, now time.Time) {
+	s.followClock(now)
 	s.Lease = Lease{}
 	if s.LeaseS > 0 {
-		s.Lease = Lease{Wake: wake, Until: now.Add(delay.Seconds(s.LeaseS))}
+		s.Lease, s.Timed = Lease{Wake: wake, Until: now.Add(delay.Seconds(s.LeaseS))}, now
+	}
+}
+
+// clockStep is more than the clocks of replicas differ by.
+const clockStep = 10 * time.Second
+
+// followClock moves every timer back with a clock that has stepped back, so that none holds for longer than its limit.
+func (s *Subscription) followClock(now time.Time) {
+	step := later(s.LastWake, s.Timed).Sub(now)
+	if step < clockStep {
+		return
+	}
+	for _, at := range []*time.Time{&s.LastWake, &s.Timed, &s.Window.Opened, &s.Lease.Until, &s.Retry.NotBefore} {
+		if !at.IsZero() {
+			*at = at.Add(-step)
+		}
 	}
 }
 

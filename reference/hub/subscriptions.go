@@ -46,22 +46,35 @@ func (h *Hub) subscribe(c *call, body *object) error {
 	if !h.config.Open {
 		token, s.TokenHash = ids.NewToken()
 	}
-	// Counting can take long on a large log. It comes first, so that a client that gives up leaves nothing behind.
+	// Counting can take long on a large log. It comes first, so that a client that gives up leaves no subscription
+	// behind, and the next one with this filter goes on from there.
+	if from == "start" {
+		h.searches.Resume(s.ID, s.Owner, &s.Filter)
+	}
 	view, err := h.view(c.ctx, &s)
 	if err == nil {
 		err = h.store.CreateSubscription(c.ctx, s)
 	}
-	// Until the subscription was stored, a trim could drop events that were counted.
-	if err != nil || from == "start" && h.config.Retention > 0 {
-		h.searches.Forget(s.ID)
+	if err != nil {
+		h.searches.Suspend(s.ID, s.Owner, &s.Filter)
 	}
 	if errors.Is(err, ErrNotFound) {
 		return errUnauthorized
 	} else if err != nil {
 		return err
 	}
+	if from == "start" {
+		h.forgetIfTrimmed(c.ctx, s)
+	}
 	view.Token, view.Delivery.Secret = token, given.madeSecret
 	return c.Answer(http.StatusCreated, view)
+}
+
+// forgetIfTrimmed drops a count that a trim has overtaken, as it could until the subscription was stored.
+func (h *Hub) forgetIfTrimmed(ctx context.Context, s Subscription) {
+	if dropped, _, err := h.store.Bounds(ctx); err != nil || dropped > s.Cursor {
+		h.searches.Forget(s.ID)
+	}
 }
 
 func (h *Hub) unsubscribe(c *call) error {
@@ -115,6 +128,7 @@ func (h *Hub) view(ctx context.Context, s *Subscription) (client.Subscription, e
 		State: "active", UnansweredWakes: s.Unanswered,
 		BatchWindowS: s.BatchWindowS, MinIntervalS: s.MinIntervalS, LeaseS: s.LeaseS,
 		Budget: s.Budget, ParkAfter: s.ParkAfter, Delivery: &client.Delivery{Mode: "poll"},
+		Undecided: s.Undecided,
 	}
 	if w := s.Webhook; s.Pushing() {
 		view.Delivery = &client.Delivery{Mode: "webhook", URL: w.URL, RetryS: w.RetryS, MaxAttempts: w.MaxAttempts}

@@ -52,6 +52,7 @@ func (h *Hub) challenge(ctx context.Context, w Webhook) error {
 	}
 	challenge := rand.Text()
 	query := url.Values{"hub.mode": {"subscribe"}, "hub.topic": {w.Topic}, "hub.challenge": {challenge}}
+	query.Set("hub.lease_seconds", "315360000") // WebSub demands it, and nothing expires here: ten years
 	target.RawQuery = strings.TrimPrefix(target.RawQuery+"&"+query.Encode(), "&")
 	ctx, cancel := context.WithTimeout(ctx, challengeTimeout)
 	defer cancel()

@@ -140,6 +140,10 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 	add("cursor", string(sub.Cursor))
 	add("pending", pendingText(sub))
 	add("state", stateText(sub))
+	if u := sub.Undecided; u.Count > 0 {
+		add("undecided", fmt.Sprintf("%d events were not delivered, because the schema costs too much on them; "+
+			"the last is at seq %d", u.Count, u.Last))
+	}
 	if p := sub.Parked; p != nil {
 		add("parked at", p.At.Format(time.RFC3339))
 		if p.Blocking != nil {

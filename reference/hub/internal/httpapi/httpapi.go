@@ -12,10 +12,15 @@ import (
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/fair"
 )
 
-// drainBytes of a body that is too large are read, so that its sender gets to see the 413.
-const drainBytes = 64 << 20
+const (
+	// drainBytes of a body that is refused are read, so that its sender gets to see the answer.
+	drainBytes = 64 << 20
+	// smallBytes of a body are not counted against anyone: a connection's own buffers take as much.
+	smallBytes = 64 << 10
+)
 
 // A Kind is a row of the standard's table of errors.
 type Kind struct {
@@ -25,8 +30,9 @@ type Kind struct {
 
 // The kinds of error that reading a request can give.
 var (
-	Invalid  = Kind{http.StatusBadRequest, "invalid_request"}
-	TooLarge = Kind{http.StatusRequestEntityTooLarge, "too_large"}
+	Invalid     = Kind{http.StatusBadRequest, "invalid_request"}
+	TooLarge    = Kind{http.StatusRequestEntityTooLarge, "too_large"}
+	RateLimited = Kind{http.StatusTooManyRequests, "rate_limited"}
 )
 
 // Errorf returns an error answer of this kind.
@@ -49,6 +55,32 @@ func (e *Error) Error() string { return e.Message }
 type Exchange struct {
 	Writer  http.ResponseWriter
 	Request *http.Request
+	// Memory is charged, in the Tenant's name, for large bodies until Release.
+	Memory *fair.Memory
+	Tenant string
+	held   int64
+}
+
+// Hold asks for the memory of a body of so many bytes.
+func (x *Exchange) Hold(bytes int) error {
+	if bytes <= smallBytes || int64(bytes) <= x.held {
+		return nil
+	}
+	if !x.Memory.Resize(x.Tenant, x.held, int64(bytes)) {
+		refusal := RateLimited.Errorf("too many large bodies are on their way; finish those, or ask for less")
+		refusal.RetryAfterS = 1
+		return refusal
+	}
+	x.held = int64(bytes)
+	return nil
+}
+
+// Release gives back what Hold has taken.
+func (x *Exchange) Release() {
+	if x.held > 0 {
+		x.Memory.Resize(x.Tenant, x.held, 0)
+		x.held = 0
+	}
 }
 
 // Answer sends a value as JSON.
@@ -62,6 +94,10 @@ func (x *Exchange) Answer(status int, body any) error {
 
 // AnswerJSON sends a body that is JSON already.
 func (x *Exchange) AnswerJSON(status int, body []byte) error {
+	// Only a read may be turned away here, since any other request has had its effect.
+	if err := x.Hold(len(body)); err != nil && x.Request.Method == http.MethodGet {
+		return err
+	}
 	x.Writer.Header().Set("Content-Type", "application/json")
 	x.Writer.WriteHeader(status)
 	_, _ = x.Writer.Write(append(body, '\n')) // nobody is left to tell of a failure
@@ -81,18 +117,30 @@ func (x *Exchange) LinkNext(after string) {
 
 // Body reads a body of up to limit bytes.
 func (x *Exchange) Body(limit int64) ([]byte, error) {
-	var body bytes.Buffer
-	if x.Request.ContentLength <= limit {
-		body.Grow(int(min(max(x.Request.ContentLength, 0), 64<<10)) + bytes.MinRead)
-		if _, err := body.ReadFrom(io.LimitReader(x.Request.Body, limit+1)); err != nil {
-			return nil, Invalid.Errorf("the body broke off: %v", err)
-		}
-		if int64(body.Len()) <= limit {
-			return body.Bytes(), nil
+	body, err := x.readBody(limit)
+	if err != nil {
+		x.Release()
+		if x.Request.Header.Get("Expect") == "" {
+			_, _ = io.CopyN(io.Discard, x.Request.Body, drainBytes)
 		}
 	}
-	if x.Request.Header.Get("Expect") == "" {
-		_, _ = io.CopyN(io.Discard, x.Request.Body, drainBytes)
+	return body, err
+}
+
+func (x *Exchange) readBody(limit int64) ([]byte, error) {
+	var body bytes.Buffer
+	body.Grow(int(min(max(x.Request.ContentLength, 0), smallBytes)) + bytes.MinRead)
+	for x.Request.ContentLength <= limit && int64(body.Len()) <= limit {
+		if err := x.Hold(body.Len()); err != nil {
+			return nil, err
+		}
+		n, err := body.ReadFrom(io.LimitReader(x.Request.Body, smallBytes))
+		if err != nil {
+			return nil, Invalid.Errorf("the body broke off: %v", err)
+		}
+		if n < smallBytes && int64(body.Len()) <= limit {
+			return body.Bytes(), nil
+		}
 	}
 	return nil, TooLarge.Errorf("the body is larger than %d bytes", limit)
 }

@@ -2,9 +2,11 @@
 package match
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -45,7 +47,8 @@ type Filter struct {
 
 // Compile checks a filter; its errors are meant for the filter's author.
 func Compile(spec client.Filter) (*Filter, error) {
-	err := errors.Join(CheckPatterns("types", spec.Types), CheckPatterns("sources", spec.Sources), CheckPatterns("subjects", spec.Subjects))
+	err := errors.Join(CheckPatterns("types", spec.Types), CheckPatterns("sources", spec.Sources),
+		CheckPatterns("subjects", spec.Subjects))
 	if err != nil {
 		return nil, err
 	}
@@ -72,23 +75,95 @@ func Compile(spec client.Filter) (*Filter, error) {
 	return f, nil
 }
 
+// CompileUndecidable is Compile with a schema that decides on no event.
+func CompileUndecidable(spec client.Filter) (*Filter, error) {
+	spec.Schema = nil
+	f, err := Compile(spec)
+	if err == nil {
+		f.schema = &schema{}
+	}
+	return f, err
+}
+
 // NeedsJSON reports whether the filter looks at more than an event's type, source and subject.
 func (f *Filter) NeedsJSON() bool { return len(f.where) > 0 || f.schema != nil }
 
-// Matches reports whether every member of the filter holds.
-func (f *Filter) Matches(e Event) bool {
-	return f.mayMatch(e) && (f.schema == nil || f.schema.accepts(e.JSON))
+// WithoutSchema returns what an Index needs of the filter, which may be much smaller.
+func (f *Filter) WithoutSchema() *Filter { return &Filter{spec: f.spec, text: f.text, where: f.where} }
+
+// Bytes is about how much memory the filter takes.
+func (f *Filter) Bytes() int {
+	bytes := 8 * len(f.text)
+	if f.schema != nil {
+		bytes += f.schema.bytes
+	}
+	return bytes
 }
 
-// MatchesStored is Matches for an event of the log. It copies the JSON only of one that has the right attributes.
-func (f *Filter) MatchesStored(e record.Event) bool {
-	return f.matchesAttributes(EventOf(e, false)) && f.Matches(EventOf(e, f.NeedsJSON()))
+// A Verdict says whether every member of a filter holds for an event.
+type Verdict int
+
+const (
+	No Verdict = iota
+	Yes
+	// Undecided is for an event on which the schema would cost too much.
+	Undecided
+)
+
+// Judge decides on an event of the log. It fails only if ctx has ended.
+func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error) {
+	if err := ctx.Err(); err != nil || !f.matchesAttributes(EventOf(stored, false)) {
+		return No, err
+	}
+	if !f.NeedsJSON() {
+		return Yes, nil
+	}
+	var p processor
+	defer p.release()
+	if len(stored.JSON)*(len(f.where)+1) > lightBytes {
+		if err := p.take(ctx); err != nil {
+			return No, err
+		}
+	}
+	e := EventOf(stored, true)
+	switch {
+	case !f.predicatesHold(e):
+		return No, nil
+	case f.schema == nil:
+		return Yes, nil
+	}
+	return f.schema.judge(ctx, e.JSON, &p)
 }
 
-// mayMatch is Matches without the schema, which is the costly part.
-func (f *Filter) mayMatch(e Event) bool {
-	fails := func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) }
-	return f.matchesAttributes(e) && !slices.ContainsFunc(f.where, fails)
+// Work on so many bytes, or of so many steps, takes about a millisecond. More has to wait for a processor.
+const lightBytes, lightSteps = 64 << 10, 1000
+
+// processors leaves one free of costly filters, for all else that the hub does.
+var processors = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1))
+
+type processor struct{ taken bool }
+
+func (p *processor) take(ctx context.Context) error {
+	if p.taken {
+		return nil
+	}
+	select {
+	case processors <- struct{}{}:
+		p.taken = true
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *processor) release() {
+	if p.taken {
+		<-processors
+	}
+}
+
+func (f *Filter) predicatesHold(e Event) bool {
+	return !slices.ContainsFunc(f.where, func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) })
 }
 
 func (f *Filter) matchesAttributes(e Event) bool {

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math/big"
@@ -11,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/record"
 )
 
 func withData(data string) Event {
@@ -48,7 +50,7 @@ func TestPredicates(t *testing.T) {
 		{"/data/*", "exists", `false`, `{"a":1}`, true},
 	} {
 		f, err := Compile(where(c.path, c.op, c.value))
-		if err != nil || f.Matches(withData(c.data)) != c.want {
+		if err != nil || matches(f, withData(c.data)) != c.want {
 			t.Errorf("%+v: error %v", c, err)
 		}
 	}
@@ -114,7 +116,7 @@ func TestSchemas(t *testing.T) {
 		{`{"items":{"$ref":"#/$defs/0"},` + doubling(60) + `}`, `[1]`, false},
 	} {
 		f, err := Compile(client.Filter{Schema: []byte(c.schema)})
-		if err != nil || f.Matches(withData(c.data)) != c.want {
+		if err != nil || matches(f, withData(c.data)) != c.want {
 			t.Errorf("%.100s on %.40s: want %v; error %v", c.schema, c.data, c.want, err)
 		}
 	}
@@ -139,12 +141,12 @@ func TestIndexFindsExactlyTheMatchingFilters(t *testing.T) {
 		event.Type, event.Subject = text.Draw(t, "type"), text.Draw(t, "subject")
 		index.Visit([]Event{event}, func(i int) { visited[i] = true })
 		for i, f := range filters {
-			if visited[i] != f.Matches(event) {
+			if visited[i] != matches(f, event) {
 				t.Fatalf("%s: visited is %v", f.text, visited[i])
 			}
 			index.Remove(f, i)
 		}
-		if len(index.entries)+len(index.buckets)+len(index.probes)+index.needsJSON != 0 {
+		if len(index.entries)+len(index.buckets)+index.needsJSON != 0 {
 			t.Fatalf("an emptied index keeps %+v", index)
 		}
 	})
@@ -158,8 +160,86 @@ func FuzzFilter(f *testing.F) {
 		if json.Unmarshal([]byte(filter), &spec) != nil || !json.Valid([]byte(data)) {
 			return
 		}
-		if compiled, err := Compile(spec); err == nil && compiled.Matches(withData(data)) != compiled.Matches(withData(" "+data+"\n")) {
+		if compiled, err := Compile(spec); err == nil && matches(compiled, withData(data)) != matches(compiled, withData(" "+data+"\n")) {
 			t.Error("white space changed the verdict")
 		}
 	})
+}
+
+func judge(f *Filter, e Event) Verdict {
+	verdict, _ := f.Judge(context.Background(), record.Event{Type: e.Type, Subject: e.Subject, JSON: e.JSON})
+	return verdict
+}
+
+func matches(f *Filter, e Event) bool { return judge(f, e) == Yes }
+
+func list(n int, item func(i int) string) string {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = item(i)
+	}
+	return "[" + strings.Join(items, ",") + "]"
+}
+
+func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *testing.T) {
+	code := func(i int) string { return fmt.Sprintf(`"c%d"`, i%250) }
+	number := func(i int) string { return fmt.Sprint(i % 250) }
+	row := func(i int) string { return `{"code":` + code(i) + `,"name":"some-name"}` }
+	rows := `{"items":{"required":["code"],"properties":{"code":{"enum":` + list(250, code) +
+		`},"name":{"pattern":"^[a-z-]{1,500}$"}}}}`
+	huge := func(i int) string { return fmt.Sprint(i+1, "e390") }
+	for _, c := range []struct {
+		schema, data string
+		want         Verdict
+	}{
+		{rows, list(28_000, row), Yes},
+		{rows, strings.Replace(list(28_000, row), "c249", "other", 1), No},
+		{`{"items":{"enum":` + list(250, number) + `}}`, list(250_000, number), Yes},
+		{`{"items":{"type":"string"}}`, list(250_000, number), No},
+		{`{"items":{"enum":` + list(1000, huge) + `}}`, list(1000, huge), Yes},
+		{`{"pattern":"^[a-z]*$"}`, `"` + strings.Repeat("a", 1<<20) + `"`, Yes},
+		{`{"prefixItems":[true],"items":{"const":1},"unevaluatedItems":false}`, `["a",1,1.0]`, Yes},
+		{`{"pattern":"[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
+		{`{"pattern":"^.*[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
+	} {
+		f, err := Compile(client.Filter{Schema: []byte(c.schema)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := judge(f, withData(c.data)); got != c.want {
+			t.Errorf("%.60s on %.40s: got %v, want %v", c.schema, c.data, got, c.want)
+		}
+	}
+}
+
+func TestASchemaIsChargedForWhatItCompilesTo(t *testing.T) {
+	many := strings.Repeat("[a-z]{1000}", 30)
+	for _, schema := range []string{
+		`{"pattern":"` + many + `"}`, `{"patternProperties":{"` + many + `":true}}`, `{"pattern":"^\\pL{1000}$"}`,
+		`{"$ref":"#/const","const":{"pattern":"` + many + `"}}`,
+		`{"anyOf":` + list(30, func(int) string { return `{"pattern":"(x{10}){100}"}` }) + `}`,
+	} {
+		_, err := Compile(client.Filter{Schema: []byte(schema)})
+		if err == nil || !strings.Contains(err.Error(), "instructions") {
+			t.Errorf("%.60s: %v", schema, err)
+		}
+	}
+}
+
+func TestAnIndexThatRunsOutOfTimeMissesNoMatch(t *testing.T) {
+	index, visited := NewIndex[int](), map[int]bool{}
+	for i := range 40 {
+		spec := where(fmt.Sprint("/data/", i), []string{"eq", "ge"}[i%2], "1")
+		spec.Types = []string{fmt.Sprint(i < 30)}
+		f, _ := Compile(spec)
+		index.Add(f, i)
+	}
+	event := withData(list(1<<19, func(int) string { return "1" }))
+	event.Type = "true"
+	index.Visit([]Event{event}, func(i int) { visited[i] = true })
+	for i := range 40 {
+		if visited[i] != (i < 30) {
+			t.Errorf("member %d: visited is %v", i, visited[i])
+		}
+	}
 }

@@ -2,12 +2,12 @@ package match
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -16,17 +16,26 @@ import (
 
 const (
 	maxSchemaBytes = 16 << 10
-	// maxSchemaSteps bounds the work of one validation; data that would need more does not match.
-	maxSchemaSteps = 250_000
+	// A validation may take so many steps, and so many more for each byte of the event.
+	baseSteps, stepsPerByte = 250_000, 3
+	// A schema takes about so many bytes for each of its own, and for each instruction of its patterns.
+	bytesPerByte, bytesPerInstruction = 150, 100
 	// The validator expands numbers, so a schema's are limited and an event's are clamped well beyond that.
 	maxSchemaExponent = 400
 	maxDataExponent   = 1000
+	shortNumber       = 30
 
 	schemaURL = "wake://filter/schema"
 	dialect   = "https://json-schema.org/draft/2020-12/schema"
 )
 
-type schema struct{ root *jsonschema.Schema }
+// A schema with no root decides on nothing.
+type schema struct {
+	root *jsonschema.Schema
+	// widths has the cost of each pattern for a byte of text.
+	widths map[*regexp.Regexp]int
+	bytes  int
+}
 
 func compileSchema(text []byte) (*schema, error) {
 	if len(text) > maxSchemaBytes {
@@ -39,13 +48,17 @@ func compileSchema(text []byte) (*schema, error) {
 	if err := errors.Join(checkNumbers(document, maxSchemaExponent), checkSelfContained(document)); err != nil {
 		return nil, err
 	}
+	instructions := countInstructions(document)
+	if instructions > maxInstructions {
+		return nil, fmt.Errorf("its patterns compile to more than %d instructions, where x{n} counts n times", maxInstructions)
+	}
 	compiler := jsonschema.NewCompiler()
 	compiler.Draft = jsonschema.Draft2020
 	compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("the hub fetches nothing") }
 	for name := range jsonschema.Formats { // annotations in 2020-12, which the library asserts where there is no $schema
 		compiler.Formats[name] = func(any) bool { return true }
 	}
-	s := &schema{}
+	s := &schema{widths: map[*regexp.Regexp]int{}, bytes: bytesPerByte*len(text) + bytesPerInstruction*instructions}
 	err := guarded(func() (err error) {
 		if err = compiler.AddResource(schemaURL, bytes.NewReader(text)); err == nil {
 			s.root, err = compiler.Compile(schemaURL)
@@ -55,7 +68,8 @@ func compileSchema(text []byte) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	if steps := budget(maxSchemaSteps / 10); !steps.spend(s.root, nil) {
+	s.tune(s.root, map[*jsonschema.Schema]bool{})
+	if steps := s.budget(baseSteps / 10); !steps.spend(s.root, nil) {
 		return nil, errors.New("its references loop or expand too far")
 	}
 	return s, nil
@@ -71,15 +85,35 @@ func guarded(call func() error) (err error) {
 	return call()
 }
 
-func (s *schema) accepts(event []byte) bool {
+func (s *schema) judge(ctx context.Context, event []byte, p *processor) (Verdict, error) {
+	if s.root == nil {
+		return Undecided, nil
+	}
 	data := decode(pointer("/data").find(event))
-	steps := budget(maxSchemaSteps)
-	return steps.spend(s.root, data) && guarded(func() error { return s.root.Validate(data) }) == nil
+	if !s.budget(lightSteps).spend(s.root, data) {
+		if err := p.take(ctx); err != nil {
+			return No, err
+		}
+		if !s.budget(baseSteps+stepsPerByte*len(event)).spend(s.root, data) {
+			return Undecided, nil
+		}
+	}
+	var invalid *jsonschema.ValidationError
+	switch err := guarded(func() error { return s.root.Validate(data) }); {
+	case err == nil:
+		return Yes, nil
+	case errors.As(err, &invalid):
+		return No, nil
+	}
+	return Undecided, nil
 }
 
 func decode(v gjson.Result) any {
 	switch {
 	case v.Type == gjson.Number:
+		if len(v.Raw) < shortNumber && !strings.ContainsAny(v.Raw, "eE") {
+			return json.Number(v.Raw)
+		}
 		d := parseDecimal(v.Raw)
 		d.exponent = max(-maxDataExponent, min(d.exponent, maxDataExponent))
 		if len(d.digits) > maxDataExponent {
@@ -96,170 +130,4 @@ func decode(v gjson.Result) any {
 		return members
 	}
 	return v.Value()
-}
-
-// references gathers what a schema defines and refers to. The compiler alone would let
-// through references to its built-in metaschemas, and those in definitions that nothing uses.
-type references struct {
-	resources, targets []string
-	dynamic, nested    bool
-}
-
-func checkSelfContained(document gjson.Result) error {
-	base, _ := url.Parse(schemaURL)
-	refs := references{resources: []string{schemaURL}}
-	if err := refs.gather(document, base, true); err != nil {
-		return err
-	}
-	for _, target := range refs.targets {
-		if !slices.Contains(refs.resources, target) {
-			return fmt.Errorf("it refers to %q, which is outside it", target)
-		}
-	}
-	if refs.dynamic && refs.nested {
-		return errors.New("a dynamic reference cannot be combined with a nested $id")
-	}
-	return nil
-}
-
-func (r *references) gather(node gjson.Result, base *url.URL, root bool) (err error) {
-	if node.Type != gjson.JSON {
-		return nil
-	}
-	if id := node.Map()["$id"]; id.Type == gjson.String {
-		if base, err = base.Parse(id.Str); err != nil {
-			return err
-		}
-		r.resources, r.nested = append(r.resources, withoutFragment(base)), r.nested || !root
-	}
-	node.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "const", "enum", "default", "examples": // data, whatever it looks like
-		case "$schema":
-			if strings.TrimSuffix(value.Str, "#") != dialect {
-				err = errors.New("$schema must be " + dialect)
-			}
-		case "$ref", "$dynamicRef", "$recursiveRef":
-			var target *url.URL
-			if target, err = base.Parse(value.Str); err == nil {
-				r.targets, r.dynamic = append(r.targets, withoutFragment(target)), r.dynamic || key.Str != "$ref"
-			}
-		case "properties", "patternProperties", "dependentSchemas", "dependentRequired", "$defs", "definitions":
-			value.ForEach(func(_, named gjson.Result) bool {
-				err = r.gather(named, base, false)
-				return err == nil
-			})
-		default:
-			err = r.gather(value, base, false)
-		}
-		return err == nil
-	})
-	return err
-}
-
-func withoutFragment(u *url.URL) string {
-	text, _, _ := strings.Cut(u.String(), "#")
-	return text
-}
-
-// budget counts, before a validation, the most work that it could take. The validator cannot be
-// interrupted, and a short schema can make it run for years. Counting gives the same answer on every replica.
-type budget int
-
-func (b *budget) spend(s *jsonschema.Schema, value any) bool {
-	if s == nil {
-		return true
-	}
-	*b -= budget(1 + len(s.Enum) + len(s.Properties) + len(s.Required))
-	if *b < 0 {
-		return false
-	}
-	inPlace := slices.Concat([]*jsonschema.Schema{s.Ref, s.DynamicRef, s.RecursiveRef, s.Not, s.If, s.Then, s.Else}, s.AllOf, s.AnyOf, s.OneOf)
-	switch value := value.(type) {
-	case string:
-		if s.Pattern != nil {
-			*b -= budget(len(value) * len(s.Pattern.String()) / 256)
-		}
-		*b -= budget(len(value) / 1024)
-	case []any:
-		if !b.spendOnItems(s, value) {
-			return false
-		}
-	case map[string]any:
-		if !b.spendOnMembers(s, value) {
-			return false
-		}
-		for _, dependent := range s.DependentSchemas {
-			inPlace = append(inPlace, dependent)
-		}
-		for _, dependency := range s.Dependencies {
-			dependent, _ := dependency.(*jsonschema.Schema)
-			inPlace = append(inPlace, dependent)
-		}
-	}
-	return b.spendEach(value, inPlace...)
-}
-
-func (b *budget) spendEach(value any, schemas ...*jsonschema.Schema) bool {
-	for _, s := range schemas {
-		if !b.spend(s, value) {
-			return false
-		}
-	}
-	return *b >= 0
-}
-
-func (b *budget) spendOnItems(s *jsonschema.Schema, items []any) bool {
-	*b -= budget(len(items) / 8)
-	if s.UniqueItems {
-		*b -= budget(weight(items))
-	}
-	for i, item := range items {
-		own := s.Items2020
-		if i < len(s.PrefixItems) {
-			own = s.PrefixItems[i]
-		}
-		if !b.spendEach(item, own, s.Contains, s.UnevaluatedItems) {
-			return false
-		}
-	}
-	return true
-}
-
-func (b *budget) spendOnMembers(s *jsonschema.Schema, members map[string]any) bool {
-	*b -= budget(len(members) / 8)
-	for name, member := range members {
-		own, named := s.Properties[name]
-		if !named {
-			own, _ = s.AdditionalProperties.(*jsonschema.Schema)
-		}
-		for pattern, patterned := range s.PatternProperties {
-			*b -= budget(1 + len(name)*len(pattern.String())/256)
-			if *b < 0 || pattern.MatchString(name) && !b.spend(patterned, member) {
-				return false
-			}
-		}
-		if !b.spendEach(member, own, s.UnevaluatedProperties) || !b.spend(s.PropertyNames, name) {
-			return false
-		}
-	}
-	return true
-}
-
-// weight is the cost of hashing a value.
-func weight(value any) int {
-	total := 1
-	switch value := value.(type) {
-	case string:
-		total += len(value) / 1024
-	case []any:
-		for _, item := range value {
-			total += weight(item)
-		}
-	case map[string]any:
-		for _, member := range value {
-			total += weight(member)
-		}
-	}
-	return total
 }

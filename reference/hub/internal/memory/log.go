@@ -20,16 +20,9 @@ type eventLog struct {
 	logMu   sync.RWMutex
 	dropped record.Seq
 	events  []*record.Event // those after dropped
-	bytes   int64
 	byID    map[[2]string]record.Seq
 
 	types, sources, subjects valueIndex
-}
-
-// reset empties the log, which then goes on after a position.
-func (m *eventLog) reset(dropped record.Seq) {
-	m.dropped, m.events, m.bytes = dropped, nil, 0
-	m.byID, m.types, m.sources, m.subjects = map[[2]string]record.Seq{}, valueIndex{}, valueIndex{}, valueIndex{}
 }
 
 func (m *eventLog) Watch(notify func(record.Change)) { m.watcher.Store(&notify) }
@@ -46,29 +39,36 @@ func (m *eventLog) Append(_ context.Context, e record.Event) (record.Event, bool
 	if seq, known := m.byID[[2]string{e.Source, e.ID}]; known {
 		return *m.at(seq), false, nil
 	}
-	cost := m.cost(&e)
-	if err := m.room.take(cost); err != nil {
+	newValues := m.types.cost(e.Type) + m.sources.cost(e.Source) + m.subjects.cost(e.Subject)
+	if err := m.room.take(int64(cost(&e) + newValues)); err != nil {
 		return record.Event{}, false, err
 	}
 	e.Seq = m.head() + 1
-	m.add(&e, cost)
+	m.add(&e)
 	m.notify(record.Change{Head: e.Seq})
 	return e, true, nil
 }
 
-// cost is the memory that adding the event takes.
-func (m *eventLog) cost(e *record.Event) int64 {
-	return int64(eventOverhead + cap(e.JSON) + len(e.ID) + len(e.Source) + len(e.Type) + len(e.Subject) +
-		m.types.cost(e.Type) + m.sources.cost(e.Source) + m.subjects.cost(e.Subject))
+// cost is the memory that an event takes, apart from the values that it is the first to have.
+func cost(e *record.Event) int {
+	return eventOverhead + cap(e.JSON) + len(e.ID) + len(e.Source) + len(e.Type) + len(e.Subject)
 }
 
-func (m *eventLog) add(e *record.Event, cost int64) {
+func (m *eventLog) add(e *record.Event) {
 	m.events = append(m.events, e)
-	m.bytes += cost
 	m.byID[[2]string{e.Source, e.ID}] = e.Seq
 	m.types.add(e.Type, e.Seq)
 	m.sources.add(e.Source, e.Seq)
 	m.subjects.add(e.Subject, e.Seq)
+}
+
+// dropOldest undoes add, and gives the room back.
+func (m *eventLog) dropOldest() {
+	e := m.events[0]
+	m.events[0], m.events, m.dropped = nil, m.events[1:], e.Seq
+	delete(m.byID, [2]string{e.Source, e.ID})
+	freed := cost(e) + m.types.dropOldest(e.Type) + m.sources.dropOldest(e.Source) + m.subjects.dropOldest(e.Subject)
+	m.room.Add(int64(freed))
 }
 
 func (m *eventLog) Bounds(context.Context) (dropped, head record.Seq, _ error) {
@@ -80,6 +80,7 @@ func (m *eventLog) Bounds(context.Context) (dropped, head record.Seq, _ error) {
 func (m *eventLog) Scan(_ context.Context, q record.Query) (record.Batch, error) {
 	m.logMu.RLock()
 	defer m.logMu.RUnlock()
+	q.Limit = max(q.Limit, 1)
 	var seqs []record.Seq
 	indexed := false
 	switch q.By {
@@ -94,7 +95,7 @@ func (m *eventLog) Scan(_ context.Context, q record.Query) (record.Batch, error)
 		seqs = append(seqs, seq)
 	}
 	batch := record.Batch{Events: m.fetch(seqs, q.JSON), Through: m.head(), Head: m.head()}
-	if n := len(batch.Events); n == q.Limit || n < len(seqs) {
+	if n := len(batch.Events); n > 0 && (n == q.Limit || n < len(seqs)) {
 		batch.Through = batch.Events[n-1].Seq
 	}
 	return batch, nil
@@ -126,6 +127,8 @@ type valueIndex struct {
 	// values[:sorted] are in order. New ones are merged in by the batch, since each insertion would move them all.
 	values []string
 	sorted int
+	// unused counts the values that have no events left. They are taken out by the batch too.
+	unused int
 }
 
 func (x *valueIndex) cost(value string) int {
@@ -146,10 +149,36 @@ func (x *valueIndex) add(value string, seq record.Seq) {
 	x.seqs[value] = append(earlier, seq)
 	if earlier == nil {
 		x.values = append(x.values, value)
+	} else if len(earlier) == 0 {
+		x.unused--
 	}
 	if len(x.values)-x.sorted > max(256, x.sorted/64) {
 		x.merge()
 	}
+}
+
+// dropOldest forgets the oldest event that has the value, and returns the bytes that this has freed.
+func (x *valueIndex) dropOldest(value string) (freed int) {
+	if value == "" {
+		return 0
+	}
+	x.seqs[value] = x.seqs[value][1:]
+	if len(x.seqs[value]) == 0 {
+		x.unused++
+	}
+	if x.unused <= len(x.values)/4 {
+		return 0
+	}
+	x.merge()
+	x.values = slices.DeleteFunc(x.values, func(value string) bool {
+		unused := len(x.seqs[value]) == 0
+		if unused {
+			delete(x.seqs, value)
+		}
+		return unused
+	})
+	freed, x.sorted, x.unused = x.unused*valueOverhead, len(x.values), 0
+	return freed
 }
 
 // merge sorts the new values in among the others, from the back, so that each moves once.

@@ -4,6 +4,7 @@ package memory
 import (
 	"context"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 	"sort"
@@ -61,7 +62,7 @@ func New[S any](maxBytes int64, summarize func(*S) Summary) *Store[S] {
 		subs:      map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
 	}
 	m.room.Store(maxBytes)
-	m.reset(0)
+	m.byID = map[[2]string]record.Seq{}
 	m.Watch(func(record.Change) {})
 	return m
 }
@@ -273,28 +274,26 @@ func (m *Store[S]) Bearer(_ context.Context, tokenHash string) (record.Bearer, e
 	return record.Bearer{}, record.ErrNotFound
 }
 
-// Trim builds the log anew from what remains.
+// trimChunk is how many events are dropped before others get the lock again.
+const trimChunk = 2000
+
 func (m *Store[S]) Trim(_ context.Context, before time.Time) error {
+	for m.trimSome(before) == trimChunk {
+	}
+	return nil
+}
+
+func (m *Store[S]) trimSome(before time.Time) (count int) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	m.logMu.Lock()
-	defer m.logMu.Unlock()
-	limit := m.head()
+	limit := record.Seq(math.MaxInt64)
 	for _, entry := range m.subs {
 		limit = min(limit, entry.Settled)
 	}
-	through := m.dropped
-	for through < limit && m.at(through+1).Received.Before(before) {
-		through++
+	m.logMu.Lock()
+	defer m.logMu.Unlock()
+	for ; count < trimChunk && m.dropped < min(limit, m.head()) && m.events[0].Received.Before(before); count++ {
+		m.dropOldest()
 	}
-	if through == m.dropped {
-		return nil
-	}
-	kept, bytesBefore := m.events[through-m.dropped:], m.bytes
-	m.reset(through)
-	for _, e := range kept {
-		m.add(e, m.cost(e))
-	}
-	m.room.Add(bytesBefore - m.bytes)
-	return nil
+	return count
 }

@@ -3,6 +3,7 @@ package pending
 
 import (
 	"context"
+	"log/slog"
 	"math"
 	"slices"
 	"sort"
@@ -20,8 +21,8 @@ const (
 	EndOfLog record.Seq = math.MaxInt64
 	// exactCount is how far pending events are counted.
 	exactCount = 1000
-	// maxCached bounds the subscriptions whose search is remembered.
-	maxCached = 50_000
+	// maxUndecided bounds the positions that a search remembers having given up on.
+	maxUndecided = 1000
 )
 
 // A Backlog lists every matching event from some position up to Through.
@@ -68,10 +69,16 @@ type Search struct {
 	log    record.Scanner
 	// plans are the ways to ask the store: straight through the log, and by each index that the filter can use.
 	plans []record.Query
+	// takeTurn comes before each batch that has to be read whole.
+	takeTurn func(context.Context) (end func(), err error)
+	logger   *slog.Logger
 
 	mu    sync.Mutex
 	from  record.Seq
 	found Backlog // of the events after from
+
+	undecidedMu sync.Mutex
+	undecided   []record.Seq
 }
 
 // NewSearch refuses a filter that is not valid, with an answer for its author.
@@ -80,41 +87,30 @@ func NewSearch(log record.Scanner, spec client.Filter) (*Search, error) {
 	if err != nil {
 		return nil, httpapi.Invalid.Errorf("%v", err)
 	}
+	return newSearch(log, spec, filter), nil
+}
+
+func newSearch(log record.Scanner, spec client.Filter, filter *match.Filter) *Search {
 	plans := slices.DeleteFunc([]record.Query{
 		{},
 		{By: record.ByType, Patterns: spec.Types},
 		{By: record.BySource, Patterns: spec.Sources},
 		{By: record.BySubject, Patterns: spec.Subjects},
 	}, func(q record.Query) bool { return q.By != "" && len(q.Patterns) == 0 })
-	return &Search{Filter: filter, log: log, plans: plans}, nil
+	return &Search{Filter: filter, log: log, plans: plans, logger: slog.New(slog.DiscardHandler)}
 }
 
 // Find returns the first want matches after a position and up to until. It keeps to a plan while that finds
 // matches and otherwise tries the next, so it costs a small multiple of the best one.
+// With an error it returns how far it has got.
 func (s *Search) Find(ctx context.Context, after, until record.Seq, want int) (Backlog, error) {
 	found := Backlog{Through: after}
 	for plan, size := 0, min(max(want, 16), 128); ; size = min(2*size, 1024) {
 		q := s.plans[plan%len(s.plans)]
 		q.After, q.Limit, q.JSON = found.Through, size, s.Filter.NeedsJSON()
-		batch, err := s.log.Scan(ctx, q)
-		if err != nil {
-			return Backlog{}, err
-		}
 		before := len(found.Hits)
-		for _, e := range batch.Events {
-			if err := ctx.Err(); err != nil {
-				return Backlog{}, err
-			}
-			if e.Seq <= until && s.Filter.MatchesStored(e) {
-				found.Hits = append(found.Hits, Hit{e.Seq, e.Received.UnixNano()})
-				if len(found.Hits) == want {
-					return Backlog{found.Hits, e.Seq}, nil
-				}
-			}
-		}
-		found.Through = max(found.Through, min(batch.Through, until))
-		if batch.Through >= min(batch.Head, until) {
-			return found, nil
+		if done, err := s.examine(ctx, q, until, want, &found); done || err != nil {
+			return found, err
 		}
 		if len(found.Hits)-before < size/4 {
 			plan++
@@ -122,8 +118,64 @@ func (s *Search) Find(ctx context.Context, after, until record.Seq, want int) (B
 	}
 }
 
+// examine adds the matches of one batch.
+func (s *Search) examine(
+	ctx context.Context, q record.Query, until record.Seq, want int, found *Backlog,
+) (done bool, err error) {
+	if q.JSON && s.takeTurn != nil {
+		end, err := s.takeTurn(ctx)
+		if err != nil {
+			return false, err
+		}
+		defer end()
+	}
+	batch, err := s.log.Scan(ctx, q)
+	if err != nil {
+		return false, err
+	}
+	for _, e := range batch.Events {
+		if e.Seq > until {
+			break
+		}
+		verdict, err := s.Filter.Judge(ctx, e)
+		if err != nil {
+			return false, err
+		}
+		found.Through = e.Seq
+		switch verdict {
+		case match.Yes:
+			found.Hits = append(found.Hits, Hit{e.Seq, e.Received.UnixNano()})
+		case match.Undecided:
+			s.giveUpOn(e.Seq)
+		}
+		if len(found.Hits) == want {
+			return true, nil
+		}
+	}
+	found.Through = max(found.Through, min(batch.Through, until))
+	return batch.Through >= min(batch.Head, until), nil
+}
+
+func (s *Search) giveUpOn(seq record.Seq) {
+	s.undecidedMu.Lock()
+	defer s.undecidedMu.Unlock()
+	if at, known := slices.BinarySearch(s.undecided, seq); !known {
+		s.undecided = slices.Insert(s.undecided, at, seq)
+		s.undecided = s.undecided[max(0, len(s.undecided)-maxUndecided):]
+		s.logger.Warn("an event is not delivered, because the filter's schema costs too much on it", "seq", seq)
+	}
+}
+
+// UndecidedAfter lists the events after a position on which the search has given up.
+func (s *Search) UndecidedAfter(position record.Seq) []record.Seq {
+	s.undecidedMu.Lock()
+	defer s.undecidedMu.Unlock()
+	first, _ := slices.BinarySearch(s.undecided, position+1)
+	return slices.Clone(s.undecided[first:])
+}
+
 // Backlog returns the matches after a subscription's position, which are all of them or more than it counts.
-// It remembers them for the next call.
+// It remembers them for the next call, also where its caller leaves halfway.
 func (s *Search) Backlog(ctx context.Context, after record.Seq) (Backlog, error) {
 	const want = exactCount + 1
 	s.mu.Lock()
@@ -141,10 +193,10 @@ func (s *Search) Backlog(ctx context.Context, after record.Seq) (Backlog, error)
 	s.from, s.found = after, s.found.after(after)
 	if missing := want - len(s.found.Hits); missing > 0 {
 		more, err := s.Find(ctx, s.found.Through, EndOfLog, missing)
+		s.found = Backlog{append(s.found.Hits, more.Hits...), more.Through}
 		if err != nil {
 			return Backlog{}, err
 		}
-		s.found = Backlog{append(s.found.Hits, more.Hits...), more.Through}
 	}
 	return s.found, nil
 }
@@ -157,43 +209,4 @@ func (s *Search) Within(ctx context.Context, all Backlog, after, until record.Se
 	}
 	more, err := s.Find(ctx, known.Through, until, want-len(known.Hits))
 	return Backlog{slices.Concat(known.Hits, more.Hits), more.Through}, err
-}
-
-// A Cache remembers the search of each subscription.
-type Cache struct {
-	log  record.Scanner
-	mu   sync.Mutex
-	byID map[string]func() (*Search, error)
-}
-
-// NewCache returns an empty cache.
-func NewCache(log record.Scanner) *Cache {
-	return &Cache{log: log, byID: map[string]func() (*Search, error){}}
-}
-
-// Search returns the search of a subscription.
-func (c *Cache) Search(id string, filter *client.Filter) (*Search, error) {
-	c.mu.Lock()
-	search := c.byID[id]
-	if search == nil {
-		for other := range c.byID {
-			if len(c.byID) < maxCached {
-				break
-			}
-			delete(c.byID, other)
-		}
-		spec := *filter
-		// Compiling a schema can be slow, so it happens once the lock is released.
-		search = sync.OnceValues(func() (*Search, error) { return NewSearch(c.log, spec) })
-		c.byID[id] = search
-	}
-	c.mu.Unlock()
-	return search()
-}
-
-// Forget drops the search of a subscription.
-func (c *Cache) Forget(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.byID, id)
 }

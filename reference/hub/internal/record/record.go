@@ -78,6 +78,7 @@ type Change struct {
 	Subscription     string
 	Pushing, Deleted bool
 	Unknown          bool
+	Rewound          bool `json:",omitempty"`
 }
 
 // A Scanner is the part of a store that reads on in the log.

@@ -27,13 +27,11 @@ type Notifier struct {
 	log    record.Scanner
 	grown  chan struct{}
 	closed chan struct{}
+	index  *match.Index[*group]
 
 	mu             sync.Mutex
 	groups         map[string]*group
 	head, followed record.Seq
-
-	indexMu sync.Mutex // apart from mu, which every emit takes
-	index   *match.Index[*group]
 }
 
 // A group is all who wait on one subscription.
@@ -118,11 +116,7 @@ func (n *Notifier) join(id string, filter *match.Filter) *group {
 	}
 	g.size++
 	n.mu.Unlock()
-	g.indexed.Do(func() {
-		n.indexMu.Lock()
-		defer n.indexMu.Unlock()
-		n.index.Add(g.filter, g)
-	})
+	g.indexed.Do(func() { n.index.Add(g.filter, g) })
 	return g
 }
 
@@ -135,8 +129,6 @@ func (n *Notifier) leave(id string, g *group) {
 	}
 	delete(n.groups, id)
 	n.mu.Unlock()
-	n.indexMu.Lock()
-	defer n.indexMu.Unlock()
 	n.index.Remove(g.filter, g)
 }
 
@@ -184,9 +176,7 @@ func (n *Notifier) Run(ctx context.Context) {
 
 func (n *Notifier) follow(ctx context.Context, from, head record.Seq) error {
 	for from < head {
-		n.indexMu.Lock()
 		withJSON := n.index.NeedsJSON()
-		n.indexMu.Unlock()
 		batch, err := n.log.Scan(ctx, record.Query{After: from, Limit: int(min(head-from, 1024)), JSON: withJSON})
 		if err != nil || batch.Through <= from {
 			return err
@@ -196,9 +186,7 @@ func (n *Notifier) follow(ctx context.Context, from, head record.Seq) error {
 			// A waiter that comes meanwhile and needs the JSON sees these events by itself.
 			events[i] = match.EventOf(e, withJSON)
 		}
-		n.indexMu.Lock()
 		n.index.Visit(events, func(g *group) { g.onEvent.send() })
-		n.indexMu.Unlock()
 		from = batch.Through
 	}
 	return nil
