@@ -36,14 +36,19 @@ type server struct {
 // Without PostgreSQL it skips the test, or fails it if CI is set. TestMain has to call Stop.
 func Database(t testing.TB) string {
 	t.Helper()
-	if err := start(); errors.Is(err, errNotInstalled) && os.Getenv("CI") == "" {
+	require(t, start())
+	name := fmt.Sprintf("test%d", databases.Add(1))
+	Exec(t, shared.url("postgres"), "CREATE DATABASE "+name)
+	return shared.url(name)
+}
+
+func require(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, errNotInstalled) && os.Getenv("CI") == "" {
 		t.Skipf("%v; install it to run this test", err)
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	name := fmt.Sprintf("test%d", databases.Add(1))
-	Exec(t, shared.url("postgres"), "CREATE DATABASE "+name)
-	return shared.url(name)
 }
 
 // Program returns the path of one of PostgreSQL's programs, once Database has been called.
@@ -70,15 +75,17 @@ func execute(url, statements string) error {
 }
 
 // Stop ends the server, if one was started, and removes its files.
-func Stop() {
-	if shared.process != nil {
-		if shared.process.Process.Signal(immediateShutdown) != nil {
-			_ = shared.process.Process.Kill()
+func Stop() { shared.stop() }
+
+func (s *server) stop() {
+	if s.process != nil {
+		if s.process.Process.Signal(immediateShutdown) != nil {
+			_ = s.process.Process.Kill()
 		}
-		<-shared.exited
+		<-s.exited
 	}
-	if shared.folder != "" {
-		os.RemoveAll(shared.folder)
+	if s.folder != "" {
+		os.RemoveAll(s.folder)
 	}
 }
 
@@ -109,16 +116,20 @@ func (s *server) start() (err error) {
 	if output, err := initdb.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}
-	// PostgreSQL cannot pick its own port, and another process may take the one that we picked.
+	return s.serve()
+}
+
+// serve tries several ports: PostgreSQL cannot pick its own, and another process may take the one that we picked.
+func (s *server) serve() (err error) {
 	for range 5 {
-		if err = s.serve(); err == nil {
+		if err = s.serveOnce(); err == nil {
 			break
 		}
 	}
 	return err
 }
 
-func (s *server) serve() error {
+func (s *server) serveOnce() error {
 	probe, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err

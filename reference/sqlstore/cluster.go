@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,8 @@ type cluster struct {
 	lockKey          int32
 	// heard is when the last notification came, or nil while there is no connection for them.
 	heard atomic.Pointer[time.Time]
+	// seen is the highest head that was committed, and resumed the latest end of a gap in the log.
+	seen, resumed atomic.Int64
 }
 
 // An announcement is the payload of a notification. One with no changes is a heartbeat.
@@ -40,11 +43,15 @@ type announcement struct {
 const announcementFormat = 1
 
 func (c *cluster) announce(changes []hub.Change) string {
-	if len(changes) > maxAnnounced {
-		changes = []hub.Change{{Unknown: true}}
-	}
 	payload, _ := json.Marshal(announcement{announcementFormat, c.replica, changes}) // plain fields always encode
 	return string(payload)
+}
+
+func (c *cluster) announceAll(changes []hub.Change) (payloads []string) {
+	for some := range slices.Chunk(changes, maxAnnounced) {
+		payloads = append(payloads, c.announce(some))
+	}
+	return payloads
 }
 
 func (s *Store) listen() {
@@ -88,12 +95,17 @@ func (s *Store) relay(ctx context.Context) (connected bool, err error) {
 // poll follows the database's clock and head, sends the heartbeat, and stands in for notifications that do not come.
 func (s *Store) poll() {
 	for delay.Sleep(s.closing, pollEvery) {
-		var head int64
-		err := s.readRow(s.closing, `SELECT head FROM wake_log, pg_notify($1, $2)`, []any{s.cluster.channel, s.cluster.announce(nil)}, &head)
-		// While the database is away, held waits are left in peace.
-		if err == nil && s.readClock(s.closing) == nil {
+		var log logState
+		err := s.readRow(s.closing, `SELECT `+logStateColumns+` FROM wake_log, pg_notify($1, $2)`,
+			[]any{s.cluster.channel, s.cluster.announce(nil)}, s.cluster.reading(&log)...)
+		switch {
+		case err != nil || s.readClock(s.closing) != nil: // while the database is away, held waits are left in peace
+		case log.mayBeRewound():
+			_ = s.touch(s.closing) // or the next poll does
+		default:
+			s.follow(log.head, log.resumed)
 			heard := s.cluster.heard.Load()
-			s.notify(hub.Change{Head: hub.Seq(head), Unknown: heard == nil || time.Since(*heard) > deafAfter})
+			s.notify(hub.Change{Head: log.head, Unknown: heard == nil || time.Since(*heard) > deafAfter})
 		}
 	}
 }

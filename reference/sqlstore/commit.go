@@ -21,7 +21,7 @@ const (
 // errStale says that another replica changed a subscription first.
 var errStale = errors.New("the subscription has changed")
 
-// A job is one write. It may return hub.ErrNotFound or errStale if it has written nothing;
+// A job is one write. It may return hub.ErrNotFound, hub.ErrFull or errStale if it has written nothing;
 // any other error fails its whole group.
 type job struct {
 	ctx  context.Context
@@ -38,6 +38,11 @@ type transaction struct {
 	// arrivals are inserted together, at the end.
 	arrivals     []*arrival
 	arrivedBytes int
+	// found is the log as PostgreSQL had it, and resumed where it goes on if the transaction has left a gap.
+	found   logState
+	resumed hub.Seq
+	// onFullDisk is set for the second try of a group that the disk had no room for.
+	onFullDisk bool
 }
 
 // A session is the connection that writes.
@@ -62,6 +67,11 @@ func (s *Store) write(ctx context.Context, run func(*transaction) error) error {
 	}
 }
 
+// touch commits nothing but what each transaction does as it starts.
+func (s *Store) touch(ctx context.Context) error {
+	return s.write(ctx, func(*transaction) error { return nil })
+}
+
 func (s *Store) commitJobs() {
 	var t transaction
 	defer t.disconnect()
@@ -73,8 +83,15 @@ func (s *Store) commitJobs() {
 		case <-s.closing.Done():
 			return
 		}
-		err := s.commit(&t, &group, busy)
+		err := s.commit(&t, &group, busy, false)
+		if s.isFull(err) && s.useReserve() {
+			err = s.commit(&t, &group, 0, true)
+		}
 		busy = len(group) + len(s.jobs)
+		if err == nil && s.cluster != nil {
+			s.reserve.spent.Store(false)
+			s.afterClusterCommit(&t)
+		}
 		if err == nil {
 			s.notify(t.changes...)
 		} else if s.isFull(err) {
@@ -91,10 +108,10 @@ func (s *Store) commitJobs() {
 
 // commit runs the group in one transaction, and adds to it whatever is queued meanwhile. Under load SQLite
 // lingers until most of the busy writers are back, since a commit costs as much as many appends. A lone writer never waits.
-func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
+func (s *Store) commit(t *transaction, group *[]*job, busy int, onFullDisk bool) (err error) {
 	ctx, cancel := s.limit(context.Background())
 	defer cancel()
-	*t = transaction{session: t.session, ctx: ctx}
+	*t = transaction{session: t.session, ctx: ctx, onFullDisk: onFullDisk}
 	defer func() {
 		if err != nil {
 			t.disconnect() // which also rolls back
@@ -110,7 +127,7 @@ func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 	for i := 0; i < len(*group); i++ {
 		j := (*group)[i]
 		if j.err = j.ctx.Err(); j.err == nil {
-			if j.err = j.run(t); j.err != nil && !errors.Is(j.err, hub.ErrNotFound) && !errors.Is(j.err, errStale) {
+			if j.err = j.run(t); j.err != nil && !wroteNothing(j.err) {
 				return j.err
 			}
 		}
@@ -127,6 +144,10 @@ func (s *Store) commit(t *transaction, group *[]*job, busy int) (err error) {
 	return s.finish(t, head)
 }
 
+func wroteNothing(err error) bool {
+	return errors.Is(err, hub.ErrNotFound) || errors.Is(err, hub.ErrFull) || errors.Is(err, errStale)
+}
+
 func (s *Store) finish(t *transaction, headBefore hub.Seq) error {
 	err := t.insertArrivals()
 	if t.head != headBefore {
@@ -135,8 +156,9 @@ func (s *Store) finish(t *transaction, headBefore hub.Seq) error {
 	switch {
 	case err != nil:
 	case s.cluster != nil && len(t.changes) > 0:
-		_, err = t.exec(`WITH moved AS (UPDATE wake_log SET head = $1 WHERE head < $1) SELECT pg_notify($2, $3)`,
-			t.head, s.cluster.channel, s.cluster.announce(t.changes))
+		_, err = t.exec(`WITH moved AS (UPDATE wake_log SET head = $1 WHERE head < $1)
+			SELECT pg_notify($2, payload) FROM unnest($3::text[]) AS payload`,
+			t.head, s.cluster.channel, s.cluster.announceAll(t.changes))
 	case t.head != headBefore:
 		_, err = t.exec(`UPDATE wake_log SET head = $1`, t.head)
 	}
@@ -157,7 +179,10 @@ func (s *Store) start(t *transaction) error {
 	if _, err := t.exec(s.begin); err != nil {
 		return err
 	}
-	return t.row(s.lockLog, nil, &t.head)
+	if s.cluster != nil {
+		return s.lockCluster(t)
+	}
+	return t.row(`SELECT head FROM wake_log`, nil, &t.head)
 }
 
 func (t *transaction) disconnect() {

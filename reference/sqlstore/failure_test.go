@@ -199,3 +199,46 @@ func TestThePollFindsEventsThatNobodyAnnounced(t *testing.T) {
 	pgtest.Exec(t, url, `INSERT INTO wake_events VALUES (1, 'i', 'i', 't', 's', NULL, 0, '{}'); UPDATE wake_log SET head = 1`)
 	g.Eventually(heard).Should(ContainElement(HaveField("Head", hub.Seq(1))))
 }
+
+func TestALogWithAGapIsTrimmedAndOpens(t *testing.T) {
+	t.Parallel()
+	eachDatabase(t, func(t *testing.T, g *WithT, location string) {
+		source, backup := newFile(t), newFile(t)
+		s := open(t, source)
+		add(g, s, event("1"))
+		g.Expect(s.Close()).To(Succeed())
+		g.Expect(Backup(ctx, source, backup)).To(Succeed())
+		g.Expect(Restore(ctx, backup, location)).To(BeEmpty())
+		s = open(t, location)
+		young := event("2")
+		young.Received = epoch.Add(time.Hour)
+		young = add(g, s, young)
+		g.Expect(s.Trim(ctx, epoch.Add(time.Minute))).To(Succeed())
+		g.Expect(bounds(s)).To(Equal([2]hub.Seq{1, young.Seq}))
+		g.Expect(s.Close()).To(Succeed())
+		g.Expect(bounds(open(t, location))).To(Equal([2]hub.Seq{1, young.Seq}))
+	})
+}
+
+func TestABurstOfChangesIsAnnouncedOneByOne(t *testing.T) {
+	t.Parallel()
+	g, url := NewWithT(t), pgtest.Database(t)
+	a, b := open(t, url), open(t, url)
+	awaitListening(g, b)
+	heard := watch(b)
+	g.Expect(a.write(ctx, func(t *transaction) error {
+		for i := range 3 * maxAnnounced {
+			t.changes = append(t.changes, hub.Change{Subscription: fmt.Sprint(i)})
+		}
+		return nil
+	})).To(Succeed())
+	g.Eventually(heard).Should(ContainElement(hub.Change{Subscription: fmt.Sprint(3*maxAnnounced - 1)}))
+}
+
+func TestAQueryOnPostgreSQLKeepsToItsCallersDeadline(t *testing.T) {
+	t.Parallel()
+	g, s := NewWithT(t), open(t, pgtest.Database(t))
+	soon, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+	defer cancel()
+	g.Expect(s.readRow(soon, `SELECT 1 FROM pg_sleep(10)`, nil, new(int))).To(MatchError(context.DeadlineExceeded))
+}

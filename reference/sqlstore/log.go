@@ -85,6 +85,7 @@ func (s *Store) readEventsAt(ctx context.Context, withJSON bool, seqs []hub.Seq)
 
 // Scan implements [hub.Store].
 func (s *Store) Scan(ctx context.Context, q hub.Query) (hub.Batch, error) {
+	q.Limit = max(q.Limit, 1)
 	_, head, err := s.Bounds(ctx)
 	batch := hub.Batch{Through: head, Head: head}
 	if err != nil || q.After >= head {
@@ -154,29 +155,38 @@ func (s *Store) lookUp(ctx context.Context, q hub.Query, head hub.Seq) (seqs []h
 // Trim implements [hub.Store]. It works in chunks, between which other writes get their turn.
 func (s *Store) Trim(ctx context.Context, before time.Time) error {
 	for {
-		var dropped, through int64
+		var count int
 		err := s.write(ctx, func(t *transaction) error {
-			var settled int64
-			err := t.row(`SELECT dropped, coalesce((SELECT min(settled) FROM wake_subscriptions), head) FROM wake_log`, nil, &dropped, &settled)
-			if err != nil {
+			var through int64
+			err := t.row(`WITH chunk AS (
+					SELECT seq, received FROM wake_events
+					WHERE seq > (SELECT dropped FROM wake_log)
+						AND seq <= coalesce((SELECT min(settled) FROM wake_subscriptions), $1)
+					ORDER BY seq LIMIT $2)
+				SELECT count(*), coalesce(max(seq), 0) FROM chunk
+				WHERE seq < coalesce((SELECT min(seq) FROM chunk WHERE received >= $3), $1 + 1)`,
+				[]any{int64(t.head), trimChunk, before.UnixNano()}, &count, &through)
+			if err != nil || count == 0 {
 				return err
 			}
-			most := min(settled, int64(t.head), dropped+trimChunk)
-			err = t.row(`SELECT coalesce(min(seq) - 1, $2) FROM wake_events WHERE seq > $1 AND seq <= $2 AND received >= $3`,
-				[]any{dropped, most, before.UnixNano()}, &through)
-			if err != nil || through <= dropped {
-				return err
-			}
-			if _, err := t.exec(`DELETE FROM wake_events WHERE seq > $1 AND seq <= $2`, dropped, through); err != nil {
+			if _, err := t.exec(`DELETE FROM wake_events WHERE seq <= $1`, through); err != nil {
 				return err
 			}
 			_, err = t.exec(`UPDATE wake_log SET dropped = $1`, through)
 			return err
 		})
-		if err != nil || through < dropped+trimChunk {
+		if err != nil || count < trimChunk {
 			return err
 		}
 	}
+}
+
+// Count returns how many events the log holds.
+func (s *Store) Count(ctx context.Context) (count int64, err error) {
+	// Only a log with a gap has to be counted.
+	err = s.readRow(ctx, `SELECT CASE WHEN head < $1 THEN head - dropped ELSE (SELECT count(*) FROM wake_events) END
+		FROM wake_log`, []any{leastResumption}, &count)
+	return count, err
 }
 
 // An arrival is an event on its way into the log.
@@ -202,7 +212,8 @@ func (s *Store) Append(ctx context.Context, e hub.Event) (hub.Event, bool, error
 	a := &arrival{Event: e, identity: identity(e)}
 	err := s.write(ctx, func(t *transaction) error {
 		if s.cluster == nil {
-			return t.insert(a)
+			a.Event = e // an earlier try may have found it to be a repeat
+			return s.insertIfRoom(t, a)
 		}
 		t.arrivals, t.arrivedBytes = append(t.arrivals, a), t.arrivedBytes+len(e.JSON)
 		if t.arrivedBytes < hub.BatchBytes {
@@ -214,6 +225,19 @@ func (s *Store) Append(ctx context.Context, e hub.Event) (hub.Event, bool, error
 		return hub.Event{}, false, err
 	}
 	return a.Event, a.added, nil
+}
+
+// insertIfRoom knows a repeat on a full disk too.
+func (s *Store) insertIfRoom(t *transaction, a *arrival) error {
+	full := s.roomToGrow(t, len(a.JSON))
+	if full == nil {
+		return t.insert(a)
+	}
+	a.Seq, a.added = 0, false
+	if err := t.findEarlier(a); err != nil || a.Seq != 0 {
+		return err
+	}
+	return full
 }
 
 // insert is for SQLite, where a statement is a function call.

@@ -27,10 +27,12 @@ const (
 //go:embed migrations/postgres_1.sql
 var postgresMigration1 string
 
+//go:embed migrations/postgres_2.sql
+var postgresMigration2 string
+
 var postgresDialect = dialect{
-	migrations: []string{postgresMigration1},
+	migrations: []string{postgresMigration1, postgresMigration2},
 	begin:      `BEGIN ISOLATION LEVEL READ COMMITTED`,
-	lockLog:    `SELECT head FROM wake_log FOR UPDATE`,
 	inSeqs:     `seq = ANY (translate($1, '[]', '{}')::bigint[])`,
 	// Ranges, not {key} = value: with that the planner may walk the whole log in search of a rare value.
 	nextByValue: `SELECT seq FROM (SELECT DISTINCT decode(jsonb_array_elements_text($1::text::jsonb), 'hex') AS value) wanted, LATERAL (
@@ -43,7 +45,11 @@ var postgresDialect = dialect{
 			WHERE earlier < %d ORDER BY seq`, columns, query, hub.BatchBytes)
 	},
 	limit: func(ctx context.Context) (context.Context, context.CancelFunc) {
-		return context.WithTimeout(context.WithoutCancel(ctx), postgresTimeout)
+		timeout := postgresTimeout
+		if deadline, has := ctx.Deadline(); has {
+			timeout = min(timeout, time.Until(deadline))
+		}
+		return context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	},
 	isFull: func(err error) bool { return postgresCode(err) == "53100" },
 }
@@ -61,15 +67,24 @@ func postgresCode(err error) string {
 	return ""
 }
 
-func (s *Store) openPostgres(ctx context.Context, location string) error {
+func postgresConfig(location string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(location)
 	if err != nil { // its text may quote the password
-		return errors.New("the PostgreSQL URL cannot be read, or names a file that is missing; it should look like postgres://user:password@host:5432/database")
+		return nil, errors.New("the PostgreSQL URL cannot be read, or names a file that is missing; " +
+			"it should look like postgres://user:password@host:5432/database")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 5*time.Second)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "wake hub")
 	if config.ValidateConnect == nil {
 		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
+	return config, nil
+}
+
+func (s *Store) openPostgres(ctx context.Context, location string) error {
+	config, err := postgresConfig(location)
+	if err != nil {
+		return err
 	}
 	s.dialect, s.cluster = postgresDialect, &cluster{config: config, replica: rand.Text()}
 	if err := s.migrateDatabase(ctx); err != nil {

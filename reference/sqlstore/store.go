@@ -25,7 +25,7 @@ import (
 type Options struct {
 	// TestClock makes Now ask PostgreSQL each time, so that a replica sees at once when another has advanced the clock.
 	TestClock bool
-	// Logger, if set, hears of lost connections.
+	// Logger, if set, hears of lost connections, and of a log that may have gone backwards.
 	Logger *slog.Logger
 }
 
@@ -44,6 +44,9 @@ type Store struct {
 	ahead, skew atomic.Int64
 	// cluster is nil on SQLite.
 	cluster *cluster
+	// file is empty on PostgreSQL.
+	file    string
+	reserve reserve
 
 	closing context.Context
 	stop    context.CancelFunc
@@ -62,8 +65,8 @@ var (
 type dialect struct {
 	// migrations[n] takes the schema from version n to n+1. A released one never changes.
 	migrations []string
-	// begin starts a transaction, and lockLog makes it the only one that writes and reads the head.
-	begin, lockLog string
+	// begin starts a transaction.
+	begin string
 	// inSeqs is the condition that seq is in the JSON array $1.
 	inSeqs string
 	// nextByValue selects the first $4 seqs in ($2, $3] whose {key} is in $1, a JSON array of hex strings.
@@ -86,14 +89,11 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 	s.updates.byID = map[string][]*update{}
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.Watch(func(hub.Change) {})
-	var err error
-	switch scheme, _, isURL := strings.Cut(location, "://"); {
-	case !isURL && !keywordSettings.MatchString(location):
-		err = s.openSQLite(ctx, location)
-	case scheme == "postgres" || scheme == "postgresql":
+	err := checkLocation(location)
+	if err == nil && isPostgres(location) {
 		err = s.openPostgres(ctx, location)
-	default:
-		err = errors.New("a store is a file's path or a postgres:// URL")
+	} else if err == nil {
+		err = s.openSQLite(ctx, location)
 	}
 	if err == nil {
 		s.reads.on = s.readers
@@ -103,24 +103,42 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 		return nil, errors.Join(err, s.Close())
 	}
 	s.workers.Go(s.commitJobs)
-	if s.cluster != nil {
-		s.workers.Go(s.listen)
-		s.workers.Go(s.poll)
+	if s.cluster == nil {
+		return s, nil
 	}
+	if err := s.touch(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.workers.Go(s.listen)
+	s.workers.Go(s.poll)
 	return s, nil
+}
+
+func isPostgres(location string) bool {
+	return strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")
+}
+
+func checkLocation(location string) error {
+	if !isPostgres(location) && (strings.Contains(location, "://") || keywordSettings.MatchString(location)) {
+		return errors.New("a store is a file's path or a postgres:// URL")
+	}
+	return nil
 }
 
 // Close waits for the commit in progress and releases the database.
 func (s *Store) Close() error {
 	s.stop()
 	s.workers.Wait()
+	if s.file != "" {
+		s.reserve.release() // for merging the write-ahead log
+	}
 	var err error
 	for _, pool := range []*sql.DB{s.readers, s.writer} {
 		if pool != nil {
 			err = errors.Join(err, pool.Close())
 		}
 	}
-	return errors.Join(err, s.unlock())
+	return errors.Join(err, s.checkMerged(), s.unlock())
 }
 
 func newerSchema(version int, d dialect) error {
@@ -171,10 +189,18 @@ func (s *Store) readClock(ctx context.Context) error {
 		// The skew moves only as far as the reading proves it wrong, so a slow answer adds no jitter.
 		s.skew.Store(max(theirs-time.Now().UnixNano(), min(s.skew.Load(), theirs-before)))
 	}
-	for known := s.ahead.Load(); ahead > known && !s.ahead.CompareAndSwap(known, ahead); {
-		known = s.ahead.Load()
-	}
+	raise(&s.ahead, ahead)
 	return nil
+}
+
+// raise reports whether the number was lower.
+func raise(number *atomic.Int64, to int64) bool {
+	for known := number.Load(); known < to; known = number.Load() {
+		if number.CompareAndSwap(known, to) {
+			return true
+		}
+	}
+	return false
 }
 
 // read runs a query outside any transaction.
@@ -189,66 +215,4 @@ func (s *Store) readRow(ctx context.Context, query string, args []any, into ...a
 	ctx, cancel := s.limit(ctx)
 	defer cancel()
 	return s.reads.queryRow(ctx, query, args, into...)
-}
-
-// statements prepares each query once.
-type statements struct {
-	on interface {
-		PrepareContext(context.Context, string) (*sql.Stmt, error)
-	}
-	byText sync.Map
-}
-
-// errEnough is how a row function ends a query early.
-var errEnough = errors.New("enough rows")
-
-func (s *statements) prepared(ctx context.Context, query string) (*sql.Stmt, error) {
-	if known, ok := s.byText.Load(query); ok {
-		return known.(*sql.Stmt), nil
-	}
-	fresh, err := s.on.PrepareContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	if known, raced := s.byText.LoadOrStore(query, fresh); raced {
-		return known.(*sql.Stmt), fresh.Close()
-	}
-	return fresh, nil
-}
-
-func (s *statements) close() {
-	for _, statement := range s.byText.Range {
-		statement.(*sql.Stmt).Close()
-	}
-}
-
-func (s *statements) query(ctx context.Context, query string, args []any, row func(*sql.Rows) error) error {
-	statement, err := s.prepared(ctx, query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(ctx, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		if err := row(rows); errors.Is(err, errEnough) {
-			break
-		} else if err != nil {
-			return err
-		}
-	}
-	return rows.Err()
-}
-
-func (s *statements) queryRow(ctx context.Context, query string, args []any, into ...any) error {
-	statement, err := s.prepared(ctx, query)
-	if err == nil {
-		err = statement.QueryRowContext(ctx, args...).Scan(into...)
-	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return hub.ErrNotFound
-	}
-	return err
 }

@@ -63,6 +63,9 @@ func (s *Store) CreateSubscription(ctx context.Context, sub hub.Subscription) er
 				return err
 			}
 		}
+		if err := s.roomToGrow(t, len(sub.Filter.Schema)); err != nil {
+			return err
+		}
 		args, err := t.columns(&sub)
 		if err == nil {
 			_, err = t.exec(`INSERT INTO wake_subscriptions (id, owner, token_hash, pushing, settled, state, revision)

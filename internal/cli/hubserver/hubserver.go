@@ -156,23 +156,40 @@ func newLogger(out io.Writer, format, level string) (*slog.Logger, error) {
 
 // openStore opens the store that --db names, puts it into the configuration, and returns what closes it.
 func openStore(ctx context.Context, db string, maxMemory int64, config *hub.Config) (func() error, error) {
-	switch db {
-	case "memory", ":memory:":
+	if inMemory(db) {
 		config.Store = hub.NewMemoryStore(maxMemory)
 		return func() error { return nil }, nil
-	case "":
-		var err error
-		if db, err = defaultDatabase(); err != nil {
-			return nil, fmt.Errorf("%w; name a file with --db", err)
-		}
-		config.Logger.Info("keeping events in SQLite", "file", db)
 	}
-	store, err := sqlstore.Open(ctx, db, sqlstore.Options{TestClock: config.TestClock, Logger: config.Logger})
+	location, err := Database(db)
+	if err != nil {
+		return nil, err
+	}
+	if db == "" {
+		config.Logger.Info("keeping events in SQLite", "file", location)
+	}
+	store, err := sqlstore.Open(ctx, location, sqlstore.Options{TestClock: config.TestClock, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
 	config.Store, config.Clock, config.Durable = store, store, true
 	return store.Close, nil
+}
+
+func inMemory(db string) bool { return db == "memory" || db == ":memory:" }
+
+// Database returns the location of the database that a --db names.
+func Database(db string) (string, error) {
+	switch {
+	case inMemory(db):
+		return "", errors.New("a hub in memory has no database")
+	case db != "":
+		return db, nil
+	}
+	file, err := defaultDatabase()
+	if err != nil {
+		return "", fmt.Errorf("%w; name a file with --db", err)
+	}
+	return file, nil
 }
 
 // defaultDatabase is a file in the user's data folder.

@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/sqlstore"
 )
 
 const (
@@ -62,7 +63,7 @@ func newMonitor(config *hub.Config) *monitor {
 	auto.NewGaugeFunc(heldWaits, func() float64 { return float64(m.waits.held.Load()) })
 	logEvents := prometheus.GaugeOpts{Name: "wake_log_events", Help: "Events in the log; NaN while the store is down."}
 	auto.NewGaugeFunc(logEvents, func() float64 {
-		kept, err := m.probe(context.Background())
+		kept, err := m.countEvents()
 		if err != nil {
 			return math.NaN()
 		}
@@ -72,11 +73,14 @@ func newMonitor(config *hub.Config) *monitor {
 	return m
 }
 
-func (m *monitor) probe(ctx context.Context) (kept hub.Seq, err error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+func (m *monitor) countEvents() (int64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
+	if store, ok := m.store.(*sqlstore.Store); ok {
+		return store.Count(ctx)
+	}
 	dropped, head, err := m.store.Bounds(ctx)
-	return head - dropped, err
+	return int64(head - dropped), err
 }
 
 func (m *monitor) around(next http.Handler) http.Handler {
@@ -99,9 +103,15 @@ func (m *monitor) isOperator(r *http.Request) bool {
 
 func (m *monitor) health(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
-	if _, err := m.probe(r.Context()); err != nil {
+	ctx, cancel := context.WithTimeout(r.Context(), probeTimeout)
+	defer cancel()
+	if _, _, err := m.store.Bounds(ctx); err != nil {
 		m.log.Error("health check failed", "error", err)
 		http.Error(w, "the store is not answering", http.StatusServiceUnavailable)
+		return
+	}
+	if store, ok := m.store.(*sqlstore.Store); ok && store.Full() {
+		http.Error(w, "the disk is full, so new events are refused", http.StatusInsufficientStorage)
 		return
 	}
 	fmt.Fprintln(w, "ok")

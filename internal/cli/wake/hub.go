@@ -68,6 +68,7 @@ func hubCommand() *cobra.Command {
 	f.StringVar(&o.LogLevel, "log-level", "info", "debug (each request), info, warn or error")
 	f.StringSliceVar(&o.Faults, "fault", nil,
 		"serve the broken or odd hub of this `name`, as a fake for testing clients; list shows the names")
+	cmd.AddCommand(databaseCommand("backup", backup), databaseCommand("restore", restore))
 	cmd.MarkFlagsMutuallyExclusive("token", "open")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
