@@ -117,6 +117,30 @@ func TestNarrowKeysFindAFaultAndShowWhichWasUsed(t *testing.T) {
 		Not(ContainSubstring(keys.SubscriberKey)), Not(ContainSubstring(keys.EmitterKey))))
 }
 
+func TestNarrowKeysExcuseNoRefusalOfWhatTheyAllow(t *testing.T) {
+	t.Parallel()
+	keys := withKeys(t, newFaulty(t, "subscriber-cannot-list"), `,"types":["t.*"]`, "")
+	result := run(t, suite.Config{Hub: keys, Focus: "hub/subscriptions/list$"})
+	NewWithT(t).Expect(result.Count(report.Fail)).To(Equal(1))
+}
+
+func TestARunThatCannotSeeItsNeighboursSaysSo(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	unlisted := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && r.URL.Path == "/subscriptions" {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	for _, config := range []suite.Config{{Hub: unlisted}, {Hub: withKeys(t, reference, "", ""), Shared: true}} {
+		config.Confirm = func(string) bool { return false }
+		_, err := suite.Run(t.Context(), config)
+		NewWithT(t).Expect(err).To(MatchError("stopped before the first event"))
+	}
+}
+
 func TestKeysThatDoNotGoTogetherAreOneDiagnosis(t *testing.T) {
 	t.Parallel()
 	reference := newReference(t, hub.Config{})
@@ -136,7 +160,7 @@ func TestWhatARunCannotRemoveIsListedAndCleanRemovesOnlyThat(t *testing.T) {
 	direct := serve(t, reference)
 	g.Expect(suite.StartSoak(t.Context(), direct, filepath.Join(t.TempDir(), "soak.json"))).To(Succeed())
 	subscribe(t, reference, `{"types":["wakespec.production"]}`)
-	subscribe(t, reference, `{"types":["runtimeenvironment"]}`)
+	subscribe(t, reference, `{"types":["wakespec.runtimeexceptions"]}`)
 	ask(t, reference, "POST", "/keys", `{"role":"subscriber"}`)
 	theirs := append(idsAt(t, reference, "/subscriptions"), idsAt(t, reference, "/keys")...)
 	subscribe(t, reference, `{"types":["wakespec.ab3defgh2j.x"]}`) // as suite 0.1.0 named them

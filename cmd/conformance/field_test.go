@@ -94,12 +94,14 @@ func TestARerunTakesWhatDidNotPass(t *testing.T) {
 	defer stop()
 	dir := t.TempDir()
 	env := []string{"HUB_URL=" + url, "WAKE_TOKEN=" + token, "D=" + dir}
-	output, status := inEmptyFolder(t, `conformance run --focus 'idempotency/stale-ack$' --focus info/format --json "$D/1.json"
+	output, status := inEmptyFolder(t, `conformance run --focus 'idempotency/stale-ack$' --focus info/format --shared --json "$D/1.json"
 		conformance run --rerun "$D/1.json" --json "$D/2.json"`, env...)
 	g.Expect(status).To(Equal(1), output)
 	first, second := parseReportFile(t, dir+"/1.json"), parseReportFile(t, dir+"/2.json")
 	g.Expect(first.Checks).To(ContainElement(HaveField("ID", "hub/info/format")))
 	g.Expect(second.Checks).To(And(HaveLen(first.Count("fail")), HaveEach(HaveField("Status", BeEquivalentTo("fail")))))
+
+	g.Expect(second.Settings.Shared).To(BeTrue())
 
 	stop()
 	output, status = inEmptyFolder(t, `conformance run --json "$D/2.json"`, env...)

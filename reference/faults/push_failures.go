@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // An ending chooses calls by how they ended: with a status, or with 0 and an error.
@@ -67,6 +68,17 @@ var pushFailureFaults = []variant{
 				resp.Header.Del("Retry-After")
 			}
 		})},
+	{"date-by-test-clock", "push-retry-after", "compares a date in Retry-After with the test clock",
+		afterOutcall(attemptCall, func(c *outcall, resp *http.Response) {
+			if date, err := http.ParseTime(resp.Header.Get("Retry-After")); err == nil && date.Before(c.rig.now()) {
+				resp.Header.Del("Retry-After")
+			}
+		})},
+	{"success-restarts-lease", "push-lease", "starts the attempt's lease again with its 2xx", func(r *rig) {
+		r.use(afterAttempt(success, func(_ hub.Subscription, s *hub.Subscription) {
+			s.Lease.Until = r.now().Add(delay.Seconds(s.LeaseS))
+		}))
+	}},
 	{"retry-after-capped", "push-retry-after", "cuts a Retry-After down to an hour",
 		afterOutcall(attemptCall, func(_ *outcall, resp *http.Response) {
 			if seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After")); seconds > 3600 {

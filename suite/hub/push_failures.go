@@ -197,6 +197,27 @@ func pushFailureSpecs() {
 				r.NeedPush("push-retry", 0).Answer(200)
 			})
 
+		It("a date in Retry-After is by the real clock, however far the test clock has moved",
+			Check("retry-after-date-by-clock", "push-retry-after"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.Advance(day)
+				r, sub, first := hub.Pushing(Retry(0.001))
+				inAnHour := time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)
+				r.AwaitFailure(sub, first.Answer(503, "Retry-After", inAnHour))
+				r.ExpectQuietFor(50*time.Millisecond, "an hour before the date in Retry-After")
+			})
+
+		It("a late 2xx neither lengthens the attempt's lease nor revives it",
+			Check("late-success-by-clock", "push-lease"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				_, sub, first := hub.Pushing(nil, Lease(AnHour), Budget(1, 86400))
+				hub.Advance(40 * time.Minute)
+				first.Answer(200)
+				hub.Sleep(50 * time.Millisecond)
+				hub.Advance(30 * time.Minute)
+				Expect(sub.Renew(first.Wake)).To(HaveStatus(409), "a renewal 70 minutes after an attempt with a lease of 60")
+			})
+
 		It("the largest retry_s stays an hour through more failures than a number has bits",
 			Check("many-failures", "push-retry"), Takes(0.2), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)

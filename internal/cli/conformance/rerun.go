@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/wakespec/wakespec/internal/cli/publish"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
@@ -14,8 +16,8 @@ import (
 // seenIn ends the message of a failure that came to light in another check.
 var seenIn = regexp.MustCompile(`\nseen in (\S+)$`)
 
-// narrowToRerun focuses a run on what did not pass in a report, with that report's seed.
-func narrowToRerun(config *suite.Config, path string) error {
+// narrowToRerun focuses a run on what did not pass in a report, with that report's seed and its care for the hub.
+func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) error {
 	file, err := publish.Open(path)
 	if err != nil {
 		return err
@@ -36,5 +38,9 @@ func narrowToRerun(config *suite.Config, path string) error {
 	config.Focus = "^(" + strings.Join(ids, "|") + ")$"
 	config.Seed = cmp.Or(config.Seed, earlier.Settings.Seed)
 	config.Long = config.Long || earlier.Settings.Long
+	config.Rate = cmp.Or(config.Rate, earlier.Settings.Rate)
+	if !flags.Changed("shared") {
+		config.Shared = earlier.Settings.Shared
+	}
 	return nil
 }

@@ -71,7 +71,7 @@ func (f *runFlags) complete(cmd *cobra.Command) (err error) {
 		return err
 	}
 	if f.rerun != "" {
-		if err := narrowToRerun(f.config, f.rerun); err != nil {
+		if err := narrowToRerun(f.config, f.rerun, cmd.Flags()); err != nil {
 			return fmt.Errorf("--rerun: %w", err)
 		}
 	}

@@ -79,6 +79,8 @@ type Keys struct {
 	NamesAreSources bool
 	// Source is the emitter key's.
 	Source string
+	// Narrowed says that the subscriber key allows only some types or sources.
+	Narrowed bool
 }
 
 // Neighbour is a subscription that the suite did not make, and the lists of its filter.

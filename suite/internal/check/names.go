@@ -10,13 +10,13 @@ import (
 const (
 	Namespace = "wakespec."
 	// UniquePattern matches what NewUnique returns.
-	UniquePattern = `run[a-z2-7]{14}`
+	UniquePattern = `run0[a-z2-7]{14}`
 	// MarkingParkAfter is a park_after that no check reaches, and that nobody else would choose.
 	MarkingParkAfter = 999_983
 )
 
-// NewRun returns the Run of an Env.
-func NewRun() string { return "run" + randomLetters() }
+// NewRun returns the Run of an Env. Its digit keeps it from being a word.
+func NewRun() string { return "run0" + randomLetters() }
 
 // NewUnique returns lower-case letters and digits that begin with the run's, and that nothing else has.
 func NewUnique(run string) string { return run + randomLetters() }

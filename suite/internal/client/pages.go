@@ -23,6 +23,9 @@ func (e *LoopError) Error() string { return "a Link back to " + e.Target }
 // MaxEmptyPages is how many pages in a row may bring nothing before the suite takes them to have no end.
 const MaxEmptyPages = 2000
 
+// FewEmptyPages is how many a check reads while others run beside it, since it keeps them all.
+const FewEmptyPages = 300
+
 // ErrEndless says that there were more.
 var ErrEndless = fmt.Errorf("%d pages in a row with nothing on them, and still more to come", MaxEmptyPages)
 

@@ -168,6 +168,9 @@ func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
 			empty = 0
 		} else if empty == client.MaxEmptyPages {
 			a.isEndless()
+		} else if empty == client.FewEmptyPages && !a.Hub.Allowance.Alone {
+			a.Hub.Troubled(check.Flood)
+			a.Hub.Hindered("%s: %d empty pages in a row", a, empty)
 		}
 		vetPage(a, p, after)
 		for _, e := range p.Events {

@@ -40,6 +40,7 @@ type Hub struct {
 type known struct {
 	emits  sync.Map // of each Cursor that an emit was answered with, its emission
 	stamps sync.Map // of each emitter key's token, its source
+	own    sync.Map // the paths of the subscriptions that a subscriber key of the run's has
 	// readsHistory says that the check reads from the start of the log, which may be very long.
 	readsHistory atomic.Bool
 }

@@ -57,6 +57,33 @@ func (h *Hub) isGivenKey(token string) bool {
 	return h.Keys != nil && (token == h.HubEnv.Token || token == h.Keys.Emitter)
 }
 
+// mayBeRefused reports whether a 403 can be due to the keys that the run was given. Any other is the hub's fault.
+func (h *Hub) mayBeRefused(r transport.Request) bool {
+	path, _, _ := strings.Cut(r.Target, "?")
+	switch id, ofOne := strings.CutPrefix(path, "/subscriptions/"); {
+	case !h.isGivenKey(r.Token):
+		return false
+	case ofOne:
+		id, _, _ = strings.Cut(id, "/")
+		_, own := h.own.Load("/subscriptions/" + id)
+		return !own
+	case path == "/events":
+		event, prefix := client.AttributesOf(r), h.HubEnv.Name("")
+		return !strings.HasPrefix(event.Type, prefix) || event.Source != "" && !strings.HasPrefix(event.Source, prefix)
+	}
+	return r.Method == http.MethodPost && h.Keys.Narrowed
+}
+
+func (h *Hub) noteOwnership(a *Answer) {
+	switch {
+	case h.Keys == nil || !a.Succeeded():
+	case a.Method == http.MethodDelete:
+		h.own.Delete(a.Path)
+	case a.Method == http.MethodPost && a.Path == "/subscriptions":
+		h.own.Store(Body[View](a).Path(), true)
+	}
+}
+
 // Sourceless is for events that name no source. If the hub's own could wake a neighbour, a key supplies one.
 func (h *Hub) Sourceless() *Hub {
 	if !slices.ContainsFunc(h.Spared, client.Attributes{Type: h.Name()}.MayWake) {

@@ -21,6 +21,7 @@ func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
 	a := &Answer{Hub: h, Began: time.Now()}
 	var err error
 	a.Exchange, err = h.Client.Do(h.Context(), r, hold)
+	h.noteOwnership(a)
 	var throttled *transport.ThrottledError
 	switch {
 	case h.Context().Err() != nil:
@@ -34,7 +35,7 @@ func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
 		h.Hindered("%s: this machine lets the suite open no more files; raise `ulimit -n`", a)
 	case a.Status == http.StatusInsufficientStorage:
 		h.Inconclusive("%s: the hub is full", a)
-	case a.Status == http.StatusForbidden && h.isGivenKey(r.Token):
+	case a.Status == http.StatusForbidden && h.mayBeRefused(r):
 		h.Withhold(check.NeedsOperator, "the keys that the run has do not allow what it tries")
 	case a.FromGateway():
 		err = fmt.Errorf("a proxy answered %d in the hub's place", a.Status)

@@ -23,8 +23,8 @@ const (
 
 var killsTheHub = signature{fixed: "the hub stops serving"}
 
-// suspect is a check that had a request in flight when the hub died.
-type suspect struct {
+// An attempt is a check, with a result that may not be its last.
+type attempt struct {
 	planned
 	*result
 }
@@ -41,19 +41,34 @@ func (rd *round) runTogether(ctx context.Context, checks []planned) {
 				rd.giveUp(fmt.Errorf("it died %d times", deaths))
 			}
 		}
-		checks = slices.DeleteFunc(checks, rd.isSettled)
+		rd.workers.Close() // their memory is for the checks that need more
+		rd.runHindered(ctx)
+		checks = slices.DeleteFunc(checks, func(c planned) bool { return rd.resultOf(c) != nil })
 	}
 }
 
-func (rd *round) isSettled(c planned) bool {
+func (rd *round) resultOf(c planned) *result {
 	rd.mu.Lock()
 	defer rd.mu.Unlock()
-	return rd.results[c.ID] != nil || slices.Contains(rd.hindered, c)
+	return rd.results[c.ID]
+}
+
+func (rd *round) runHindered(ctx context.Context) {
+	hindered := rd.hindered
+	rd.hindered = nil
+	for _, first := range hindered {
+		rd.runAlone(ctx, first.planned)
+		failed := first.Ending == check.Broken || first.Ending == check.Blocked
+		if again := rd.resultOf(first.planned); failed && again != nil && again.Ending == check.Held {
+			rd.note("%s failed while some of its requests were being turned away, and passed when it ran by itself.",
+				first.ID)
+		}
+	}
 }
 
 // batch runs checks until they are done, the hub is dead, or the pacing begins.
-// The suspects come in the order of their lost requests.
-func (rd *round) batch(outer context.Context, checks []planned) (suspects []suspect, death error) {
+// The suspects had a request in flight when the hub died, and come in the order of those.
+func (rd *round) batch(outer context.Context, checks []planned) (suspects []attempt, death error) {
 	ctx, abort := context.WithCancel(outer)
 	defer abort()
 	if rd.pacer.rate() == 0 {
@@ -73,7 +88,9 @@ func (rd *round) batch(outer context.Context, checks []planned) (suspects []susp
 			problem = cmp.Or(ctx.Err(), rd.deathAfter(ctx, res))
 		}
 		if problem == nil {
-			rd.keepOrPostpone(c, res)
+			if floods := rd.keepOrPostpone(c, res); floods == maxTroubles {
+				abort() // to see whether they end at all, before every check has met one
+			}
 			return
 		}
 		mu.Lock()
@@ -83,24 +100,31 @@ func (rd *round) batch(outer context.Context, checks []planned) (suspects []susp
 			abort()
 		}
 		if res.lost != nil {
-			suspects = append(suspects, suspect{c, res})
+			suspects = append(suspects, attempt{c, res})
 		}
 	})
 	if death == nil && ctx.Err() == nil {
 		death = rd.hub.probe(ctx, rd.Slack)
 	}
-	slices.SortFunc(suspects, func(a, b suspect) int { return last(a.lost).Sent.Compare(last(b.lost).Sent) })
+	slices.SortFunc(suspects, func(a, b attempt) int { return last(a.lost).Sent.Compare(last(b.lost).Sent) })
 	return suspects, death
 }
 
-func (rd *round) keepOrPostpone(c planned, res *result) {
+// keepOrPostpone returns how many checks have been postponed for the size of their answers.
+func (rd *round) keepOrPostpone(c planned, res *result) (floods int) {
 	if !res.Hindered {
 		rd.keep(c, res)
-		return
+		return 0
 	}
 	rd.mu.Lock()
 	defer rd.mu.Unlock()
-	rd.hindered = append(rd.hindered, c)
+	rd.hindered = append(rd.hindered, attempt{c, res})
+	for _, each := range rd.hindered {
+		if each.Trouble == check.Flood {
+			floods++
+		}
+	}
+	return floods
 }
 
 // everyRoute is a short check that uses each route of core.
@@ -126,7 +150,7 @@ func (rd *round) deathAfter(ctx context.Context, res *result) error {
 }
 
 // investigate restarts the hub and tries the suspects one at a time. Only a check that ran alone can be blamed.
-func (rd *round) investigate(ctx context.Context, suspects []suspect, death error) {
+func (rd *round) investigate(ctx context.Context, suspects []attempt, death error) {
 	unexplained := finding{requirement: keepsServing, signature: killsTheHub}
 	unexplained.message = fmt.Sprintf("The hub stopped answering while checks ran in parallel: %v.", death)
 	if len(suspects) > 0 {

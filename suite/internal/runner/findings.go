@@ -104,7 +104,7 @@ func (r *run) entry(c planned, res *result, unrun string) *report.Check {
 		addSignature(entry, res.signature.text(&r.secrets))
 	case check.Blocked:
 		entry.BlockedBy = res.BlockedBy
-		addSignature(entry, "blocked by "+res.BlockedBy)
+		addSignature(entry, "blocked by "+res.BlockedBy+": "+res.signature.text(&r.secrets))
 	default:
 		entry.Status = report.Error
 	}

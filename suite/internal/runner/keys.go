@@ -28,7 +28,7 @@ func (r *run) learnKeys(ctx context.Context) error {
 	}
 	r.leave(c.CleanUp())
 	inherited := everything.Filter
-	keys.Prefix = r.Hub.TypePrefix
+	keys.Prefix, keys.Narrowed = r.Hub.TypePrefix, len(inherited.Types)+len(inherited.Sources) > 0
 	if i := slices.IndexFunc(inherited.Types, isPrefix); i >= 0 && keys.Prefix == "" {
 		keys.Prefix = strings.TrimSuffix(inherited.Types[i], "*")
 	}

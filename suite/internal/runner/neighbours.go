@@ -18,6 +18,14 @@ func (r *run) meetNeighbours(ctx context.Context) error {
 	if err != nil && r.Shared {
 		return fmt.Errorf("--shared has to know the hub's subscriptions: %w", err)
 	}
+	if err != nil {
+		err = r.warn("The suite could not list the hub's subscriptions (%v), so its events may wake any of them.", err)
+	} else if r.Shared && r.hub.env.Keys != nil {
+		err = r.warn("A subscriber key lists only its own subscriptions, so --shared cannot spare those of other keys.")
+	}
+	if err != nil {
+		return err
+	}
 	name := r.hub.env.Name(check.NewUnique(r.id))
 	usual := client.Attributes{Type: name, Source: name, Subject: name}
 	if r.hub.env.Keys != nil {
@@ -37,8 +45,13 @@ func (r *run) meetNeighbours(ctx context.Context) error {
 	if len(woken) == 0 {
 		return nil
 	}
-	warning := r.secrets.Text(fmt.Sprintf("The run's events, some thousands, may wake these subscriptions, "+
-		"which are not the suite's: %s. With --shared it wakes none.", some(woken)))
+	return r.warn("The run's events, some thousands, may wake these subscriptions, "+
+		"which are not the suite's: %s. With --shared it wakes none.", some(woken))
+}
+
+// warn returns an error if the user does not want to go on.
+func (r *run) warn(format string, args ...any) error {
+	warning := r.secrets.Text(fmt.Sprintf(format, args...))
 	r.note("%s", warning)
 	if r.Confirm != nil && !r.Confirm(warning) {
 		return errors.New("stopped before the first event")

@@ -48,7 +48,7 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	res.Exchanges, res.Shown, res.Others = nil, nil, nil
 	for _, other := range outcome.Others {
 		shown := shortened(other.Shown[max(0, len(other.Shown)-chosenLength):])
-		signature := signatureOf(c, other.Message, exchanges)
+		signature := signatureOf(other.Message, exchanges)
 		res.violations = append(res.violations, finding{other.BlockedBy, c.ID, other.Message, shown, signature})
 	}
 	if shown := outcome.Shown; len(shown) > 0 {
@@ -57,7 +57,7 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 		res.excerpt = upTo(outcome.Culprit)
 	}
 	if outcome.Ending == check.Broken || outcome.Ending == check.Blocked {
-		res.signature = signatureOf(c, outcome.Message, exchanges)
+		res.signature = signatureOf(outcome.Message, exchanges)
 	}
 	answered := 0
 	for i, e := range exchanges {

@@ -28,7 +28,7 @@ type round struct {
 	// unrun says why a check has no result.
 	unrun string
 	// hindered are the checks that have to run again, alone.
-	hindered []planned
+	hindered []attempt
 	// troubles counts the checks that the hub has held up.
 	troubles int
 	// cut says that the round was stopped, so that no other follows.
@@ -80,8 +80,7 @@ func (r *run) round(outer context.Context) *round {
 	})
 	lanes.Go(func() {
 		rd.runTogether(ctx, together)
-		r.workers.Close() // their memory is for the checks that need more
-		for _, c := range slices.Concat(rd.hindered, alone) {
+		for _, c := range alone {
 			rd.runAlone(ctx, c)
 		}
 	})

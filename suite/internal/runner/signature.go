@@ -21,7 +21,7 @@ var (
 	varying = regexp.MustCompile(`(/subscriptions/|/keys/)[^/\s]+|(\?)\w+=\S+|[\w./-]*` + check.UniquePattern +
 		`[\w.-]*|https?://[^\s"]+|\b[A-Z2-7]{20,}\b`)
 	// A number goes with its unit, since a duration may have another in the next run.
-	number = regexp.MustCompile(`(?:^(?:expected|actual): +[1-5]\d\d(?: [a-z_]+)?$)|\d[\d.:TZ+-]*(?:(?:[nµm]?s|m|h)\b)?`)
+	number = regexp.MustCompile(`(?:^(?:expected|actual): +[1-5]\d\d(?: [a-z_]+)?$)|-?\d[\d.:TZ+-]*(?:(?:[nµm]?s|m|h)\b)?`)
 	series = regexp.MustCompile(`…(?:[ ,]*…)+`)
 )
 
@@ -33,10 +33,7 @@ type signature struct {
 	ofHub          []string
 }
 
-func signatureOf(c check.Check, message string, exchanges []*check.Exchange) signature {
-	if c.Quiet {
-		return signature{fixed: "it loses a race"} // and chance decides which
-	}
+func signatureOf(message string, exchanges []*check.Exchange) signature {
 	message, _, _ = strings.Cut(message, "\nits output ends:")
 	return signature{message: message, ofHub: wordsOfHub(message, exchanges)}
 }
