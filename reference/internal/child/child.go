@@ -11,11 +11,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wakespec/wakespec/internal/keeper"
 	"github.com/wakespec/wakespec/internal/procgroup"
 )
 
 // Run runs cmd with input on its standard input, which it then closes. When cmd exits or ctx ends, it stops
-// cmd's whole process group, by force after grace.
+// cmd's whole process group, and on Linux every other descendant, by force after grace.
 func Run(ctx context.Context, cmd *exec.Cmd, input []byte, grace time.Duration) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -26,11 +27,16 @@ func Run(ctx context.Context, cmd *exec.Cmd, input []byte, grace time.Duration) 
 	}
 	cmd.Stderr = os.Stderr
 	cmd.WaitDelay = 2 * time.Second
+	stopLimit, release, err := keeper.Wrap(cmd, grace)
+	if err != nil {
+		return err
+	}
+	defer release()
 	group, err := procgroup.Start(cmd)
 	if err != nil {
 		return err
 	}
-	defer group.Stop(grace)
+	defer group.Stop(stopLimit)
 	select {
 	case <-ctx.Done():
 		// Whatever status a stopped program gives, it has not finished its work.
@@ -48,9 +54,9 @@ func Run(ctx context.Context, cmd *exec.Cmd, input []byte, grace time.Duration) 
 const minSecretLength = 16
 
 // Environment returns this process's environment without the protocol's credentials, and without any variable
-// that holds one of secrets under another name.
+// that holds one of secrets under another name. It marks the program as part of a run.
 func Environment(secrets ...string) []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	kept := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
 		if name == "WAKE_TOKEN" || name == "WAKE_SECRET" || name == "WAKE_PING" {
 			return true
@@ -59,4 +65,5 @@ func Environment(secrets ...string) []string {
 			return secret != "" && value == secret || len(secret) >= minSecretLength && strings.Contains(value, secret)
 		})
 	})
+	return append(kept, keeper.Variable+"=1")
 }
