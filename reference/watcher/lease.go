@@ -11,19 +11,60 @@ import (
 	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
-// renew keeps the lease until ctx ends or the lease does, as it normally will with the agent's final ack.
-func (w *Watcher) renew(ctx context.Context, wake string, interval time.Duration) {
-	for pause := interval; delay.Sleep(ctx, pause); {
-		callCtx, cancel := context.WithTimeout(ctx, callLimit)
-		err := w.Hub.Renew(callCtx, w.Subscription, wake)
-		cancel()
-		if leaseLost(err) || ctx.Err() != nil {
-			return
-		} else if err != nil {
-			w.say("renew the lease: %v", err)
-		}
-		pause = max(interval, refusal.In(err).RetryAfter)
+const (
+	leastRenewInterval = 100 * time.Millisecond
+	// releaseRetries bounds the repeats of a release that fails although the hub is there.
+	releaseRetries = 3
+)
+
+// keepLease renews the lease until ctx ends. Losing it is normal after the agent's final ack.
+func (w *Watcher) keepLease(ctx context.Context, wake string, before status) {
+	// Until the hub has shown the lease's length, it may be a short one.
+	interval := firstPause
+	if before.err == nil {
+		interval = renewInterval(before.Subscription)
 	}
+	var lost string
+	failures := 0
+	for pause := max(interval, before.retryAfter); delay.Sleep(ctx, pause); {
+		// The hub pushes again once a lease is lost. Left to expire in a long run, such wakes would add up to parking.
+		if queued := w.pushed.Load(); wake == lost && queued != nil && queued.Wake != "" {
+			wake = queued.Wake
+		}
+		if wake == lost {
+			continue
+		}
+		sub, err := w.renew(ctx, wake, interval)
+		switch {
+		case ctx.Err() != nil:
+		case leaseLost(err):
+			lost, pause = wake, interval
+		case err != nil:
+			w.say("renew the lease: %v", err)
+			failures++
+			pause = max(min(Backoff(failures), interval), refusal.In(err).RetryAfter)
+		case sub.LeaseS == 0:
+			return
+		default:
+			interval = renewInterval(sub)
+			failures, pause = 0, interval
+		}
+	}
+}
+
+func renewInterval(sub client.Subscription) time.Duration {
+	return max(delay.Seconds(sub.LeaseS)/3, leastRenewInterval)
+}
+
+// renew also gets the subscription, whose owner may have changed the lease's length.
+func (w *Watcher) renew(ctx context.Context, wake string, interval time.Duration) (client.Subscription, error) {
+	// A request that hangs must leave time for another.
+	ctx, cancel := context.WithTimeout(ctx, min(max(interval, time.Second), callLimit))
+	defer cancel()
+	if err := w.Hub.Renew(ctx, w.Subscription, wake); err != nil {
+		return client.Subscription{}, err
+	}
+	return w.Hub.Subscription(ctx, w.Subscription)
 }
 
 // release ends the ping's lease, if it has one. It does so even when the watcher is being stopped,
@@ -46,7 +87,10 @@ func (w *Watcher) release(ctx context.Context, ping *client.Ping) error {
 func (w *Watcher) releaseAndLook(ctx context.Context, ping client.Ping) status {
 	err := w.release(ctx, &ping)
 	after := w.look(ctx)
-	for failures := 1; away(err) && away(after.err) && ctx.Err() == nil; failures++ {
+	for failures := 1; away(err) && ctx.Err() == nil; failures++ {
+		if failures > releaseRetries && !away(after.err) {
+			break
+		}
 		w.sleep(ctx, max(Backoff(failures), refusal.In(err).RetryAfter, after.retryAfter))
 		after = w.look(ctx)
 		if after.err == nil {

@@ -3,7 +3,6 @@ package watcher
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/internal/delay"
@@ -11,8 +10,7 @@ import (
 )
 
 const (
-	firstPause = 500 * time.Millisecond
-	maxPause   = 5 * time.Minute
+	firstPause = delay.FirstPause
 	// shortestCap is the lowest max_wait_s that a hub may have, so no 204 after this long is early.
 	shortestCap = 5 * time.Second
 	// lookInterval is how often a long pause checks whether somebody has moved the cursor.
@@ -21,12 +19,12 @@ const (
 
 // Backoff is the pause after so many failures in a row: half a second, doubling up to five minutes.
 // A little jitter keeps the watchers of one hub from coming back all at once.
-func Backoff(failures int) time.Duration {
-	pause := firstPause << min(max(failures-1, 0), 10)
-	return min(pause+rand.N(pause/10), maxPause)
-}
+func Backoff(failures int) time.Duration { return delay.Backoff(failures) }
 
 func (w *Watcher) pauseAfterError(ctx context.Context, err error, failures int) {
+	if w.proxy.gaveUp(err) {
+		failures = 1
+	}
 	pause := max(Backoff(failures), refusal.In(err).RetryAfter)
 	w.say("%v; trying again in %s", err, pause.Round(100*time.Millisecond))
 	w.sleep(ctx, pause)

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -34,7 +33,6 @@ type Receiver struct {
 	// complaints keeps strangers from filling the log.
 	complaints rate.Sometimes
 
-	newest atomic.Pointer[client.Ping] // pings say only that work is waiting, so the newest stands for all
 	queued chan struct{}
 }
 
@@ -65,7 +63,7 @@ func (r *Receiver) Serve(ctx context.Context, listener net.Listener, handler htt
 		err = context.Cause(serving)
 	}
 	server.Close()
-	_ = r.watcher.release(ctx, r.newest.Swap(nil))
+	_ = r.watcher.release(ctx, r.watcher.pushed.Swap(nil))
 	return err
 }
 
@@ -76,7 +74,7 @@ func (r *Receiver) dispatch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-r.queued:
-			if ping := r.newest.Swap(nil); ping != nil {
+			if ping := w.pushed.Swap(nil); ping != nil {
 				w.wake(ctx, *ping)
 			}
 			if w.stuckRuns > 0 {
@@ -141,7 +139,7 @@ func (r *Receiver) acceptPush(w http.ResponseWriter, req *http.Request) {
 		refuse(http.StatusBadRequest, errors.New("the body is no ping"))
 		return
 	}
-	r.newest.Store(&ping)
+	r.watcher.pushed.Store(&ping)
 	select {
 	case r.queued <- struct{}{}:
 	default:

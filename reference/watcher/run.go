@@ -34,14 +34,15 @@ func Command(line, token string, withheld ...string) Agent {
 }
 
 // run runs the agent within its time limit, and keeps the lease meanwhile.
-func (w *Watcher) run(ctx context.Context, ping client.Ping, lease time.Duration) error {
+func (w *Watcher) run(ctx context.Context, ping client.Ping, before status) error {
 	limit := cmp.Or(w.RunTimeout, defaultRunTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("stopped at the time limit of %s", limit))
 	var renewing sync.WaitGroup
 	defer renewing.Wait()
 	defer cancel()
-	if ping.Wake != "" && lease > 0 {
-		renewing.Go(func() { w.renew(ctx, ping.Wake, max(lease/3, 100*time.Millisecond)) })
+	noLease := before.err == nil && before.LeaseS == 0
+	if ping.Wake != "" && !noLease {
+		renewing.Go(func() { w.keepLease(ctx, ping.Wake, before) })
 	}
 	return w.Agent(ctx, ping)
 }

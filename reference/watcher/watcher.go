@@ -2,27 +2,26 @@
 // one at a time and never in a hot loop.
 //
 // Poll and wake, below, are the whole loop. The details are in run.go (starting the agent), lease.go,
-// pause.go and status.go (asking the hub about the subscription). receiver.go calls the same wake for each push.
+// pause.go, proxy.go and status.go (asking the hub about the subscription). receiver.go calls wake for each push.
 package watcher
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
-	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // Poll long-polls the mailbox until ctx ends, when it returns nil, or the hub refuses the subscription.
 func (w *Watcher) Poll(ctx context.Context) error {
 	failures := 0
 	for afterStuckRun := false; ctx.Err() == nil; {
-		timeout := cmp.Or(w.WaitTimeout, defaultWaitTimeout)
+		timeout := w.waitTimeout()
 		if afterStuckRun {
 			// Only the end of a wait tells of parking, and this is the wait at which a hub parks.
 			timeout = min(timeout, time.Second)
@@ -56,7 +55,7 @@ func (w *Watcher) wake(ctx context.Context, ping client.Ping) {
 	before := w.look(ctx)
 
 	w.say("wake: %d pending", ping.Pending)
-	if err := w.run(ctx, ping, delay.Seconds(before.LeaseS)); err != nil && ctx.Err() == nil {
+	if err := w.run(ctx, ping, before); err != nil && ctx.Err() == nil {
 		w.say("the agent failed: %v", err)
 	}
 	after := w.releaseAndLook(ctx, ping)
@@ -68,7 +67,9 @@ func (w *Watcher) wake(ctx context.Context, ping client.Ping) {
 func (w *Watcher) wait(ctx context.Context, timeout time.Duration) (client.WaitResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout+silenceLimit)
 	defer cancel()
+	began := time.Now()
 	result, err := w.Hub.Wait(ctx, w.Subscription, timeout)
+	w.proxy.note(time.Since(began), err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the hub went silent")
 	}
@@ -91,6 +92,9 @@ type Watcher struct {
 
 	stuckRuns    int    // runs in a row that left the cursor where it was
 	parkedNotice string // what was last said about parking, so that it is said once
+	proxy        proxyLimit
+	// pushed is the push that waits for a run. Pings say only that work is waiting, so the newest stands for all.
+	pushed atomic.Pointer[client.Ping]
 }
 
 // Agent is one run of an agent.

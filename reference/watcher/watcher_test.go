@@ -17,6 +17,7 @@ import (
 // The conformance suite tests what the standard asks. These tests cover what it leaves to a watcher.
 
 func TestBackoffDoublesUpToFiveMinutes(t *testing.T) {
+	const maxPause = 5 * time.Minute
 	for failures, least := range map[int]time.Duration{1: firstPause, 2: time.Second, 10: 256 * time.Second, 11: maxPause, 1 << 30: maxPause} {
 		if got := Backoff(failures); got < least || got > min(least*11/10, maxPause) {
 			t.Errorf("after %d failures: %v, want about %v", failures, got, least)
