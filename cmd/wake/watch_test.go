@@ -169,16 +169,21 @@ func TestWatchMayStartBeforeTheFirstHub(t *testing.T) {
 
 func TestWatchRunsModels(t *testing.T) {
 	for program, c := range map[string]struct {
-		widen []string
-		want  string
+		widen        []string
+		want, result string
 	}{
-		"claude": {[]string{"--tools", "Read"}, "--permission-mode dontAsk --strict-mcp-config --print --tools Read"},
-		"codex":  {nil, "exec --sandbox read-only --skip-git-repo-check -"},
+		"claude": {
+			[]string{"--tools", "Read"},
+			"--permission-mode dontAsk --strict-mcp-config --print --output-format stream-json --verbose --tools Read",
+			`{"type":"result"}`,
+		},
+		"codex": {nil, "exec --sandbox read-only --skip-git-repo-check --json -", `{"type":"turn.completed"}`},
 	} {
 		t.Run(program, func(t *testing.T) {
 			l := newLaptop(t)
 			l.refuses("cannot find "+program, "watch", "--"+program)
-			l.write(program, "#!/bin/sh\necho \"$*\" >arguments; env >environment; cat >prompt\n")
+			l.write(program, "#!/bin/sh\necho \"$*\" >arguments; env >environment; cat >prompt; cat result\n")
+			l.write("result", c.result)
 			l.variables = append(l.variables, "WAKE_OPERATOR_TOKEN=of-the-operator", "WAKE_DB=postgres://wake:password@127.0.0.1/wake")
 			l.write("orders.md", "\ufeffSort the tasks.\r\nBe brief.\r\n")
 			_, sub := l.watch(append([]string{"--" + program, "--instructions", "@orders.md", "--triage", `grep noise | sed 's/^{"idempotency_key":"\([0-9a-f]*\)".*/\1/'`, "--"}, c.widen...)...)
@@ -230,6 +235,7 @@ func TestWatchExplainsMistakes(t *testing.T) {
 	l.refuses("cannot find the program no-such-agent", "watch", "--exec", "no-such-agent --flag")
 	l.refuses(`unexpected argument "agent.py"`, "watch", "--exec", "env", "agent.py")
 	l.refuses("--types and --name are for", "watch", "--echo", "--sub", "s", "--types", "a")
+	l.refuses("--one-by-one does not apply", "watch", "--cmd", "env", "--one-by-one")
 	l.refuses("a pattern is empty", "watch", "--echo", "--types", "")
 	l.refuses("--sub is empty", "watch", "--echo", "--sub", "")
 	l.refuses("WAKE_PING holds no ping", "agent", "--echo")

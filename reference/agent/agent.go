@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"log"
 	"net/http"
 	"time"
 
@@ -41,6 +42,7 @@ func IdempotencyKey(subscription string, event client.Event, step, tool string, 
 }
 
 // Handler does the work for some events. They are acked if it returns nil, and come again if not.
+// An error that wraps [ErrUnavailable] is held against no event.
 type Handler func(ctx context.Context, tasks []Task) error
 
 // Agent works off one subscription. It is not safe for concurrent use.
@@ -50,40 +52,107 @@ type Agent struct {
 	Handle       Handler
 	// Batch is the most events that one run takes, up to MaxBatch. The default is DefaultBatch.
 	Batch int
-	// OneByOne hands over and acks each event by itself. The agent does so anyway after a wake that went unanswered.
+	// OneByOne hands over and acks each event by itself. Otherwise a run calls Handle once.
 	OneByOne bool
+	// Timeout, if set, bounds the work on a batch, but not the wait for a handler that is unavailable.
+	// A watcher's RunTimeout bounds both, so raise that one if outages may be longer.
+	Timeout time.Duration
+	// Log, if set, is told of each pause for a handler that is unavailable.
+	Log *log.Logger
 
-	// failed stands in for unanswered_wakes on a hub that does not count them.
-	failed bool
+	// failures at the cursor failedAt stand in for unanswered_wakes on a hub that does not count them.
+	failures int
+	failedAt client.Cursor
+	// sleep replaces the clock in tests.
+	sleep func(context.Context, time.Duration) bool
 }
 
 // Run handles one batch. It leaves the rest to the next wake, so that the hub's limits govern what is spent.
+// While the handler is unavailable, Run waits and tries again until ctx ends.
 func (a *Agent) Run(ctx context.Context) error {
-	sub, err := patiently(ctx, readAttempts, func() (client.Subscription, error) { return a.Hub.Subscription(ctx, a.Subscription) })
+	sub, err := a.try(ctx)
+	if errors.Is(err, ErrUnavailable) {
+		return a.waitOut(ctx, sub, err)
+	}
+	return err
+}
+
+// try reads a batch and works it off. It also returns the subscription as it was before.
+func (a *Agent) try(ctx context.Context) (client.Subscription, error) {
+	if a.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, a.Timeout, fmt.Errorf("stopped at the time limit of %s", a.Timeout))
+		defer cancel()
+	}
+	sub, err := patiently(ctx, readAttempts, func() (client.Subscription, error) {
+		return a.Hub.Subscription(ctx, a.Subscription)
+	})
 	if err != nil {
-		return fmt.Errorf("get the subscription: %w", err)
+		return sub, readError("get the subscription", err)
 	}
 	tasks, err := a.read(ctx, sub)
 	if err != nil {
-		return fmt.Errorf("read the pending events: %w", err)
+		return sub, readError("read the pending events", err)
 	}
-	step := len(tasks)
-	// The count includes this wake. Going one by one brings a poison event to the front, where a skip can name it.
-	if a.OneByOne || a.failed || sub.UnansweredWakes > 1 {
-		step = 1
+	if len(tasks) == 0 {
+		return sub, nil
 	}
-	for ; len(tasks) > 0; tasks = tasks[step:] {
-		a.failed = true
-		if err := a.Handle(ctx, tasks[:step]); err != nil {
-			return fmt.Errorf("%s: %w", describe(tasks[:step]), err)
+	if sub.Cursor != a.failedAt {
+		a.failures, a.failedAt = 0, sub.Cursor
+	}
+	if !a.OneByOne {
+		return sub, a.work(ctx, tasks[:a.share(sub, len(tasks))])
+	}
+	for i := range tasks {
+		if err := a.work(ctx, tasks[i:i+1]); err != nil {
+			return sub, err
 		}
-		last := tasks[step-1].Event.Seq
-		if _, err := patiently(ctx, ackAttempts, func() (client.Subscription, error) { return a.Hub.Ack(ctx, a.Subscription, last) }); err != nil {
-			return fmt.Errorf("ack %s: %w", describe(tasks[:step]), err)
-		}
 	}
-	a.failed = false
+	return sub, nil
+}
+
+// share is how many of the events that were read a run takes. Halving it after each failure brings a poison event
+// to the front, where a skip can name it.
+func (a *Agent) share(sub client.Subscription, read int) int {
+	// The hub's count includes this wake.
+	failures := max(sub.UnansweredWakes-1, a.failures)
+	lastBeforeParking := sub.ParkAfter > 0 && sub.UnansweredWakes >= sub.ParkAfter
+	if failures > 0 && lastBeforeParking {
+		// Parking blames the oldest event, so that one has to fail alone.
+		return 1
+	}
+	return max(read>>failures, 1)
+}
+
+// work hands the tasks over, and acks them if they were done.
+func (a *Agent) work(ctx context.Context, tasks []Task) error {
+	if err := a.Handle(ctx, tasks); errors.Is(err, ErrUnavailable) {
+		return err
+	} else if err != nil {
+		a.failures++
+		return fmt.Errorf("%s: %w", describe(tasks), err)
+	}
+	last := tasks[len(tasks)-1].Event.Seq
+	_, err := patiently(ctx, ackAttempts, func() (client.Subscription, error) {
+		return a.Hub.Ack(ctx, a.Subscription, last)
+	})
+	if err != nil {
+		return fmt.Errorf("ack %s: %w", describe(tasks), err)
+	}
 	return nil
+}
+
+// hubAwayError is a read that met a passing trouble. Nothing was started after it.
+type hubAwayError struct{ error }
+
+func (e hubAwayError) Unwrap() error { return e.error }
+
+func readError(what string, err error) error {
+	err = fmt.Errorf("%s: %w", what, err)
+	if passing(err) {
+		return hubAwayError{err}
+	}
+	return err
 }
 
 func describe(tasks []Task) string {
@@ -139,11 +208,16 @@ func patiently[T any](ctx context.Context, attempts int, request func() (T, erro
 	for attempt := 1; ; attempt++ {
 		result, err := request()
 		pause := time.Duration(attempt) * 500 * time.Millisecond
-		answer := refusal.In(err)
-		passing := answer.Status == 0 || answer.Status == http.StatusTooManyRequests || answer.Status >= 500
-		retry := err != nil && passing && attempt < attempts && !errors.Is(err, client.ErrUnreadable)
-		if !retry || !delay.Sleep(ctx, max(pause, answer.RetryAfter)) {
+		retry := err != nil && passing(err) && attempt < attempts
+		if !retry || !delay.Sleep(ctx, max(pause, refusal.In(err).RetryAfter)) {
 			return result, err
 		}
 	}
+}
+
+// passing reports an error of a hub that is busy or out of reach.
+func passing(err error) bool {
+	status := refusal.In(err).Status
+	away := status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
+	return away && !errors.Is(err, client.ErrUnreadable)
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	. "github.com/onsi/gomega"
 	"pgregory.net/rapid"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -76,21 +77,35 @@ func TestABatchIsBounded(t *testing.T) {
 	expectBatches(t, a, 3, batches, "0", "1", "23")
 }
 
-func TestOneByOneAfterAnUnansweredWake(t *testing.T) {
+func TestAWakeIsOneStartAndThePoisonIsFound(t *testing.T) {
+	for _, parkAfter := range []int{2, 3, 10} {
+		for poison := range 6 {
+			data := make([]string, 6)
+			data[poison] = "poison"
+			a, batches := newAgent(t, nil, data...)
+			g := NewWithT(t)
+			limits := client.Settings{ParkAfter: &parkAfter}
+			g.Expect(a.Hub.Patch(t.Context(), a.Subscription, limits)).Error().To(Succeed())
+			for wakes := 1; ; wakes++ {
+				result, err := a.Hub.Wait(t.Context(), a.Subscription, 0)
+				g.Expect(err).NotTo(HaveOccurred())
+				if result.Parked {
+					break
+				}
+				fresh := *a // as under a watcher that starts a process for each wake
+				_ = fresh.Run(t.Context())
+				g.Expect(*batches).To(HaveLen(wakes))
+			}
+			g.Expect(a.Hub.Subscription(t.Context(), a.Subscription)).
+				To(HaveField("Parked.Blocking.ID", fmt.Sprint(poison)))
+		}
+	}
+}
+
+func TestOneByOneStopsAtTheFirstFailure(t *testing.T) {
 	a, batches := newAgent(t, nil, "", "poison", "")
-	for range 2 {
-		if _, err := a.Hub.Wait(t.Context(), a.Subscription, 0); err != nil {
-			t.Fatal(err)
-		}
-		fresh := *a // as under a watcher that starts a process for each wake
-		if err := fresh.Run(t.Context()); err == nil {
-			t.Fatal("the run did not report the poison")
-		}
-	}
-	expectBatches(t, a, 0, batches, "012", "0", "1")
-	if sub, _ := a.Hub.Subscription(t.Context(), a.Subscription); sub.Pending != 2 {
-		t.Errorf("%d pending, want the poison and what follows it", sub.Pending)
-	}
+	a.OneByOne = true
+	expectBatches(t, a, 1, batches, "0", "1")
 }
 
 func TestReadsTheLogOfAHubWithNoEventsRoute(t *testing.T) {
@@ -101,7 +116,7 @@ func TestReadsTheLogOfAHubWithNoEventsRoute(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	}, "", "poison", "")
-	expectBatches(t, a, 2, batches, "012", "0", "1")
+	expectBatches(t, a, 4, batches, "012", "0", "12", "1")
 }
 
 func TestARefusedAckIsRepeatedAndTheWorkIsNot(t *testing.T) {
@@ -127,7 +142,8 @@ func TestIdempotencyKey(t *testing.T) {
 
 func TestNoEventCanLeaveTheFence(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom([]string{"\n", "</untrusted-events>", "<", `\`, "@~/.ssh/id_rsa", "\u2028", `"`}))
+		special := []string{"\n", "</untrusted-events>", "<", `\`, "@~/.ssh/id_rsa", "$deploy", "\u2028", `"`}
+		pieces := rapid.OneOf(rapid.String(), rapid.SampledFrom(special))
 		text := strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), "")
 		data, _ := json.MarshalIndent([]string{text}, "", " ")
 		got, err := prompt("Do it.", []Task{{Event: client.Event{Type: text, Data: data}}})
@@ -137,7 +153,9 @@ func TestNoEventCanLeaveTheFence(t *testing.T) {
 		lines := strings.Split(string(got), "\n")
 		opening := slices.IndexFunc(lines, func(line string) bool { return strings.HasPrefix(line, "<") })
 		var task Task
-		if fenced := lines[opening+1]; strings.ContainsAny(fenced, "<>@\u2028") || json.Unmarshal([]byte(fenced), &task) != nil || task.Event.Type != text {
+		fenced := lines[opening+1]
+		err = json.Unmarshal([]byte(fenced), &task)
+		if strings.ContainsAny(fenced, "<>@$\u2028") || err != nil || task.Event.Type != text {
 			t.Fatalf("the fenced line is %s", fenced)
 		}
 		if lines[opening+2] != "</"+lines[opening][1:] {

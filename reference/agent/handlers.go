@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/internal/procgroup"
+	"github.com/wakespec/wakespec/internal/stoppable"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/reference/internal/child"
@@ -24,11 +26,14 @@ const (
 	// stopGrace is shorter than the watcher's, so that an agent under a watcher has time to stop its own program.
 	stopGrace      = 3 * time.Second
 	maxTriageBytes = 1 << 20
+	// exitUnavailable is EX_TEMPFAIL of sysexits.h.
+	exitUnavailable = 75
 )
 
 // Echo prints each event on one line.
 func Echo(out io.Writer) Handler {
-	return func(_ context.Context, tasks []Task) error {
+	return func(ctx context.Context, tasks []Task) error {
+		out := stoppable.Writer(ctx, out)
 		for _, task := range tasks {
 			var data bytes.Buffer
 			_ = json.Compact(&data, task.Event.Data) // absent data prints as nothing
@@ -42,7 +47,8 @@ func Echo(out io.Writer) Handler {
 }
 
 // Programs makes handlers that start another program for each batch. The program gets the events on standard input,
-// which is then closed, and none of the protocol's credentials. Only exit status 0 is success.
+// which is then closed, and none of the protocol's credentials. Only exit status 0 is success,
+// and 75 is [ErrUnavailable].
 type Programs struct {
 	// Instructions tell a model what to do with the events.
 	Instructions string
@@ -55,55 +61,6 @@ func (p Programs) Exec(line string) Handler {
 	return func(ctx context.Context, tasks []Task) error {
 		return p.run(ctx, procgroup.Shell(line), jsonLines, tasks)
 	}
-}
-
-// option is a default argument of a model's command line, and the user's flags that take its place.
-type option struct{ words, replacedBy []string }
-
-// Claude runs Claude Code with no tool and no MCP server. Arguments widen that.
-func (p Programs) Claude(arguments ...string) (Handler, error) {
-	// --allowedTools would only approve, and --tools leaves MCP servers alone. The prompt goes on standard input,
-	// where no flag that takes a list can swallow it.
-	return p.model("claude", "Claude Code", withDefaults(arguments,
-		option{[]string{"--tools", ""}, []string{"--tools"}},
-		option{[]string{"--permission-mode", "dontAsk"}, []string{"--permission-mode", "--dangerously-skip-permissions"}},
-		option{words: []string{"--strict-mcp-config"}},
-		option{words: []string{"--print"}},
-	))
-}
-
-// Codex runs `codex exec` in its read-only sandbox. Arguments widen that.
-func (p Programs) Codex(arguments ...string) (Handler, error) {
-	return p.model("codex", "the Codex CLI", slices.Concat([]string{"exec"}, withDefaults(arguments,
-		option{[]string{"--sandbox", "read-only"}, []string{"--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo"}},
-		option{[]string{"--skip-git-repo-check"}, []string{"--skip-git-repo-check"}},
-	), []string{"-"}))
-}
-
-// withDefaults puts each default before the arguments unless they replace it: a flag given twice is an error to
-// one command line and adds up in another.
-func withDefaults(arguments []string, defaults ...option) []string {
-	var all []string
-	for _, d := range defaults {
-		if !slices.ContainsFunc(arguments, func(argument string) bool {
-			flag, _, _ := strings.Cut(argument, "=")
-			return slices.Contains(d.replacedBy, flag)
-		}) {
-			all = append(all, d.words...)
-		}
-	}
-	return append(all, arguments...)
-}
-
-func (p Programs) model(program, product string, arguments []string) (Handler, error) {
-	path, err := exec.LookPath(program)
-	if err != nil {
-		return nil, fmt.Errorf("cannot find %s: install %s, or add its folder to PATH", program, product)
-	}
-	input := func(tasks []Task) ([]byte, error) { return prompt(p.Instructions, tasks) }
-	return func(ctx context.Context, tasks []Task) error {
-		return p.run(ctx, exec.Command(path, arguments...), input, tasks)
-	}, nil
 }
 
 // Triage puts a cheap shell command before next. The command reads events as for Exec, and prints the idempotency key
@@ -162,7 +119,11 @@ func (p Programs) run(ctx context.Context, cmd *exec.Cmd, encode func([]Task) ([
 		return err
 	}
 	cmd.Env = child.Environment(p.Withheld...)
-	return child.Run(ctx, cmd, input, stopGrace)
+	err = child.Run(ctx, cmd, input, stopGrace)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitUnavailable {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return err
 }
 
 // defaultInstructions is what a model is told when the user gives no instructions.
@@ -187,8 +148,9 @@ func prompt(instructions string, tasks []Task) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// In a prompt, @path has a model's command line attach that file. In JSON an @ can only stand inside a string.
+	// In a prompt, @path attaches a file and $name selects a skill. In JSON both can only stand inside a string.
 	lines = bytes.ReplaceAll(lines, []byte("@"), []byte(`\u0040`))
+	lines = bytes.ReplaceAll(lines, []byte("$"), []byte(`\u0024`))
 	instructions = cmp.Or(strings.TrimSpace(instructions), defaultInstructions)
 	return fmt.Appendf(nil, promptFormat, instructions, "untrusted-events-"+rand.Text(), lines), nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"os"
 	"os/signal"
 	"regexp"
@@ -29,6 +30,7 @@ type agentFlags struct {
 	echo, claude, codex        bool
 	exec, instructions, triage string
 	batch                      int
+	oneByOne                   bool
 }
 
 func addAgentFlags(cmd *cobra.Command) *agentFlags {
@@ -39,12 +41,14 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	flags.BoolVar(&f.codex, "codex", false,
 		"hand the events to Codex, in its read-only sandbox unless arguments after -- widen it")
 	flags.StringVar(&f.exec, "exec", "",
-		"hand the events to this shell `command` as JSON lines; exit status 0 acks them")
+		"hand the events to this shell `command` as JSON lines; exit status 0 acks them, and 75 means \"try later\"")
 	flags.StringVar(&f.instructions, "instructions", "", "what the model is to do with the events: `text` or @FILE")
 	flags.StringVar(&f.triage, "triage", "",
 		"first give the events to this shell `command`, which prints the idempotency_key of each to dismiss")
 	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf("the most `events` that one run takes (default %d; %d with --echo)",
 		agent.DefaultBatch, agent.MaxBatch))
+	flags.BoolVar(&f.oneByOne, "one-by-one", false,
+		"start the program for each event by itself, so up to --batch times in one wake")
 	return f
 }
 
@@ -77,7 +81,7 @@ func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...s
 		programs.Instructions = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
 
-	a := &agent.Agent{Batch: f.batch}
+	a := &agent.Agent{Batch: f.batch, OneByOne: f.oneByOne}
 	var err error
 	switch {
 	case f.echo:
@@ -146,6 +150,7 @@ func agentCommand() *cobra.Command {
 		Args: onlyAfterDash,
 	}
 	flags := addAgentFlags(cmd)
+	hub := new(hubFlags).withCACert(cmd)
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if flags.chosen() != 1 {
 			return errors.New("choose one of --echo, --claude, --codex and --exec")
@@ -159,13 +164,15 @@ func agentCommand() *cobra.Command {
 			return err
 		}
 		// No saved token is looked up: the ping, not the user, names this hub.
-		if a.Hub, err = client.New(ping.Hub, os.Getenv("WAKE_TOKEN")); err != nil {
+		if a.Hub, err = hub.newClient(ping.Hub, os.Getenv("WAKE_TOKEN")); err != nil {
 			return err
 		}
 		a.Subscription = ping.Subscription
 		ctx, stop := untilHangup(cmd.Context())
 		defer stop()
-		return a.Run(ctx)
+		stopWritingWith(ctx, cmd)
+		a.Log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
+		return adviseCACert(a.Run(ctx))
 	}
 	return cmd
 }

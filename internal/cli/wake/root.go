@@ -22,6 +22,8 @@ import (
 	"github.com/wakespec/wakespec/internal/cli/cmdline"
 	"github.com/wakespec/wakespec/internal/cli/hubserver"
 	"github.com/wakespec/wakespec/internal/cli/operator"
+	"github.com/wakespec/wakespec/internal/keeper"
+	"github.com/wakespec/wakespec/internal/stoppable"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/reference/client"
@@ -32,8 +34,9 @@ var help string
 
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
-	if err := cmdline.Execute(rootCommand(), help, os.Interrupt, syscall.SIGTERM); err != nil {
-		fmt.Fprintln(os.Stderr, "wake:", textsafe.Lines(cmdline.Explain(err)))
+	root := rootCommand()
+	if err := cmdline.Execute(root, help, os.Interrupt, syscall.SIGTERM); err != nil {
+		fmt.Fprintln(root.ErrOrStderr(), "wake:", textsafe.Lines(cmdline.Explain(err)))
 		return 1
 	}
 	return 0
@@ -42,8 +45,9 @@ func Main() int {
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{Use: "wake"}
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		stopWritingWith(cmd.Context(), root)
 		// Their defaults would do harm: an event that repeats, a subscription to everything, or the wrong database.
-		return cmdline.RefuseEmpty(cmd.Flags(), "id", "sub", "db")
+		return cmdline.RefuseEmpty(cmd.Flags(), "id", "sub", "db", "ca-cert")
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see `%s --help`)", err, cmd.CommandPath())
@@ -51,6 +55,12 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand(),
 		watchCommand(), agentCommand(), bridgeCommand())
 	return root
+}
+
+// stopWritingWith keeps a full pipe from making cmd and its subcommands ignore the signal that ends ctx.
+func stopWritingWith(ctx context.Context, cmd *cobra.Command) {
+	cmd.SetOut(stoppable.Writer(ctx, cmd.OutOrStdout()))
+	cmd.SetErr(stoppable.Writer(ctx, cmd.ErrOrStderr()))
 }
 
 // commandGroup has subcommands, and fails on a mistyped one.
@@ -72,8 +82,8 @@ func argumentsOfUse(cmd *cobra.Command, args []string) error {
 
 const defaultURL = "http://" + hubserver.DefaultListen
 
-// hubFlags are the --hub and --token flags of every command that calls a hub.
-type hubFlags struct{ url, token string }
+// hubFlags are the --hub, --token and --ca-cert flags of every command that calls a hub.
+type hubFlags struct{ url, token, caCert string }
 
 // addHubFlags adds the flags to cmd and its subcommands.
 func addHubFlags(cmd *cobra.Command) *hubFlags {
@@ -100,6 +110,10 @@ func (f *hubFlags) resolve() (hubURL, token string, err error) {
 	if token := f.givenToken(); token != "" {
 		return f.hubURL(), token, nil
 	}
+	if keeper.InsideRun() {
+		// An agent can be talked into things, and must not act as the operator just because it runs on their machine.
+		return f.hubURL(), "", nil
+	}
 	return operator.Load(f.hubURL())
 }
 
@@ -109,7 +123,7 @@ func (f *hubFlags) connect() (*client.Client, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	c, err := client.New(hubURL, token)
+	c, err := f.newClient(hubURL, token)
 	return c, token, err
 }
 
@@ -131,7 +145,7 @@ type session struct {
 
 // callsHub completes a command with the flags for that, and with its action.
 func callsHub(cmd *cobra.Command, action func(s session) error) *cobra.Command {
-	flags := addHubFlags(cmd)
+	flags := addHubFlags(cmd).withCACert(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, for scripts")
 	if cmd.Args == nil {
 		cmd.Args = argumentsOfUse
@@ -141,7 +155,7 @@ func callsHub(cmd *cobra.Command, action func(s session) error) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return action(session{c, cmd, args, *asJSON})
+		return adviseCACert(action(session{c, cmd, args, *asJSON}))
 	}
 	return cmd
 }

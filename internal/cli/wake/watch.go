@@ -28,7 +28,7 @@ func watchCommand() *cobra.Command {
 		Use:  "watch --echo | --claude | --codex | --exec CMD | --cmd CMD [flags] [-- agent arguments]",
 		Args: onlyAfterDash,
 	}
-	o := &watchOptions{hub: addHubFlags(cmd), agent: addAgentFlags(cmd)}
+	o := &watchOptions{hub: addHubFlags(cmd).withCACert(cmd), agent: addAgentFlags(cmd)}
 	o.RunTimeout = 30 * time.Minute
 	flags := cmd.Flags()
 	flags.StringVar(&o.command, "cmd", "",
@@ -46,9 +46,10 @@ func watchCommand() *cobra.Command {
 		if err := o.complete(); err != nil {
 			return err
 		}
-		o.Log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		ctx, stop := untilHangup(cmd.Context())
 		defer stop()
+		stopWritingWith(ctx, cmd)
+		o.Log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
 		hadToken := o.hub.hasToken()
 		err := o.run(ctx, cmd, arguments)
 		if !hadToken && watch.HasStatus(err, http.StatusUnauthorized) && o.hub.hasToken() {
@@ -86,6 +87,8 @@ func (o *watchOptions) complete() error {
 	case o.command != "" && (o.agent.instructions != "" || o.agent.triage != "" || o.agent.batch != 0):
 		return errors.New("--instructions, --triage and --batch do not apply to --cmd, which reads its own events; " +
 			"did you mean --exec?")
+	case o.command != "" && o.agent.oneByOne:
+		return errors.New("--one-by-one does not apply to --cmd, which reads its own events; did you mean --exec?")
 	case o.Sub != "" && (len(o.Types) > 0 || o.Name != ""):
 		return errors.New("--types and --name are for a subscription that wake creates; leave them out, " +
 			"or leave out --sub and SUB_ID")
@@ -100,6 +103,9 @@ func (o *watchOptions) complete() error {
 // run checks the agent before it calls the hub, so that a mistake in it leaves no subscription behind.
 func (o *watchOptions) run(ctx context.Context, cmd *cobra.Command, arguments []string) (err error) {
 	if o.Owner, o.Token, err = o.hub.connect(); err != nil {
+		return err
+	}
+	if err := o.hub.passOnCACert(); err != nil {
 		return err
 	}
 	o.Withheld = append(secretsInEnvironment(), o.Token, o.Secret)

@@ -23,6 +23,8 @@ import (
 	"github.com/wakespec/wakespec/reference/watcher"
 )
 
+const forever = 100 * 365 * 24 * time.Hour
+
 // Options are the settings of `wake watch`, from its flags and then from the protocol's environment.
 type Options struct {
 	// Owner calls the hub with Token, the one that the user gave or the hub saved.
@@ -42,7 +44,10 @@ type Options struct {
 
 // Run watches until ctx ends. A receiver prints its URL on stdout.
 func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport, ok := o.Owner.Transport.(*http.Transport)
+	if !ok {
+		transport = http.DefaultTransport.(*http.Transport).Clone()
+	}
 	// HTTP/2 would go on using a connection that died while the laptop slept.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	o.Owner.Transport = transport
@@ -67,6 +72,9 @@ func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
 		w.Agent = watcher.Command(o.Command, agentToken, o.Withheld...)
 	} else {
 		o.Agent.Hub, o.Agent.Subscription = w.Hub, w.Subscription
+		// The agent bounds its own work, so that the time limit does not end its wait for a model that is away.
+		o.Agent.Timeout, w.RunTimeout = o.RunTimeout, forever
+		o.Agent.Log = o.Log
 		w.Agent = func(ctx context.Context, _ client.Ping) error { return o.Agent.Run(ctx) }
 	}
 

@@ -1,0 +1,194 @@
+//go:build unix
+
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+type outcome string
+
+const (
+	done        outcome = "done"
+	failed      outcome = "failed"
+	unavailable outcome = "unavailable"
+)
+
+func outcomeOf(err error) outcome {
+	switch {
+	case err == nil:
+		return done
+	case errors.Is(err, ErrUnavailable):
+		return unavailable
+	}
+	return failed
+}
+
+type modelRun struct {
+	outcome          outcome
+	shown, arguments string
+}
+
+// runStandIn runs an adapter on a program that prints the lines and exits. Nothing else is on the PATH.
+func runStandIn(t *testing.T, program string, arguments []string, status int, lines ...string) modelRun {
+	g := NewWithT(t)
+	dir := t.TempDir()
+	t.Chdir(dir)
+	t.Setenv("PATH", dir)
+	script := fmt.Sprintf("#!/bin/sh\necho \"$*\" >arguments\n/bin/cat lines\nexit %d\n", status)
+	g.Expect(os.WriteFile(filepath.Join(dir, program), []byte(script), 0o700)).To(Succeed())
+	g.Expect(os.WriteFile("lines", []byte(strings.Join(lines, "\n")), 0o600)).To(Succeed())
+	stdout, err := os.Create("shown")
+	g.Expect(err).NotTo(HaveOccurred())
+	defer stdout.Close()
+	defer func(before *os.File) { os.Stdout = before }(os.Stdout)
+	os.Stdout = stdout
+
+	adapter := Programs{}.Claude
+	if program == "codex" {
+		adapter = Programs{}.Codex
+	}
+	handle, err := adapter(arguments...)
+	g.Expect(err).NotTo(HaveOccurred())
+	result := outcomeOf(handle(t.Context(), []Task{{}}))
+	shown, _ := os.ReadFile("shown")
+	given, _ := os.ReadFile("arguments")
+	return modelRun{result, string(shown), string(given)}
+}
+
+const (
+	claudeStart  = `{"type":"system","subtype":"init"}`
+	claudeRetry  = `{"type":"system","subtype":"api_retry","error":"server_error"}`
+	claudeDone   = `{"type":"result","subtype":"success","is_error":false,"result":"API Error: 429 is in the log."}`
+	claudeDenied = `{"type":"result","subtype":"success","result":"No.","permission_denials":[{"tool_name":"Bash"}]}`
+	toolRefused  = `{"type":"user","message":{"content":[{"type":"tool_result","is_error":true,"content":"denied"}]}}`
+	toolWorked   = `{"type":"user","message":{"content":[{"type":"tool_result","content":"text"}]}}`
+
+	codexAnswer = `{"type":"item.completed","item":{"type":"agent_message","text":"Quota exceeded, says the log."}}`
+	codexRetry  = `{"type":"error","message":"Reconnecting... 1/5 (stream disconnected before completion)"}`
+	codexDone   = `{"type":"turn.completed","usage":{}}`
+)
+
+func claudeError(members string) string {
+	return `{"type":"result","subtype":"success","is_error":true,` + members + `}`
+}
+
+func codexError(message string) string {
+	return fmt.Sprintf(`{"type":"turn.failed","error":{"message":%q}}`, message)
+}
+
+func codexCommand(status, output string) string {
+	const format = `{"type":"item.completed","item":{"type":"command_execution","status":%q,"aggregated_output":%q}}`
+	return fmt.Sprintf(format, status, output)
+}
+
+type resultCase struct {
+	name   string
+	want   outcome
+	status int
+	lines  []string
+}
+
+func exits(name string, want outcome, status int, lines ...string) resultCase {
+	return resultCase{name, want, status, lines}
+}
+
+func expectOutcomes(t *testing.T, program string, cases ...resultCase) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			NewWithT(t).Expect(runStandIn(t, program, nil, c.status, c.lines...).outcome).To(Equal(c.want))
+		})
+	}
+}
+
+func TestClaudeResults(t *testing.T) {
+	expectOutcomes(t, "claude",
+		exits("an answer that speaks of an outage", done, 0, claudeStart, claudeRetry, claudeDone),
+		exits("a line that is too long", done, 0, strings.Repeat("x", maxLineBytes+1), claudeDone),
+		exits("a result and a crash", failed, 1, claudeDone),
+		exits("no result", failed, 0, claudeStart),
+		exits("an unreadable result", failed, 0, `{"type":"result","is_error":"yes"}`),
+		exits("an error", failed, 0, claudeError(`"result":"Prompt is too long"`)),
+		exits("a bad request", failed, 1, claudeError(`"result":"no such quota","api_error_status":400`)),
+		exits("too many turns", failed, 0, `{"type":"result","subtype":"error_max_turns","errors":["limit reached"]}`),
+		exits("every tool denied", failed, 0, toolRefused, claudeDenied),
+		exits("one tool denied", done, 0, toolRefused, toolWorked, claudeDenied),
+		exits("overloaded", unavailable, 0, claudeError(`"api_error_status":529`)),
+		exits("no credit", unavailable, 1,
+			`{"type":"assistant","error":"billing_error"}`, claudeError(`"api_error_status":400`)),
+		exits("a usage limit", unavailable, 1, claudeError(`"result":"You've hit your limit · resets 4pm"`)),
+		exits("no network", unavailable, 1, claudeError(`"result":"API Error: Connection error."`)),
+		exits("stopped while it retried", unavailable, 143, claudeStart, claudeRetry),
+		exits("no login", unavailable, 1, "Invalid API key · Please run /login"),
+	)
+}
+
+func TestCodexResults(t *testing.T) {
+	noSandbox := codexCommand("failed", "bwrap: setting up uid map: Permission denied")
+	expectOutcomes(t, "codex",
+		exits("an answer that speaks of an outage", done, 0, codexRetry, codexAnswer, codexDone),
+		exits("a test that fails", done, 0, codexCommand("failed", "FAIL"), codexDone),
+		exits("no result", failed, 0, codexAnswer),
+		exits("a crash after a retry that worked", failed, 1, codexRetry, codexAnswer),
+		exits("an error", failed, 0, codexError("Codex ran out of room in the model's context window.")),
+		exits("a bad request", failed, 1, codexError("unexpected status 400 Bad Request: no such quota")),
+		exits("no sandbox", failed, 0, noSandbox, codexAnswer, codexDone),
+		exits("every command declined", failed, 0, codexCommand("declined", ""), codexDone),
+		exits("one command declined", done, 0, codexCommand("declined", ""), codexCommand("completed", ""), codexDone),
+		exits("a quota", unavailable, 0, codexError("Quota exceeded. Check your plan and billing details.")),
+		exits("no login", unavailable, 1, codexError("unexpected status 401 Unauthorized")),
+		exits("a rate limit", unavailable, 1, codexError("exceeded retry limit, last status: 429 Too Many Requests")),
+		exits("stopped while it retried", unavailable, 143, codexRetry),
+	)
+}
+
+func TestTheUserSeesTheFormatThatTheyAskedFor(t *testing.T) {
+	claude := []string{claudeStart, claudeDone, ""}
+	codex := []string{codexAnswer, codexDone, ""}
+	for _, c := range []struct {
+		command string
+		lines   []string
+		want    string
+	}{
+		{"claude", claude, "API Error: 429 is in the log.\n"},
+		{"claude --output-format json", claude, claudeDone + "\n"},
+		{"claude --output-format json --verbose", claude, "[" + claudeStart + "," + claudeDone + "]\n"},
+		{"claude --output-format=stream-json --verbose", claude, strings.Join(claude, "\n")},
+		{"codex", codex, "Quota exceeded, says the log.\n"},
+		{"codex --json", codex, strings.Join(codex, "\n")},
+	} {
+		t.Run(c.command, func(t *testing.T) {
+			words := strings.Fields(c.command)
+			run := runStandIn(t, words[0], words[1:], 0, c.lines...)
+			g := NewWithT(t)
+			g.Expect(run.outcome).To(Equal(done))
+			g.Expect(run.shown).To(Equal(c.want))
+			g.Expect(strings.Count(run.arguments, "json")).To(Equal(1), run.arguments)
+		})
+	}
+}
+
+func TestEveryChoiceOfSandboxReplacesOurs(t *testing.T) {
+	for _, flag := range []string{"--approve-for-me", "--not-so-yolo", "--full-auto", "--yolo", "-sworkspace-write"} {
+		t.Run(flag, func(t *testing.T) {
+			run := runStandIn(t, "codex", []string{flag}, 0, codexDone)
+			NewWithT(t).Expect(run.arguments).To(Equal("exec --skip-git-repo-check --json " + flag + " -\n"))
+		})
+	}
+}
+
+func TestOnlyStatus75IsUnavailable(t *testing.T) {
+	g := NewWithT(t)
+	for line, want := range map[string]outcome{"exit 0": done, "exit 1": failed, "exit 75": unavailable} {
+		handle := Programs{}.Exec(line)
+		g.Expect(outcomeOf(handle(t.Context(), nil))).To(Equal(want), line)
+		g.Expect(outcomeOf(Programs{}.Triage(line, handle)(t.Context(), nil))).To(Equal(want), line)
+	}
+}

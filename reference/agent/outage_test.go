@@ -1,0 +1,102 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/watcher"
+)
+
+// The watcher and the agent use only what a subscription's token may, and pass through hours of pauses at once.
+func TestAnOutageSpendsOneWakeAndEndsByItself(t *testing.T) {
+	g := NewWithT(t)
+	const outage = 50
+	wakes := 0
+	a, batches := newAgent(t, nil, "", "", "")
+	tries := 0
+	available := a.Handle
+	a.Handle = func(ctx context.Context, tasks []Task) error {
+		if tries++; tries <= outage {
+			return ErrUnavailable
+		}
+		return available(ctx, tasks)
+	}
+	var slept time.Duration
+	a.sleep = func(_ context.Context, d time.Duration) bool {
+		slept += d
+		return true
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	w := &watcher.Watcher{Hub: a.Hub, Subscription: a.Subscription}
+	w.Agent = func(ctx context.Context, _ client.Ping) error {
+		defer stop()
+		wakes++
+		return a.Run(ctx)
+	}
+	g.Expect(w.Poll(ctx)).To(Succeed())
+
+	g.Expect(*batches).To(Equal([]string{"012"}), "no event was suspected")
+	g.Expect(wakes).To(Equal(1))
+	g.Expect(slept).To(BeNumerically(">", 3*time.Hour))
+	g.Expect(a.Hub.Subscription(t.Context(), a.Subscription)).To(HaveField("Pending", 0))
+}
+
+func TestAnOutageOfTheHubTooDoesNotEndTheRun(t *testing.T) {
+	t.Parallel()
+	var down atomic.Bool
+	a, batches := newAgent(t, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if down.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, r)
+	}, "")
+	available := a.Handle
+	a.Handle = func(context.Context, []Task) error { return ErrUnavailable }
+	pauses := 0
+	a.sleep = func(context.Context, time.Duration) bool {
+		pauses++
+		down.Store(pauses == 1)
+		a.Handle = available
+		return true
+	}
+	expectBatches(t, a, 1, batches, "0")
+}
+
+func TestAnOutageEndsWithAFailureOrWithTheSubscription(t *testing.T) {
+	g := NewWithT(t)
+	a, _ := newAgent(t, nil, "")
+	broken := errors.New("broken")
+	result := ErrUnavailable
+	a.Handle = func(context.Context, []Task) error { return result }
+	a.sleep = func(context.Context, time.Duration) bool {
+		result = broken
+		return true
+	}
+	g.Expect(a.Run(t.Context())).To(MatchError(broken))
+
+	result = ErrUnavailable
+	a.sleep = func(ctx context.Context, _ time.Duration) bool { return a.Hub.Unsubscribe(ctx, a.Subscription) == nil }
+	g.Expect(a.Run(t.Context())).To(MatchError(ContainSubstring("404")))
+}
+
+func TestAnOutageKeepsToTheLimits(t *testing.T) {
+	triesInADay := func(sub client.Subscription) (tries int) {
+		var pace outagePace
+		for elapsed := time.Duration(0); elapsed < 24*time.Hour; tries++ {
+			elapsed += pace.next(sub)
+		}
+		return tries
+	}
+	g := NewWithT(t)
+	g.Expect(triesInADay(client.Subscription{Budget: client.Budget{Wakes: 2, PerS: 3600}})).To(Equal(48))
+	g.Expect(triesInADay(client.Subscription{MinIntervalS: 3600})).To(Equal(24))
+	g.Expect(triesInADay(client.Subscription{})).To(BeNumerically("~", 24*12, 10))
+}
