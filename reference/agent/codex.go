@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
-	"regexp"
 	"slices"
 )
 
@@ -18,18 +17,26 @@ var codexJSONFlags = []string{"--json", "--experimental-json"}
 
 // Codex runs `codex exec` in its read-only sandbox. Arguments widen that.
 // A run fails if its turn does, or if a tool was blocked and no other worked.
+// A sandbox that cannot start is an error at once.
 func (p Programs) Codex(arguments ...string) (Handler, error) {
 	all := withDefaults(arguments,
 		option{[]string{"--sandbox", "read-only"}, codexSandboxFlags},
 		option{[]string{"--skip-git-repo-check"}, []string{"--skip-git-repo-check"}},
 		option{[]string{"--json"}, codexJSONFlags},
 	)
-	return p.model(model{
+	handler, err := p.model(model{
 		program: "codex", product: "the Codex CLI",
 		arguments: slices.Concat([]string{"exec"}, all, []string{"-"}),
 		raw:       hasFlag(arguments, codexJSONFlags...),
 		follow:    func(out io.Writer) transcript { return &codexTranscript{out: out} },
 	})
+	if err != nil {
+		return nil, err
+	}
+	if err := p.tryCodexSandbox(arguments); err != nil {
+		return nil, err
+	}
+	return handler, nil
 }
 
 // codexLine is a line of `codex exec --json`.
@@ -49,14 +56,6 @@ type codexItem struct {
 	Message string `json:"message"`
 	Output  string `json:"aggregated_output"`
 }
-
-var (
-	// sandboxFailure is how the output of a command begins when its sandbox could not start.
-	sandboxFailure = regexp.MustCompile(`^\s*(bwrap: |sandbox-exec: |windows sandbox|` +
-		`thread 'main'.* panicked at .*sandbox|error (running landlock|applying .*sandbox))`)
-	// sandboxWarning is in the notice with which Codex starts on a system that forbids its sandbox.
-	sandboxWarning = regexp.MustCompile(`(?i)sandbox.*user namespaces`)
-)
 
 type codexTranscript struct {
 	out io.Writer

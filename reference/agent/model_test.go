@@ -184,6 +184,21 @@ func TestEveryChoiceOfSandboxReplacesOurs(t *testing.T) {
 	}
 }
 
+func TestCodexWithABrokenSandboxIsRefusedAtTheStart(t *testing.T) {
+	g := NewWithT(t)
+	dir := t.TempDir()
+	t.Setenv("PATH", dir)
+	install := func(complaint string) {
+		script := "#!/bin/sh\necho WARNING; echo '" + complaint + "' >&2; exit 1\n"
+		g.Expect(os.WriteFile(filepath.Join(dir, "codex"), []byte(script), 0o700)).To(Succeed())
+	}
+	install("bwrap: No permissions to create a new namespace")
+	g.Expect(Programs{}.Codex()).Error().To(MatchError(ContainSubstring("No permissions")))
+	g.Expect(Programs{}.Codex("--sandbox", "danger-full-access")).NotTo(BeNil())
+	install("error: unrecognized subcommand")
+	g.Expect(Programs{}.Codex()).NotTo(BeNil())
+}
+
 func TestOnlyStatus75IsUnavailable(t *testing.T) {
 	g := NewWithT(t)
 	for line, want := range map[string]outcome{"exit 0": done, "exit 1": failed, "exit 75": unavailable} {

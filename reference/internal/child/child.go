@@ -25,7 +25,9 @@ func Run(ctx context.Context, cmd *exec.Cmd, input []byte, grace time.Duration) 
 	if cmd.Stdout == nil {
 		cmd.Stdout = os.Stdout
 	}
-	cmd.Stderr = os.Stderr
+	if cmd.Stderr == nil {
+		cmd.Stderr = os.Stderr
+	}
 	cmd.WaitDelay = 2 * time.Second
 	stopLimit, release, err := keeper.Wrap(cmd, grace)
 	if err != nil {
