@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bytes"
-	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -21,8 +20,13 @@ var oddRequests = []variant{
 			x.body = []byte("{}")
 		}
 	})},
-	{"nulls-are-absent", "", "reads an attribute that is null as absent", repairs(emit, func(e object) {
-		maps.DeleteFunc(e, func(_ string, value any) bool { return value == nil })
+	{"nulls-are-refused", "", "refuses an attribute that is null", refuses(emit, func(x *exchange) bool {
+		for name, value := range x.json() {
+			if value == nil && name != "data" && name != "seq" {
+				return x.Header.Get("Ce-Type") == ""
+			}
+		}
+		return false
 	})},
 	{"method-not-allowed", "", "answers a wrong method with 405 and a page", intercept(anyRoute, func(x *exchange) *answer {
 		if x.is(anyPath) && !x.is(everyRoute) {

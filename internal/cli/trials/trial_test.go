@@ -24,7 +24,7 @@ func TestRequirementsChecksAndFaultsLinkUp(t *testing.T) {
 
 // oddStacks hold every legal variant of the hub, each in an order in which it works.
 var oddStacks = map[string][]string{
-	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "nulls-are-absent", "method-not-allowed",
+	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "nulls-are-refused", "method-not-allowed",
 		"proxy-pages", "late-timers", "clock-ends-waits",
 		"tiny-pages", "empty-pages", "has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone", "filters-normalised",
 		"other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors", "awkward-ids", "several-signatures", "spacious-json",

@@ -2,15 +2,12 @@
 package cloudevent
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"math"
-	"mime"
-	"net/http"
-	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -19,7 +16,6 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/wakespec/wakespec/reference/hub/internal/httpapi"
 	"github.com/wakespec/wakespec/reference/hub/internal/ids"
 	"github.com/wakespec/wakespec/reference/hub/internal/record"
 	"github.com/wakespec/wakespec/reference/hub/internal/strictjson"
@@ -32,6 +28,7 @@ func Parse(body []byte, defaultSource string, now time.Time) (record.Event, erro
 	if err != nil {
 		return record.Event{}, err
 	}
+	dropNulls(o)
 	o.Require("type")
 	if o.Has("data") && o.Has("data_base64") {
 		o.Reject("data_base64", "cannot be given together with data")
@@ -55,10 +52,8 @@ func Parse(body []byte, defaultSource string, now time.Time) (record.Event, erro
 		case "subject":
 			e.Subject = strings.Clone(m.Value.Str)
 		}
-		if m.Value.Type != gjson.Null || m.Name == "data" { // to CloudEvents, a null extension is an absent one
-			out = appendString(append(out, ','), m.Name)
-			out = append(append(out, ':'), m.Value.Raw...)
-		}
+		out = appendString(append(out, ','), m.Name)
+		out = append(append(out, ':'), m.Value.Raw...)
 	}
 	if e.ID == "" {
 		e.ID = ids.New("evt_", now)
@@ -73,6 +68,17 @@ func Parse(body []byte, defaultSource string, now time.Time) (record.Event, erro
 	}
 	e.JSON = append(out, '}')
 	return e, o.Err()
+}
+
+// dropNulls removes the attributes that are null, which to CloudEvents are absent.
+// Null data is a value, unless data_base64 has the real one.
+func dropNulls(o *strictjson.Object) {
+	hasBase64 := slices.ContainsFunc(o.Members, func(m strictjson.Member) bool {
+		return m.Name == "data_base64" && m.Value.Type != gjson.Null
+	})
+	o.Members = slices.DeleteFunc(o.Members, func(m strictjson.Member) bool {
+		return m.Value.Type == gjson.Null && (m.Name != "data" || hasBase64)
+	})
 }
 
 // checkAttribute says what is wrong with a member of an event, if anything.
@@ -129,53 +135,6 @@ func isTimestamp(text string) bool {
 	}
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(text[:17]+"00"+text[19:]))
 	return err == nil && (text[17:19] != "60" || t.UTC().Format("15:04") == "23:59")
-}
-
-// IsBinaryMode reports whether a request has an event's attributes in its headers.
-func IsBinaryMode(header http.Header) bool {
-	return (header["Ce-Type"] != nil || header["Ce-Specversion"] != nil) &&
-		!strings.HasPrefix(strings.ToLower(header.Get("Content-Type")), "application/cloudevents")
-}
-
-// FromBinaryMode rewrites an event whose attributes came as ce- headers in the JSON format.
-func FromBinaryMode(header http.Header, data []byte) ([]byte, error) {
-	out := []byte(`{"seq":0`) // a member that Parse drops, so that each other one can begin with a comma
-	for field, values := range header {
-		name, isAttribute := strings.CutPrefix(strings.ToLower(field), "ce-")
-		if !isAttribute || name == "seq" {
-			continue
-		}
-		value, err := url.PathUnescape(values[0])
-		if err != nil {
-			value = values[0] // some producers do not encode a percent sign
-		}
-		if !utf8.ValidString(value) || len(values) > 1 {
-			return nil, httpapi.Invalid.Errorf("the header %s must be given once, in percent-encoded UTF-8", field)
-		}
-		out = appendMember(out, name, value)
-	}
-	contentType := header.Get("Content-Type")
-	media, _, _ := mime.ParseMediaType(cmp.Or(contentType, "application/x-www-form-urlencoded"))
-	isJSON := strings.HasSuffix(media, "/json") || strings.HasSuffix(media, "+json")
-	if media == "application/x-www-form-urlencoded" && strictjson.Check(data) == nil { // what `curl -d` sends
-		contentType, isJSON = "application/json", true
-	}
-	if contentType != "" {
-		out = appendMember(out, "datacontenttype", contentType)
-	}
-	switch {
-	case len(data) == 0:
-	case isJSON:
-		if err := strictjson.Check(data); err != nil {
-			return nil, err
-		}
-		out = append(append(out, `,"data":`...), data...)
-	case strings.HasPrefix(media, "text/") && utf8.Valid(data):
-		out = appendMember(out, "data", string(data))
-	default:
-		out = appendMember(out, "data_base64", base64.StdEncoding.EncodeToString(data))
-	}
-	return append(out, '}'), nil
 }
 
 // appendMember writes a member whose value is a string, after an earlier member.
