@@ -168,6 +168,7 @@ func writeTable(out *bytes.Buffer, title string, entries []entry, targets bool) 
 		row := e.cells(profiles)
 		var marks []string
 		for _, note := range e.Notes {
+			note = strings.Join(strings.Fields(note), " ") // a list item is one line
 			note = textsafe.Markdown(textsafe.Cut(note, report.MaxText))
 			if !slices.Contains(notes, note) {
 				notes = append(notes, note)

@@ -169,7 +169,7 @@ func acceptAll(*report.Report) error { return nil }
 func TestIndex(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir+"/0.1/acme/1.9/report.json", sample("acme", "1.9", corePasses, "Run by <b>us</b>."))
-	newer := sample("Acme | Hub", "1.10", corePasses, "Run by <b>us</b>.")
+	newer := sample("Acme | Hub", "1.10", corePasses, "Run by\r\n\t<b>us</b>.\n")
 	write(t, dir+"/0.1/acme/1.10/report.json", newer)
 	write(t, dir+"/0.1/acme/1.10/report.dsse.json", must(Sign(t.Context(), newer, privateKey)))
 	write(t, dir+"/0.1/eye/2/report.json", sample("eye", "2", map[spec.Profile]report.Verdict{spec.Watcher: report.Incomplete}))
