@@ -11,10 +11,16 @@ info:
       key that made the subscription, and `subscription` the subscription's own token.
     - `x-requirement`, here and in the schemas: the requirement that a violation is reported under.
     - `x-codes`: the error codes that go with a status.
+    - `x-omitempty`, in the schemas: a generated client leaves the member out, rather than send null, where it is unset.
 
     A body of `*/*` is free, since a proxy may answer in the hub's place. Beside the statuses listed, a URL that
     no client would make (`%00`) may get 400 and a wrong method 404 or 405, where the body of the 400 and the 405 is free.
     Unknown query parameters are ignored, and a route that takes no body may ignore one.
+servers:
+  - url: '{hub}'
+    description: A hub's base URL, which may have a path prefix.
+    variables:
+      hub: {default: 'http://127.0.0.1:7777'}
 security:
   - bearer: []
   - {}

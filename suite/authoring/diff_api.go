@@ -136,7 +136,7 @@ func unjudged(file string, older, newer *spec.Spec) []Change {
 // firstDifference returns the node of the new schema where the two part, in more than what is written for people.
 func firstDifference(was, is *node) *node {
 	forPeople := func(n *node) bool {
-		return n.isKeyword("title", "description", "$comment", "examples", "x-requirement")
+		return n.isKeyword("title", "description", "$comment", "examples", "x-requirement", "x-omitempty")
 	}
 	if len(was.children) == 0 || len(is.children) == 0 {
 		if reflect.DeepEqual(was.value, is.value) {

@@ -28,6 +28,9 @@ var (
 		minProperties required dependentRequired title description default deprecated readOnly writeOnly examples format contentEncoding contentMediaType`)
 )
 
+// extensions are the other keywords that openapi.yaml explains.
+var extensions = []string{"x-requirement", "x-omitempty"}
+
 // eachSchema visits a schema and those within it.
 func eachSchema(n *node, visit func(*node)) {
 	visit(n)
@@ -54,7 +57,7 @@ func (l *linter) checkSchemas() {
 				return
 			}
 			for _, keyword := range schema.items() {
-				if !slices.Contains(slices.Concat(holdsSchema, holdsSchemas, holdsValue), keyword.name) && keyword.name != "x-requirement" {
+				if !slices.Contains(slices.Concat(holdsSchema, holdsSchemas, holdsValue, extensions), keyword.name) {
 					l.add(file, keyword.line, "%q is no keyword of JSON Schema, and would be ignored", keyword.name)
 				}
 			}
