@@ -19,6 +19,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/wakespec/wakespec/internal/uriref"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
@@ -66,13 +67,37 @@ func (h Hook) Handler() (http.Handler, error) {
 		if taken[route.Path] {
 			return nil, fmt.Errorf("two routes have the path %s", route.Path)
 		}
-		if err := checkType(route.Type); err != nil {
+		source := cmp.Or(route.Source, h.Source)
+		if err := errors.Join(checkType(route.Type), uriref.CheckSource(source)); err != nil {
 			return nil, err
 		}
 		taken[route.Path] = true
-		mux.Handle("POST "+route.Path, h.webhook(func(r *http.Request) (accepted, error) { return h.receive(r, route, signatures) }))
+		deliveries := h.webhook(func(r *http.Request) (accepted, error) { return h.receive(r, route, signatures) })
+		mux.Handle("POST "+route.Path, h.answerChallenges(signatures, deliveries))
 	}
 	return mux, h.check()
+}
+
+// answerChallenges does the endpoint verification of Standard Webhooks, which asks for an answer whether or not
+// the request is signed. The answer is made with a derived key, so it signs nothing for a stranger.
+func (h Hook) answerChallenges(signatures *standardwebhooks.Webhook, deliveries http.Handler) http.Handler {
+	noSecret := h.webhook(func(*http.Request) (accepted, error) {
+		return accepted{}, reject(http.StatusBadRequest, "the bridge has no signing secret to answer a challenge with")
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		challenge := r.Header.Get(standardwebhooks.HeaderWebhookChallenge)
+		switch {
+		case challenge == "":
+			deliveries.ServeHTTP(w, r)
+		case signatures == nil:
+			noSecret.ServeHTTP(w, r)
+		default:
+			h.log().Info("answered a challenge", "path", r.URL.Path)
+			answer := signatures.EndpointVerificationResponse(challenge)
+			w.Header().Set(standardwebhooks.HeaderWebhookChallengeResponse, answer)
+			w.WriteHeader(http.StatusNoContent)
+		}
+	})
 }
 
 func (h Hook) receive(r *http.Request, route Route, signatures *standardwebhooks.Webhook) (accepted, error) {

@@ -116,3 +116,24 @@ func TestAHookDoesNotStartMisconfigured(t *testing.T) {
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
 	}
 }
+
+func TestAChallengeIsAnsweredAndMakesNoEvent(t *testing.T) {
+	r := newRig(t)
+	const challenge = "dGhpcnR5LXR3byBieXRlcyBvZiBhIGNoYWxsZW5nZS4="
+	sender, err := standardwebhooks.NewWebhook(hookSecret)
+	r.Expect(err).To(Succeed())
+	handler := r.hookHandler(Hook{Token: "letmein", Secret: hookSecret})
+	for _, request := range []*http.Request{
+		post("/ci", "", "Webhook-Challenge", challenge),
+		post("/ci", "{", "Webhook-Challenge", challenge, "Webhook-Signature", "v1,b2xk"),
+		withToken("/shop/paid", "{}", "Webhook-Challenge", challenge),
+	} {
+		answer := serve(handler, request)
+		r.Expect(answer).To(HaveHTTPStatus(204))
+		response := answer.Header().Get("Webhook-Challenge-Response")
+		r.Expect(sender.VerifyEndpointVerificationResponse(challenge, response)).To(Succeed())
+	}
+	answer := serve(r.hookHandler(Hook{Token: "letmein"}), withToken("/ci", "{}", "Webhook-Challenge", challenge))
+	r.Expect(answer).To(And(HaveHTTPStatus(400), HaveHTTPBody(ContainSubstring("no signing secret"))))
+	r.Expect(r.emits.Load()).To(BeZero())
+}

@@ -33,7 +33,7 @@ func (p Pipe) Run(ctx context.Context, in io.Reader) error {
 	if err := checkType(p.Type); p.Type != "" && err != nil {
 		return err
 	}
-	if err := errors.Join(p.check(), checkPointers(p.TypeFrom)); err != nil {
+	if err := errors.Join(p.check(), checkPointers(p.TypeFrom), p.checkSource()); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)

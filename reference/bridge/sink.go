@@ -20,6 +20,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/wakespec/wakespec/internal/uriref"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/jsontext"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
@@ -28,11 +29,14 @@ import (
 // Sink is where a bridge sends its events.
 type Sink struct {
 	Hub    *client.Client // needs no more than an emitter key
-	Source string         // empty for the key's own
+	Source string         // a URI reference, or empty for the key's own
 	Log    *slog.Logger   // nil for the default
 }
 
 func (s Sink) log() *slog.Logger { return cmp.Or(s.Log, slog.Default()) }
+
+// checkSource keeps a bridge from filling the log with events that its readers' SDKs refuse.
+func (s Sink) checkSource() error { return uriref.CheckSource(s.Source) }
 
 const (
 	briefly      = time.Second // patience enough for three tries
@@ -116,11 +120,23 @@ const (
 
 // excerpt is the start of a text, on one line.
 func excerpt(text string) string {
-	text = strings.Join(strings.Fields(text), " ")
+	text = oneLine(text)
 	if len(text) > maxTextBytes {
 		text = strings.ToValidUTF8(text[:maxTextBytes], "") + "…"
 	}
 	return text
+}
+
+// oneLine puts single spaces between a text's words, without a list of them, which could be eight times its size.
+func oneLine(text string) string {
+	var line strings.Builder
+	for word := range strings.FieldsSeq(text) {
+		if line.Len() > 0 {
+			line.WriteByte(' ')
+		}
+		line.WriteString(word)
+	}
+	return line.String()
 }
 
 // wholeURL leaves out a URL that is too long, because a part of one is of no use.

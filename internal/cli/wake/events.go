@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/internal/uriref"
 	"github.com/wakespec/wakespec/reference/client"
 )
 
@@ -36,6 +37,9 @@ func emitCommand() *cobra.Command {
 		receipt, err := s.Emit(cmd.Context(), event)
 		if err != nil {
 			return err
+		}
+		if err := uriref.CheckSource(event.Source); err != nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", err)
 		}
 		outcome := "emitted"
 		if receipt.Repeat {
