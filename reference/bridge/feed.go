@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/wakespec/wakespec/internal/httpfield"
@@ -17,7 +16,7 @@ import (
 const (
 	maxFeedBytes = 32 << 20
 	maxQueued    = 10_000  // entries that wait for the hub before polling pauses
-	maxSeen      = 100_000 // marks kept of entries that have left the feed
+	maxSeen      = 150_000 // marks kept of entries that have left the feed, each of which has up to five
 )
 
 // Feed polls an RSS, Atom or JSON Feed and emits each entry once, oldest first.
@@ -48,7 +47,7 @@ func (f Feed) Run(ctx context.Context) error {
 	if _, err := parseHTTPURL("the feed's URL", f.URL); err != nil {
 		return err
 	}
-	if err := checkType(f.Type); err != nil {
+	if err := errors.Join(checkType(f.Type), f.checkSource()); err != nil {
 		return err
 	}
 	file, err := openState[feedState](f.Polling, f.URL)
@@ -128,34 +127,6 @@ func (s *feedState) requestHeader() http.Header {
 		header.Set("If-Modified-Since", s.LastModified)
 	}
 	return header
-}
-
-// remember records the feed's entries and returns those that are new.
-func (s *feedState) remember(entries []entry) (fresh []entry) {
-	known, current := map[string]bool{}, map[string]bool{}
-	for _, mark := range s.Seen {
-		known[mark] = true
-	}
-	sharingURL := map[string]int{}
-	for _, e := range entries {
-		sharingURL[e.URL]++
-	}
-	var marks []string
-	for _, e := range entries {
-		knownAlias := slices.ContainsFunc(e.aliases, func(mark string) bool { return known[mark] })
-		edited := knownAlias && sharingURL[e.URL] == 1
-		if !known[e.identity] && !current[e.identity] && !edited {
-			fresh = append(fresh, e)
-		}
-		for _, mark := range append([]string{e.identity}, e.aliases...) {
-			if !current[mark] {
-				current[mark], marks = true, append(marks, mark)
-			}
-		}
-	}
-	gone := slices.DeleteFunc(s.Seen, func(mark string) bool { return current[mark] })
-	s.Seen = append(gone[max(0, len(gone)-maxSeen):], marks...)
-	return fresh
 }
 
 // drain emits the queue in order. After a crash, the hub drops what is sent a second time.

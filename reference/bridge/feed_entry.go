@@ -2,28 +2,14 @@ package bridge
 
 import (
 	"cmp"
-	"encoding/json"
-	"encoding/xml"
-	"errors"
-	"fmt"
-	"html"
-	"io"
-	"mime"
 	"net/mail"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/mmcdole/gofeed"
-	jsonfeed "github.com/mmcdole/gofeed/json"
-	"github.com/tidwall/gjson"
-	"golang.org/x/net/html/charset"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // entryData is the data of an entry's event.
@@ -37,10 +23,14 @@ type entryData struct {
 	Summary   string    `json:"summary,omitempty"`
 }
 
+// An entry has marks, which are digests by which the state file knows it again.
 type entry struct {
 	entryData
-	identity string
-	aliases  []string // by which an entry with no id is known again after an edit
+	identity   string   // makes the event's id: the mark of the guid if there is one, or else content
+	idMark     string   // of the guid or rdf:about, if any
+	formerMark string   // of a relative Atom id once it is resolved, which release 0.1.0 did for some entries
+	content    string   // the mark that serves where there is no id
+	aliases    []string // by which an entry with no id is known again after an edit
 }
 
 // parseFeed returns a feed's entries, oldest first.
@@ -50,8 +40,10 @@ func parseFeed(body []byte, contentType string, base *url.URL) ([]entry, error) 
 		return nil, err
 	}
 	var entries, dated []entry
-	for _, item := range slices.Backward(feed.Items) { // feeds list the newest first
-		e := newEntry(feed, item, base)
+	title := excerpt(feed.Title)
+	for i, item := range slices.Backward(feed.Items) { // feeds list the newest first
+		e := newEntry(item, feed.writtenID(i), base)
+		e.Feed = title
 		if entries = append(entries, e); !e.Published.IsZero() {
 			dated = append(dated, e)
 		}
@@ -66,8 +58,12 @@ func parseFeed(body []byte, contentType string, base *url.URL) ([]entry, error) 
 	return entries, nil
 }
 
-func newEntry(feed *gofeed.Feed, item *gofeed.Item, base *url.URL) entry {
+func newEntry(item *gofeed.Item, writtenID string, base *url.URL) entry {
 	guid, link := strings.TrimSpace(item.GUID), strings.TrimSpace(item.Link)
+	resolved := guid
+	if written, err := url.Parse(writtenID); err == nil && guid != "" && writtenID != "" && !written.IsAbs() {
+		guid = written.String() // gofeed resolves an Atom id against xml:base, as if it were a link
+	}
 	text := cmp.Or(item.Description, item.Content)
 	if link == "" && len(item.Enclosures) > 0 {
 		link = item.Enclosures[0].URL
@@ -75,24 +71,31 @@ func newEntry(feed *gofeed.Feed, item *gofeed.Item, base *url.URL) entry {
 	if link == "" && (strings.HasPrefix(guid, "https://") || strings.HasPrefix(guid, "http://")) {
 		link = guid
 	}
+	id := cmp.Or(guid, writtenID)
 	e := entry{entryData: entryData{
-		Feed: excerpt(feed.Title), ID: wholeURL(guid), Title: excerpt(item.Title), URL: wholeURL(absolute(base, link)),
+		ID: wholeURL(id), Title: excerpt(item.Title), URL: wholeURL(absolute(base, link)),
 		Published: published(item), Summary: excerpt(text),
 	}}
 	if len(item.Authors) > 0 {
 		e.Author = excerpt(cmp.Or(item.Authors[0].Name, item.Authors[0].Email))
 	}
-	if guid != "" {
-		e.identity = digest("id", guid)
-		return e
-	}
-	date := e.Published.Format(time.RFC3339)
+	date := dateInMarks(item).Format(time.RFC3339)
 	if e.Title != "" && !e.Published.IsZero() {
 		text = "" // enough to tell it apart, so an edit of the text makes no new entry
 	}
-	e.identity = digest("content", link, e.Title, date, strings.Join(strings.Fields(text), " "))
+	e.content = digest("content", link, e.Title, date, oneLine(text))
 	if link != "" {
 		e.aliases = []string{digest("title", link, e.Title), digest("date", link, date)}
+	}
+	if id != "" {
+		e.idMark = digest("id", id)
+	}
+	if resolved != guid {
+		e.formerMark = digest("id", resolved)
+	}
+	e.identity = e.content // also with an rdf:about, or the ids that release 0.1.0 gave would change
+	if guid != "" {
+		e.identity = e.idMark
 	}
 	return e
 }
@@ -113,9 +116,11 @@ var americanZones = strings.NewReplacer(
 )
 
 func published(item *gofeed.Item) time.Time {
-	date, err := mail.ParseDate(americanZones.Replace(item.Published))
-	if err != nil {
-		date = *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &time.Time{})
+	date := *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &time.Time{})
+	if item.PublishedParsed == nil { // RFC 822 has more forms than gofeed knows
+		if parsed, err := mail.ParseDate(americanZones.Replace(item.Published)); err == nil {
+			date = parsed
+		}
 	}
 	if date = date.UTC(); date.Year() < 1 || date.Year() > 9999 { // JSON could not hold it
 		return time.Time{}
@@ -123,134 +128,14 @@ func published(item *gofeed.Item) time.Time {
 	return date
 }
 
-const maxFeedDepth = 1000
+var europeanZone = regexp.MustCompile(` (WEST|BST|CES?T|EES?T)$`)
 
-var (
-	xmlDeclaration   = regexp.MustCompile(`^<\?xml\s[^>]*>`)
-	declaredEncoding = regexp.MustCompile(`^\s*<\?xml\s[^>]*encoding\s*=\s*["']([^"']+)`)
-)
-
-// decodeFeed mends what real feeds get wrong or gofeed misreads, and then lets gofeed parse.
-func decodeFeed(body []byte, contentType string) (*gofeed.Feed, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(declaredIn(body, contentType).NewDecoder()), body)
-	if err != nil {
-		return nil, err
-	}
-	text := strings.TrimSpace(string(decoded))
-	if text == "" {
-		return nil, errors.New("the answer is empty")
-	} else if text[0] == '{' {
-		return decodeJSONFeed(text)
-	}
-	// The declaration is blanked, not cut, so that an error names the right line.
-	text = xmlDeclaration.ReplaceAllStringFunc(text, lineBreaksOf)
-	text = escapeCDATA(strings.Map(dropControl, text))
-	if err := checkXML(text); err != nil {
-		return nil, err
-	}
-	feed, err := gofeed.NewParser().ParseString(text)
-	if errors.Is(err, gofeed.ErrFeedTypeNotDetected) {
-		return nil, errors.New("the answer is not RSS, Atom or JSON Feed; is the URL that of a web page?")
-	}
-	return feed, err
-}
-
-// declaredIn returns the encoding that Content-Type or else the XML declaration names.
-// Servers and templates say UTF-8 by default, so that label counts only where it is true.
-func declaredIn(body []byte, contentType string) encoding.Encoding {
-	_, parameters, _ := mime.ParseMediaType(contentType)
-	labels := []string{parameters["charset"]}
-	if declared := declaredEncoding.FindSubmatch(body); declared != nil {
-		labels = append(labels, string(declared[1]))
-	}
-	var named encoding.Encoding
-	for _, label := range labels {
-		found, name := charset.Lookup(label)
-		if name == "utf-8" && utf8.Valid(body) {
-			return found
-		}
-		if named == nil && !strings.HasPrefix(name, "utf-") { // UTF-16 is declared by its mark
-			named = found
+// dateInMarks reads European zones as wrongly as release 0.1.0 did, so that the marks which it stored still match.
+func dateInMarks(item *gofeed.Item) time.Time {
+	if europeanZone.MatchString(item.Published) {
+		if date, err := mail.ParseDate(item.Published); err == nil {
+			return date.UTC()
 		}
 	}
-	return cmp.Or(named, unicode.UTF8)
-}
-
-// dropControl removes the characters that XML forbids and that pasted text brings along.
-func dropControl(r rune) rune {
-	if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xfffe || r == 0xffff {
-		return -1
-	}
-	return r
-}
-
-func lineBreaksOf(s string) string { return strings.Repeat("\n", strings.Count(s, "\n")) }
-
-var commentOrCDATA = regexp.MustCompile(`(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>`)
-
-// escapeCDATA rewrites CDATA as plain text and drops comments:
-// gofeed loses text that stands next to the one and keeps the other.
-func escapeCDATA(text string) string {
-	return commentOrCDATA.ReplaceAllStringFunc(text, func(s string) string {
-		if content, ok := strings.CutPrefix(s, "<![CDATA["); ok {
-			return html.EscapeString(strings.TrimSuffix(content, "]]>"))
-		}
-		return lineBreaksOf(s)
-	})
-}
-
-// checkXML refuses a feed that was cut short, and one so deep that gofeed's recursion would exhaust the stack.
-func checkXML(text string) error {
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	decoder.Strict = false
-	for depth := 0; ; {
-		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("the answer is no well-formed feed: %w", err)
-		}
-		switch token.(type) {
-		case xml.StartElement:
-			if depth++; depth > maxFeedDepth {
-				return fmt.Errorf("the feed nests deeper than the limit of %d elements", maxFeedDepth)
-			}
-		case xml.EndElement:
-			if depth--; depth == 0 {
-				return nil // servers append all sorts of things
-			}
-		}
-	}
-}
-
-// decodeJSONFeed takes only the members that it needs, and as text: JSON Feed says that an id may be a number,
-// and gofeed would refuse the whole feed for that. It would also take any JSON object for an empty feed.
-func decodeJSONFeed(text string) (*gofeed.Feed, error) {
-	if err := json.Unmarshal([]byte(text), &struct{}{}); err != nil {
-		return nil, fmt.Errorf("the answer is no well-formed JSON Feed: %w", err)
-	}
-	items := gjson.Get(text, "items")
-	if !items.IsArray() {
-		return nil, errors.New(`the answer is JSON but no JSON Feed: it has no "items" array`)
-	}
-	feed := &jsonfeed.Feed{Title: gjson.Get(text, "title").String()}
-	for _, item := range items.Array() {
-		if !item.IsObject() {
-			continue
-		}
-		member := func(path string) string {
-			value := item.Get(path)
-			if value.Type == gjson.Number {
-				return value.Raw
-			}
-			return value.Str
-		}
-		feed.Items = append(feed.Items, &jsonfeed.Item{
-			ID: member("id"), URL: cmp.Or(member("url"), member("external_url")), Title: member("title"),
-			Summary:       cmp.Or(member("summary"), member("content_text"), member("content_html")),
-			DatePublished: member("date_published"), DateModified: member("date_modified"),
-			Authors: []*jsonfeed.Author{{Name: cmp.Or(member("authors.0.name"), member("author.name"))}},
-		})
-	}
-	return (&gofeed.DefaultJSONTranslator{}).Translate(feed)
+	return published(item)
 }
