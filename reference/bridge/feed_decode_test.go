@@ -52,6 +52,7 @@ func TestFeedsThatWouldCostTooMuchAreRefused(t *testing.T) {
 		"Atom":       {"<feed>" + many("<entry/>", over) + "</feed>", "50000 entries"},
 		"JSON":       {`{"items":[` + many("{},", over) + "{}]}", "50000 entries"},
 		"markup":     {rss(many("<x:a"+many(" b", 99)+"/>", maxFeedMarkup/100)), "more markup"},
+		"keywords":   {rss("<x:keywords>" + many(",", maxFeedMarkup) + "</x:keywords>"), "more markup"},
 		"one tag":    {rss(`<a b="` + many("c", maxTagBytes+8192) + `"/>`), "a tag larger"},
 		"xml:base":   {longBase + many(`<link href="a"/>`, 200) + "</entry></feed>", "more markup"},
 		"HTML":       {longBase + "<content>" + many("&lt;a>", 400) + "</content></entry></feed>", "more markup"},

@@ -102,6 +102,9 @@ func (o *xmlOutline) text(piece xml.CharData) {
 	}
 	o.markup += element.textBytes / textBytesPerElement
 	element.textBytes += len(piece)
+	if element.name == "keywords" { // gofeed makes a list of those of iTunes
+		o.markup += bytes.Count(piece, []byte(","))
+	}
 	if element.baseBytes > 0 { // gofeed parses such text as HTML, to resolve its links
 		o.markup += bytes.Count(piece, []byte("<")) * element.weight()
 	}
