@@ -47,9 +47,10 @@ func (f Feed) Run(ctx context.Context) error {
 	if _, err := parseHTTPURL("the feed's URL", f.URL); err != nil {
 		return err
 	}
-	if err := errors.Join(checkType(f.Type), f.checkSource()); err != nil {
+	if err := checkType(f.Type); err != nil {
 		return err
 	}
+	f.warnOfSource(f.Source)
 	file, err := openState[feedState](f.Polling, f.URL)
 	if err != nil {
 		return err

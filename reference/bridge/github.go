@@ -43,9 +43,7 @@ func (g *GitHub) Handler(secret string) (http.Handler, error) {
 	if secret == "" {
 		return nil, errors.New("the webhook's secret is missing")
 	}
-	if err := g.checkSource(); err != nil {
-		return nil, err
-	}
+	g.warnOfSource(g.Source)
 	turns := semaphore.NewWeighted(maxLargeBodies)
 	mux := http.NewServeMux()
 	mux.Handle("POST /github", g.webhook(func(r *http.Request) (accepted, error) {

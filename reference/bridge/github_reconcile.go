@@ -41,9 +41,7 @@ type reconciler struct {
 // status, because a relay may have answered in its place. With no state yet, it goes back to since,
 // or as far as GitHub remembers if that is zero.
 func (g *GitHub) Reconcile(ctx context.Context, hook GitHubHook, polling Polling, since time.Time) error {
-	if err := g.checkSource(); err != nil {
-		return err
-	}
+	g.warnOfSource(g.Source)
 	api, err := newDeliveriesAPI(hook)
 	if err != nil {
 		return err

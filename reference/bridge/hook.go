@@ -19,7 +19,6 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/wakespec/wakespec/internal/uriref"
 	"github.com/wakespec/wakespec/internal/userfile"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
@@ -67,10 +66,10 @@ func (h Hook) Handler() (http.Handler, error) {
 		if taken[route.Path] {
 			return nil, fmt.Errorf("two routes have the path %s", route.Path)
 		}
-		source := cmp.Or(route.Source, h.Source)
-		if err := errors.Join(checkType(route.Type), uriref.CheckSource(source)); err != nil {
+		if err := checkType(route.Type); err != nil {
 			return nil, err
 		}
+		h.warnOfSource(cmp.Or(route.Source, h.Source))
 		taken[route.Path] = true
 		deliveries := h.webhook(func(r *http.Request) (accepted, error) { return h.receive(r, route, signatures) })
 		mux.Handle("POST "+route.Path, h.answerChallenges(signatures, deliveries))

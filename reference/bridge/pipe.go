@@ -33,9 +33,10 @@ func (p Pipe) Run(ctx context.Context, in io.Reader) error {
 	if err := checkType(p.Type); p.Type != "" && err != nil {
 		return err
 	}
-	if err := errors.Join(p.check(), checkPointers(p.TypeFrom), p.checkSource()); err != nil {
+	if err := errors.Join(p.check(), checkPointers(p.TypeFrom)); err != nil {
 		return err
 	}
+	p.warnOfSource(p.Source)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	lines := readLines(ctx, in)

@@ -35,8 +35,12 @@ type Sink struct {
 
 func (s Sink) log() *slog.Logger { return cmp.Or(s.Log, slog.Default()) }
 
-// checkSource keeps a bridge from filling the log with events that its readers' SDKs refuse.
-func (s Sink) checkSource() error { return uriref.CheckSource(s.Source) }
+// warnOfSource only warns, because the user chose the source, and filters and keys may depend on it.
+func (s Sink) warnOfSource(source string) {
+	if err := uriref.CheckSource(source); err != nil {
+		s.log().Warn(err.Error())
+	}
+}
 
 const (
 	briefly      = time.Second // patience enough for three tries

@@ -24,7 +24,7 @@ import (
 
 func bridgeCommand() *cobra.Command {
 	cmd := commandGroup("bridge")
-	f := &sinkFlags{hubFlags: addHubFlags(cmd)}
+	f := &sinkFlags{hubFlags: addHubFlags(cmd).withCACert(cmd)}
 	cmd.PersistentFlags().Lookup("token").Usage = "an emitter key's `token` (default $WAKE_TOKEN)"
 	cmd.PersistentFlags().StringVar(&f.source, "source", "",
 		"the events' `source` (default the key's, or with no key the bridge's name)")
@@ -39,7 +39,7 @@ type sinkFlags struct {
 
 // sink connects the bridge to its hub. A hub that is down is no error, but one that refuses the key is.
 func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
-	hub, err := client.New(f.hubURL(), f.givenToken())
+	hub, err := f.newClient(f.hubURL(), f.givenToken())
 	if err != nil {
 		return bridge.Sink{}, err
 	}
@@ -60,7 +60,7 @@ func (f *sinkFlags) sink(cmd *cobra.Command) (bridge.Sink, error) {
 		sink.Log.Warn("this token may do everything on the hub, and a bridge needs only an emitter key",
 			"make_one_with", makeKey)
 	case err != nil && !refused:
-		sink.Log.Warn("the hub does not answer yet", "error", err)
+		sink.Log.Warn("the hub does not answer yet", "error", adviseCACert(err))
 	}
 	return sink, nil
 }

@@ -38,9 +38,7 @@ func emitCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := uriref.CheckSource(event.Source); err != nil {
-			fmt.Fprintln(cmd.ErrOrStderr(), "warning:", err)
-		}
+		warnOfSource(cmd, event.Source)
 		outcome := "emitted"
 		if receipt.Repeat {
 			outcome = "already had"
@@ -129,4 +127,10 @@ func eventRow(e client.Event) []string {
 		row = append(row, textsafe.Cut(data, shownDataBytes))
 	}
 	return row
+}
+
+func warnOfSource(cmd *cobra.Command, source string) {
+	if err := uriref.CheckSource(source); err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", err)
+	}
 }

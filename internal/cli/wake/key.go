@@ -40,6 +40,7 @@ func keyCreateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		warnOfSource(cmd, key.Source)
 		row := keyRow(made)
 		return s.print(made, []string{"id", row[0]}, []string{"role", row[1]}, []string{"sources", row[2]},
 			[]string{"types", row[3]}, []string{"token", made.Token})
