@@ -82,7 +82,7 @@ func (h *Hub) awaitWake(
 		return nil, err
 	}
 	d := new(decision)
-	return d, h.waiters.Hold(ctx, of.ID, search.Filter.WithoutSchema(), func() (*waiters.Sleep, error) {
+	return d, h.waiters.Hold(ctx, of.ID, search.Filter, func() (*waiters.Sleep, error) {
 		err := h.decideOnce(ctx, d, decide, update)
 		pause := time.Until(deadline)
 		if err != nil || d.wake != "" || pause <= 0 {

@@ -9,7 +9,7 @@ import (
 
 // visitBytes bounds how much JSON one Visit reads. Past it, a member is visited if its attributes match, and so has
 // to look at its predicates by itself.
-const visitBytes = 4 << 20
+const visitBytes = 1 << 20
 
 // Index finds the members whose filters an event may match, without looking at the others.
 // Equal filters share one entry. It is safe for concurrent use, and evaluates no filter under its lock.

@@ -39,14 +39,29 @@ func EventOf(e record.Event, withJSON bool) Event {
 
 // Filter is a compiled filter. It is safe for concurrent use.
 type Filter struct {
-	spec   client.Filter
-	text   string
-	where  []predicate
-	schema *schema
+	spec  client.Filter
+	text  string
+	where []predicate
 }
 
 // Compile checks a filter; its errors are meant for the filter's author.
 func Compile(spec client.Filter) (*Filter, error) {
+	f, err := CompileStored(spec)
+	if err != nil || spec.Schema == nil {
+		return f, err
+	}
+	var p processor
+	defer p.release()
+	s, _ := schemas.get(context.Background(), spec.Schema, &p) // fails only with its context
+	if s.err != nil {
+		return nil, fmt.Errorf("schema: %w", s.err)
+	}
+	return f, nil
+}
+
+// CompileStored is Compile for a filter that was accepted earlier, perhaps by a release with wider limits.
+// Its schema is compiled when an event needs it, and decides on none if it is beyond today's limits.
+func CompileStored(spec client.Filter) (*Filter, error) {
 	err := errors.Join(CheckPatterns("types", spec.Types), CheckPatterns("sources", spec.Sources),
 		CheckPatterns("subjects", spec.Subjects))
 	if err != nil {
@@ -67,38 +82,14 @@ func Compile(spec client.Filter) (*Filter, error) {
 		}
 		f.where = append(f.where, compiled)
 	}
-	if spec.Schema != nil {
-		if f.schema, err = compileSchema(spec.Schema); err != nil {
-			return nil, fmt.Errorf("schema: %w", err)
-		}
-	}
 	return f, nil
 }
 
-// CompileUndecidable is Compile with a schema that decides on no event.
-func CompileUndecidable(spec client.Filter) (*Filter, error) {
-	spec.Schema = nil
-	f, err := Compile(spec)
-	if err == nil {
-		f.schema = &schema{}
-	}
-	return f, err
-}
-
 // NeedsJSON reports whether the filter looks at more than an event's type, source and subject.
-func (f *Filter) NeedsJSON() bool { return len(f.where) > 0 || f.schema != nil }
+func (f *Filter) NeedsJSON() bool { return len(f.where) > 0 || f.spec.Schema != nil }
 
-// WithoutSchema returns what an Index needs of the filter, which may be much smaller.
-func (f *Filter) WithoutSchema() *Filter { return &Filter{spec: f.spec, text: f.text, where: f.where} }
-
-// Bytes is about how much memory the filter takes.
-func (f *Filter) Bytes() int {
-	bytes := 8 * len(f.text)
-	if f.schema != nil {
-		bytes += f.schema.bytes
-	}
-	return bytes
-}
+// Bytes is about how much memory the filter takes, apart from its compiled schema.
+func (f *Filter) Bytes() int { return 8 * len(f.text) }
 
 // A Verdict says whether every member of a filter holds for an event.
 type Verdict int
@@ -129,10 +120,14 @@ func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error
 	switch {
 	case !f.predicatesHold(e):
 		return No, nil
-	case f.schema == nil:
+	case f.spec.Schema == nil:
 		return Yes, nil
 	}
-	return f.schema.judge(ctx, e.JSON, &p)
+	s, err := schemas.get(ctx, f.spec.Schema, &p)
+	if err != nil {
+		return No, err
+	}
+	return s.judge(ctx, e.JSON, &p)
 }
 
 // Work on so many bytes, or of so many steps, takes about a millisecond. More has to wait for a processor.

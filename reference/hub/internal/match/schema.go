@@ -29,8 +29,9 @@ const (
 	dialect   = "https://json-schema.org/draft/2020-12/schema"
 )
 
-// A schema with no root decides on nothing.
 type schema struct {
+	// err says why the schema did not compile. It then decides on nothing.
+	err  error
 	root *jsonschema.Schema
 	// widths has the cost of each pattern for a byte of text.
 	widths map[*regexp.Regexp]int
@@ -86,7 +87,7 @@ func guarded(call func() error) (err error) {
 }
 
 func (s *schema) judge(ctx context.Context, event []byte, p *processor) (Verdict, error) {
-	if s.root == nil {
+	if s.err != nil {
 		return Undecided, nil
 	}
 	data := decode(pointer("/data").find(event))

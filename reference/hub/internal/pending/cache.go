@@ -14,7 +14,7 @@ import (
 )
 
 // A cache remembers so many searches, whose compiled filters take so many bytes.
-const maxCached, maxCachedBytes = 50_000, 48 << 20
+const maxCached, maxCachedBytes = 50_000, 24 << 20
 
 // A Cache remembers the search of each subscription.
 type Cache struct {
@@ -44,7 +44,7 @@ func (c *Cache) Search(id, owner string, filter *client.Filter) (*Search, error)
 	if entry == nil {
 		entry = &cached{}
 		spec := *filter
-		// Compiling a schema can be slow, so it happens once the lock is released.
+		// Compiling a filter can be slow, so it happens once the lock is released.
 		entry.search = sync.OnceValues(func() (*Search, error) { return c.compile(id, owner, spec, entry) })
 		c.byID[id] = entry
 	}
@@ -53,17 +53,12 @@ func (c *Cache) Search(id, owner string, filter *client.Filter) (*Search, error)
 }
 
 func (c *Cache) compile(id, owner string, spec client.Filter, entry *cached) (*Search, error) {
-	logger := c.logger.With("subscription", id)
-	filter, err := match.Compile(spec)
-	if err != nil && spec.Schema != nil { // an earlier release has accepted it
-		logger.Error("the filter's schema is beyond this hub's limits, so no event is delivered", "error", err)
-		filter, err = match.CompileUndecidable(spec)
-	}
+	filter, err := match.CompileStored(spec)
 	if err != nil {
 		return nil, err
 	}
 	search := newSearch(c.log, spec, filter)
-	search.logger = logger
+	search.logger = c.logger.With("subscription", id)
 	search.takeTurn = func(ctx context.Context) (func(), error) { return c.turns.Take(ctx, owner) }
 
 	c.mu.Lock()
