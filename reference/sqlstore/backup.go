@@ -47,15 +47,16 @@ func restoreFile(ctx context.Context, from *sql.Tx, path string) (kept string, e
 	if err := checkLocation(path); err != nil {
 		return "", err
 	}
-	file, unlock, err := claimFile(path)
+	file, unlock, err := claimFile(path, true)
 	if err != nil {
 		return "", fmt.Errorf("cannot use %s: %w", path, err)
 	}
 	defer func() { err = errors.Join(err, unlock()) }()
-	restored := file + ".restored"
-	if err := createFile(ctx, restored, func(to *sql.Tx) error { return copyTables(ctx, from, to) }); err != nil {
+	restored, err := draftFile(ctx, file, func(to *sql.Tx) error { return copyTables(ctx, from, to) })
+	if err != nil {
 		return "", err
 	}
+	defer os.Remove(restored)
 	aside := file + ".replaced-" + time.Now().UTC().Format("20060102T150405.000")
 	for _, suffix := range []string{"", "-wal", "-shm"} {
 		switch err := os.Rename(file+suffix, aside+suffix); {

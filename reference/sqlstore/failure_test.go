@@ -242,3 +242,26 @@ func TestAQueryOnPostgreSQLKeepsToItsCallersDeadline(t *testing.T) {
 	defer cancel()
 	g.Expect(s.readRow(soon, `SELECT 1 FROM pg_sleep(10)`, nil, new(int))).To(MatchError(context.DeadlineExceeded))
 }
+
+func TestBackupsMayOverlapAndRestoreADamagedFile(t *testing.T) {
+	g, folder := NewWithT(t), t.TempDir()
+	live, backup := filepath.Join(folder, "live.db"), filepath.Join(folder, "backup")
+	add(g, open(t, live), event("kept"))
+	g.Expect(os.WriteFile(backup+".draft", []byte("mine"), 0o600)).To(Succeed())
+	together(4, 4, func(int) {
+		if err := Backup(t.Context(), live, backup); err != nil {
+			t.Error(err)
+		}
+	})
+	g.Expect(filepath.Glob(backup + ".*")).To(ConsistOf(backup + ".draft"))
+
+	damaged := filepath.Join(folder, "damaged.db")
+	g.Expect(os.WriteFile(damaged, []byte("what is left of a database"), 0o600)).To(Succeed())
+	_, err := Restore(t.Context(), damaged, filepath.Join(folder, "new.db"))
+	g.Expect(err).To(MatchError(And(ContainSubstring("damaged"), Not(ContainSubstring("from a backup")))))
+
+	kept := must(Restore(t.Context(), backup, damaged))
+	g.Expect(os.ReadFile(kept)).To(BeEquivalentTo("what is left of a database"))
+	batch := must(open(t, damaged).Scan(t.Context(), hub.Query{Limit: 10}))
+	g.Expect(batch.Events).To(ConsistOf(HaveField("ID", "kept")))
+}

@@ -19,7 +19,8 @@ import (
 )
 
 // claimFile takes the lock that goes with the file, which the system releases however the process ends.
-func claimFile(path string) (file string, unlock func() error, err error) {
+// A damaged file can be claimed only in order to replace it.
+func claimFile(path string, replacing bool) (file string, unlock func() error, err error) {
 	if file, err = filepath.Abs(path); err != nil {
 		return "", nil, err
 	}
@@ -27,7 +28,11 @@ func claimFile(path string) (file string, unlock func() error, err error) {
 		file = target
 	}
 	if _, err := os.Stat(file + ".lock"); err != nil { // leave no lock beside somebody else's file
-		if _, err := readHeader(file); err != nil {
+		_, err := readHeader(file)
+		if replacing && errors.Is(err, errDamaged) {
+			err = nil
+		}
+		if err != nil {
 			return "", nil, err
 		}
 	}
@@ -42,6 +47,8 @@ func claimFile(path string) (file string, unlock func() error, err error) {
 	}
 	return file, lock.Unlock, nil
 }
+
+var errDamaged = errors.New("damaged")
 
 type fileKind int
 
@@ -60,8 +67,7 @@ func readHeader(file string) (fileKind, error) {
 		return noFile, errors.New("it is a folder or a device, not a file")
 	case errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0:
 		if wal, err := os.Stat(file + "-wal"); err == nil && wal.Size() > 0 {
-			return noFile, errors.New("it is damaged: the file is empty or gone but its -wal file is there; " +
-				"restore the one or remove the other")
+			return noFile, fmt.Errorf("it is %w: the file is empty or gone, but its -wal file is there", errDamaged)
 		}
 		return noFile, nil
 	}
@@ -72,7 +78,7 @@ func readHeader(file string) (fileKind, error) {
 	defer f.Close()
 	header := make([]byte, 100)
 	if _, err := io.ReadFull(f, header); err != nil || !bytes.HasPrefix(header, []byte("SQLite format 3\x00")) {
-		return noFile, errors.New("it is not a SQLite database, or is damaged; it was left untouched")
+		return noFile, fmt.Errorf("it is not a SQLite database, or is %w; it was left untouched", errDamaged)
 	}
 	const writeVersionAt, walVersion, applicationAt = 18, 2, 68
 	switch {
@@ -122,30 +128,41 @@ func inspect(ctx context.Context, file string) error {
 		verdict, err = err.Error(), nil
 	}
 	if err == nil && verdict != "ok" {
-		return fmt.Errorf("it is damaged (%s) and was left untouched; restore it from a backup", strings.Join(strings.Fields(verdict), " "))
+		return fmt.Errorf("it is %w (%s) and was left untouched", errDamaged, strings.Join(strings.Fields(verdict), " "))
 	}
 	return err
 }
 
 // createFile builds and fills the database under another name, so that a crash leaves a whole one or none.
 func createFile(ctx context.Context, path string, fill func(*sql.Tx) error) error {
+	draft, err := draftFile(ctx, path, fill)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	return moveIntoPlace(draft, path)
+}
+
+// draftFile makes a database beside path, under a name that nobody else uses. Only its owner can read it, because it
+// holds webhook secrets.
+func draftFile(ctx context.Context, path string, fill func(*sql.Tx) error) (draft string, err error) {
 	file, err := filepath.Abs(path)
 	if err != nil {
-		return err
+		return "", err
 	}
-	draft := file + ".draft"
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, nil, 0o600); err != nil { // it holds webhook secrets
-		return err
-	}
-	db, err := openFile(draft, "rw", "journal_mode(MEMORY)", "synchronous(FULL)")
+	empty, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".draft-*")
 	if err != nil {
-		return err
+		return "", err
 	}
-	if err := errors.Join(migrateFile(ctx, db, fill), db.Close()); err != nil {
-		return err
+	empty.Close()
+	db, err := openFile(empty.Name(), "rw", "journal_mode(MEMORY)", "synchronous(FULL)")
+	if err == nil {
+		err = errors.Join(migrateFile(ctx, db, fill), db.Close())
 	}
-	return moveIntoPlace(draft, file)
+	if err != nil {
+		return "", errors.Join(err, os.Remove(empty.Name()))
+	}
+	return empty.Name(), nil
 }
 
 func moveIntoPlace(draft, file string) error {

@@ -50,8 +50,17 @@ func (r *reserve) renew() {
 	}
 }
 
-// Full reports whether the disk has been found full, so that new events are refused.
-func (s *Store) Full() bool { return s.reserve.spent.Load() && (s.cluster != nil || !s.reserve.fits()) }
+// Full reports whether the disk is full, so that new events are refused or soon will be.
+// Of PostgreSQL's disk it knows only once a write has failed.
+func (s *Store) Full() bool {
+	if s.cluster != nil {
+		return s.reserve.spent.Load()
+	}
+	if s.reserve.spent.Load() {
+		return !s.reserve.fits()
+	}
+	return freeBytes(filepath.Dir(s.reserve.file)) < 16*pageBytes
+}
 
 // useReserve makes room for the writes that have failed on a full disk, and reports whether they can be tried again.
 func (s *Store) useReserve() bool {

@@ -47,11 +47,14 @@ func sqliteCode(err error) int {
 func (s *Store) openSQLite(ctx context.Context, path string) (err error) {
 	s.dialect = sqliteDialect
 	defer func() {
+		if errors.Is(err, errDamaged) {
+			err = fmt.Errorf("%w; if it is a hub's, restore it from a backup", err)
+		}
 		if err != nil {
 			err = fmt.Errorf("cannot use %s: %w", path, err)
 		}
 	}()
-	file, unlock, err := claimFile(path)
+	file, unlock, err := claimFile(path, false)
 	if err != nil {
 		return err
 	}
