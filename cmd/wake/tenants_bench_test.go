@@ -82,6 +82,10 @@ var harms = map[string]func(r rival){
 		r.emit(2, letters(200_000))
 		r.emit(2, zeros(200_000))
 	},
+	"heavy-schemas": func(r rival) {
+		r.waitWith(10, func(i int) client.Filter { return schemaFilter(`{"items":{"minimum":-%d,"multipleOf":1}}`, i) })
+		r.emit(3, zeros(400_000))
+	},
 	"many-predicates": func(r rival) {
 		other := client.Predicate{Path: "/data", Op: "ne", Value: []byte("1")}
 		r.waitWith(8, func(int) client.Filter { return client.Filter{Where: slices.Repeat([]client.Predicate{other}, 64)} })
@@ -135,7 +139,9 @@ func benchmarkHarm(b *testing.B, db string, harm func(rival)) {
 		return c
 	}
 	victim := as(key(client.Key{Role: "subscriber"}))
-	filter := client.Filter{Types: []string{"victim"}, Where: []client.Predicate{{Path: "/data", Op: "eq", Value: []byte("1")}}}
+	filter := schemaFilter(`{"items":{"properties":{"n":{"type":"integer"}}}}`)
+	filter.Types = []string{"victim"}
+	rows := []byte("[" + strings.Repeat(`{"n":1234567},`, 400) + "{}]")
 	sub, err := victim.Subscribe(b.Context(), client.NewSubscription{Filter: filter, Settings: client.Settings{Budget: &client.Budget{}}})
 	g.Expect(err).NotTo(HaveOccurred())
 
@@ -148,7 +154,7 @@ func benchmarkHarm(b *testing.B, db string, harm func(rival)) {
 			go func() { _, err := victim.Wait(b.Context(), sub.ID, time.Minute); woken <- err }()
 			time.Sleep(20 * time.Millisecond)
 			began := time.Now()
-			receipt, err := operator.Emit(b.Context(), client.Event{Type: "victim", Data: []byte("1")})
+			receipt, err := operator.Emit(b.Context(), client.Event{Type: "victim", Data: rows})
 			g.Expect(<-woken, err).To(Succeed())
 			samples = append(samples, time.Since(began).Seconds()*1000)
 			g.Expect(victim.Skip(b.Context(), sub.ID, receipt.Seq, "")).To(HaveField("Pending", 0))

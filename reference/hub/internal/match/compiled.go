@@ -25,7 +25,7 @@ func (c *schemaCache) get(ctx context.Context, text []byte, p *processor) (*sche
 	if s != nil {
 		return s, nil
 	}
-	if err := p.take(ctx); err != nil {
+	if err := p.take(ctx, medium); err != nil {
 		return nil, err
 	}
 	s, err := compileSchema(text)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -111,10 +110,8 @@ func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error
 	}
 	var p processor
 	defer p.release()
-	if len(stored.JSON)*(len(f.where)+1) > lightBytes {
-		if err := p.take(ctx); err != nil {
-			return No, err
-		}
+	if err := p.take(ctx, loadOf(len(stored.JSON)*(len(f.where)+1))); err != nil {
+		return No, err
 	}
 	e := EventOf(stored, true)
 	switch {
@@ -128,33 +125,6 @@ func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error
 		return No, err
 	}
 	return s.judge(ctx, e.JSON, &p)
-}
-
-// Work on so many bytes, or of so many steps, takes about a millisecond. More has to wait for a processor.
-const lightBytes, lightSteps = 64 << 10, 1000
-
-// processors leaves one free of costly filters, for all else that the hub does.
-var processors = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)-1))
-
-type processor struct{ taken bool }
-
-func (p *processor) take(ctx context.Context) error {
-	if p.taken {
-		return nil
-	}
-	select {
-	case processors <- struct{}{}:
-		p.taken = true
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (p *processor) release() {
-	if p.taken {
-		<-processors
-	}
 }
 
 func (f *Filter) predicatesHold(e Event) bool {

@@ -198,6 +198,7 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		{`{"items":{"type":"string"}}`, list(250_000, number), No},
 		{`{"items":{"enum":` + list(1000, huge) + `}}`, list(1000, huge), Yes},
 		{`{"pattern":"^[a-z]*$"}`, `"` + strings.Repeat("a", 1<<20) + `"`, Yes},
+		{`{"pattern":"^[\\p{L}\\p{N} ]{1,500}$"}`, `"Zoë 7"`, Yes},
 		{`{"prefixItems":[true],"items":{"const":1},"unevaluatedItems":false}`, `["a",1,1.0]`, Yes},
 		{`{"pattern":"[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 		{`{"pattern":"^.*[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
@@ -215,7 +216,7 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 func TestASchemaIsChargedForWhatItCompilesTo(t *testing.T) {
 	many := strings.Repeat("[a-z]{1000}", 30)
 	for _, schema := range []string{
-		`{"pattern":"` + many + `"}`, `{"patternProperties":{"` + many + `":true}}`, `{"pattern":"^\\pL{1000}$"}`,
+		`{"pattern":"` + many + `"}`, `{"patternProperties":{"` + many + `":true}}`, `{"pattern":"^\\pL{1000}\\pL{1000}\\pL{1000}$"}`,
 		`{"$ref":"#/const","const":{"pattern":"` + many + `"}}`,
 		`{"anyOf":` + list(30, func(int) string { return `{"pattern":"(x{10}){100}"}` }) + `}`,
 	} {
@@ -241,5 +242,21 @@ func TestAnIndexThatRunsOutOfTimeMissesNoMatch(t *testing.T) {
 		if visited[i] != (i < 30) {
 			t.Errorf("member %d: visited is %v", i, visited[i])
 		}
+	}
+}
+
+func TestAnOrdinarySchemaDoesNotWaitForHeavyWork(t *testing.T) {
+	for range cap(places[heavy]) {
+		var busy processor
+		_ = busy.take(t.Context(), heavy)
+		defer busy.release()
+	}
+	f, err := Compile(client.Filter{Schema: []byte(`{"items":{"properties":{"n":{"type":"integer"}}}}`)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := list(2000, func(i int) string { return fmt.Sprintf(`{"n":%d}`, i) })
+	if got := judge(f, withData(rows)); got != Yes {
+		t.Errorf("got %v", got)
 	}
 }

@@ -6,15 +6,15 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxInstructions bounds what all the patterns of a schema compile to.
-const maxInstructions = 20_000
+// maxInstructions bounds what all the patterns of a schema compile to, and maxWithRanges their memory.
+const maxInstructions, maxWithRanges = 20_000, 100_000
 
 // countInstructions looks at every text that could be a pattern, since a reference may lead anywhere.
 // It parses them without compiling, which is what would take the memory.
-func countInstructions(node gjson.Result) (total int) {
+func countInstructions(node gjson.Result, withRanges bool) (total int) {
 	count := func(pattern string) {
 		if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-			total += instructions(parsed, true)
+			total += instructions(parsed, withRanges)
 		}
 	}
 	node.ForEach(func(name, value gjson.Result) bool {
@@ -25,9 +25,9 @@ func countInstructions(node gjson.Result) (total int) {
 			value.ForEach(func(pattern, _ gjson.Result) bool { count(pattern.Str); return true })
 		}
 		if value.Type == gjson.JSON {
-			total += countInstructions(value)
+			total += countInstructions(value, withRanges)
 		}
-		return total <= maxInstructions
+		return total <= maxWithRanges
 	})
 	return total
 }

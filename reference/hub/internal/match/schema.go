@@ -49,9 +49,12 @@ func compileSchema(text []byte) (*schema, error) {
 	if err := errors.Join(checkNumbers(document, maxSchemaExponent), checkSelfContained(document)); err != nil {
 		return nil, err
 	}
-	instructions := countInstructions(document)
-	if instructions > maxInstructions {
+	if countInstructions(document, false) > maxInstructions {
 		return nil, fmt.Errorf("its patterns compile to more than %d instructions, where x{n} counts n times", maxInstructions)
+	}
+	instructions := countInstructions(document, true)
+	if instructions > maxWithRanges {
+		return nil, errors.New(`its patterns compile to too many instructions with a large class such as \p{L}`)
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.Draft = jsonschema.Draft2020
@@ -91,13 +94,10 @@ func (s *schema) judge(ctx context.Context, event []byte, p *processor) (Verdict
 		return Undecided, nil
 	}
 	data := decode(pointer("/data").find(event))
-	if !s.budget(lightSteps).spend(s.root, data) {
-		if err := p.take(ctx); err != nil {
-			return No, err
-		}
-		if !s.budget(baseSteps+stepsPerByte*len(event)).spend(s.root, data) {
-			return Undecided, nil
-		}
+	if affordable, err := s.afford(ctx, data, baseSteps+stepsPerByte*len(event), p); err != nil {
+		return No, err
+	} else if !affordable {
+		return Undecided, nil
 	}
 	var invalid *jsonschema.ValidationError
 	switch err := guarded(func() error { return s.root.Validate(data) }); {
@@ -107,6 +107,19 @@ func (s *schema) judge(ctx context.Context, event []byte, p *processor) (Verdict
 		return No, nil
 	}
 	return Undecided, nil
+}
+
+// afford waits for a place that fits the validation, and reports whether that takes at most so many steps.
+func (s *schema) afford(ctx context.Context, data any, most int, p *processor) (bool, error) {
+	for size, steps := range [...]int{light: lightSteps, medium: mediumSteps, heavy: most} {
+		if err := p.take(ctx, load(size)); err != nil {
+			return false, err
+		}
+		if s.budget(steps).spend(s.root, data) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func decode(v gjson.Result) any {
