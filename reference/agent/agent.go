@@ -63,13 +63,22 @@ type Agent struct {
 	// failures at the cursor failedAt stand in for unanswered_wakes on a hub that does not count them.
 	failures int
 	failedAt client.Cursor
-	// sleep replaces the clock in tests.
+	pace     outagePace
+	// clock and sleep replace the real ones in tests.
+	clock func() time.Time
 	sleep func(context.Context, time.Duration) bool
 }
 
 // Run handles one batch. It leaves the rest to the next wake, so that the hub's limits govern what is spent.
 // While the handler is unavailable, Run waits and tries again until ctx ends.
 func (a *Agent) Run(ctx context.Context) error {
+	// The last run may have been stopped in a pause.
+	if rest := a.pace.due.Sub(a.now()); rest > 0 {
+		a.sayPause(ErrUnavailable, rest)
+		if !a.pause(ctx, rest) {
+			return fmt.Errorf("%w: %w", context.Cause(ctx), ErrUnavailable)
+		}
+	}
 	sub, err := a.try(ctx)
 	if errors.Is(err, ErrUnavailable) {
 		return a.waitOut(ctx, sub, err)
@@ -100,6 +109,7 @@ func (a *Agent) try(ctx context.Context) (client.Subscription, error) {
 	if sub.Cursor != a.failedAt {
 		a.failures, a.failedAt = 0, sub.Cursor
 	}
+	a.pace.started(sub.Budget, a.now())
 	if !a.OneByOne {
 		return sub, a.work(ctx, tasks[:a.share(sub, len(tasks))])
 	}
@@ -126,14 +136,17 @@ func (a *Agent) share(sub client.Subscription, read int) int {
 
 // work hands the tasks over, and acks them if they were done.
 func (a *Agent) work(ctx context.Context, tasks []Task) error {
-	if err := a.Handle(ctx, tasks); errors.Is(err, ErrUnavailable) {
+	err := a.Handle(ctx, tasks)
+	if errors.Is(err, ErrUnavailable) {
 		return err
-	} else if err != nil {
+	}
+	a.pace.endOutage()
+	if err != nil {
 		a.failures++
 		return fmt.Errorf("%s: %w", describe(tasks), err)
 	}
 	last := tasks[len(tasks)-1].Event.Seq
-	_, err := patiently(ctx, ackAttempts, func() (client.Subscription, error) {
+	_, err = patiently(ctx, ackAttempts, func() (client.Subscription, error) {
 		return a.Hub.Ack(ctx, a.Subscription, last)
 	})
 	if err != nil {

@@ -158,7 +158,7 @@ func (t *claudeTranscript) finish() error {
 	return nil
 }
 
-// unavailable trusts a code before a text.
+// unavailable trusts the kind of an error before its status and text.
 func (t *claudeTranscript) unavailable(reason string) bool {
 	switch {
 	case strings.HasPrefix(t.result.Subtype, "error_max_"): // the run's own limit on turns or money
@@ -166,7 +166,7 @@ func (t *claudeTranscript) unavailable(reason string) bool {
 	case slices.Contains(claudeUnavailableKinds, t.errorKind):
 		return true
 	case t.result.APIErrorStatus != 0:
-		return isUnavailableStatus(strconv.Itoa(t.result.APIErrorStatus))
+		return isUnavailable(strconv.Itoa(t.result.APIErrorStatus), reason)
 	}
 	return soundsUnavailable(reason)
 }

@@ -13,10 +13,13 @@ var codexSandboxFlags = []string{
 	"--dangerously-bypass-approvals-and-sandbox", "--yolo",
 }
 
+// callDenial is in the error of a tool's call that Codex did not let through.
+var callDenial = anyOf(`cancell?ed|rejected|declined|denied|blocked|approval|not allowed`)
+
 var codexJSONFlags = []string{"--json", "--experimental-json"}
 
 // Codex runs `codex exec` in its read-only sandbox. Arguments widen that.
-// A run fails if its turn does, or if a tool was blocked and no other worked.
+// A run fails if its turn does, or if a tool was denied and no other worked.
 // A sandbox that cannot start is an error at once.
 func (p Programs) Codex(arguments ...string) (Handler, error) {
 	all := withDefaults(arguments,
@@ -55,6 +58,9 @@ type codexItem struct {
 	Text    string `json:"text"`
 	Message string `json:"message"`
 	Output  string `json:"aggregated_output"`
+	Error   struct {
+		Message string `json:"message"`
+	} `json:"error"`
 }
 
 type codexTranscript struct {
@@ -101,16 +107,27 @@ func (t *codexTranscript) readItem(item codexItem) {
 			t.blocked = "a command was declined"
 		case item.Status == "failed" && sandboxFailure.MatchString(item.Output):
 			t.blocked = item.Output
+		case item.Status == "failed" && sandboxDenial.MatchString(item.Output):
+			t.blocked = "a command was denied: " + sandboxDenial.FindString(item.Output)
 		default:
 			// A command that exits 1 has run: a failing test may be just what the model was looking for.
 			t.toolWorked = true
 		}
-	case "file_change", "mcp_tool_call":
+	case "file_change":
 		if item.Status == "completed" {
 			t.toolWorked = true
 		} else {
-			t.blocked = "a " + item.Type + " failed"
+			t.blocked = "a file_change failed"
 		}
+	case "mcp_tool_call", "collab_tool_call":
+		// A call that merely fails, as for a page that is not there, was not denied.
+		if item.Status == "completed" {
+			t.toolWorked = true
+		} else if item.Status == "declined" || callDenial.MatchString(item.Error.Message) {
+			t.blocked = cmp.Or(item.Error.Message, "a call was declined")
+		}
+	case "web_search":
+		t.toolWorked = true
 	}
 }
 

@@ -19,6 +19,12 @@ var (
 	// sandboxFailure is how the output of a command begins when its sandbox could not start.
 	sandboxFailure = regexp.MustCompile(`^\s*(bwrap: |sandbox-exec: |windows sandbox|` +
 		`thread 'main'.* panicked at .*sandbox|error (running landlock|applying .*sandbox))`)
+	// sandboxDenial is what a command prints when the sandbox refuses it a file or the network.
+	// Codex marks such a command only as failed.
+	sandboxDenial = anyOf(
+		`read-only file system|operation not permitted|permission denied|access is denied|bad system call`,
+		`network is unreachable|could not resolve host|temporary failure in name resolution|\bEAI_AGAIN\b`,
+	)
 	// sandboxWarning is in the notice with which Codex starts on a system that forbids its sandbox.
 	sandboxWarning = regexp.MustCompile(`(?i)sandbox.*user namespaces`)
 	// otherSandbox is in an argument that turns the usual sandbox off, or chooses the older one.

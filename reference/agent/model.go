@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -135,31 +134,6 @@ func failure(reason string, unavailable bool) error {
 		return fmt.Errorf("%w: %s", ErrUnavailable, reason)
 	}
 	return errors.New(reason)
-}
-
-// unavailableStatus is an HTTP status of a model's API that says nothing about the prompt. 404 is an unknown model.
-const unavailableStatus = `(40[1-48]|429|5\d\d)`
-
-var (
-	isUnavailableStatus = regexp.MustCompile(`^` + unavailableStatus + `$`).MatchString
-	statusInText        = regexp.MustCompile(`(?i)(?:API Error|\bstatus)[": ]+(\d{3})\b`)
-	unavailableWords    = regexp.MustCompile(`(?i)` + strings.Join([]string{
-		`rate.limit|usage.limit|hit your .{0,20}limit|limit reached|too many requests`,
-		`quota|credit balance|out of credits|spend cap|upgrade to plus`,
-		`api.key|/login|not logged in|(log|sign) ?in again|unauthorized|authenticat|(access|refresh|oauth) token`,
-		`overloaded|at capacity|high demand|service unavailable|internal server error`,
-		`connection (error|failed|refused|reset|closed)|unable to connect|error sending request`,
-		`stream disconnected|error while reading the server response|request timed out`,
-	}, "|"))
-)
-
-// soundsUnavailable reads an error's text where the program gives no code. It must never be given the model's answer,
-// which an event can dictate.
-func soundsUnavailable(reason string) bool {
-	if status := statusInText.FindStringSubmatch(reason); status != nil {
-		return isUnavailableStatus(status[1])
-	}
-	return unavailableWords.MatchString(reason)
 }
 
 // showAnswer prints a model's answer as its command line does when it is not asked for JSON.

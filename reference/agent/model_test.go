@@ -89,6 +89,11 @@ func codexCommand(status, output string) string {
 	return fmt.Sprintf(format, status, output)
 }
 
+func codexFailedCall(message string) string {
+	const format = `{"type":"item.completed","item":{"type":"mcp_tool_call","status":"failed","error":{"message":%q}}}`
+	return fmt.Sprintf(format, message)
+}
+
 type resultCase struct {
 	name   string
 	want   outcome
@@ -124,6 +129,8 @@ func TestClaudeResults(t *testing.T) {
 		exits("no credit", unavailable, 1,
 			`{"type":"assistant","error":"billing_error"}`, claudeError(`"api_error_status":400`)),
 		exits("a usage limit", unavailable, 1, claudeError(`"result":"You've hit your limit · resets 4pm"`)),
+		exits("a long prompt behind a gateway", failed, 1,
+			claudeError(`"result":"Input is too long for requested model.","api_error_status":500`)),
 		exits("no network", unavailable, 1, claudeError(`"result":"API Error: Connection error."`)),
 		exits("stopped while it retried", unavailable, 143, claudeStart, claudeRetry),
 		exits("no login", unavailable, 1, "Invalid API key · Please run /login"),
@@ -132,6 +139,9 @@ func TestClaudeResults(t *testing.T) {
 
 func TestCodexResults(t *testing.T) {
 	noSandbox := codexCommand("failed", "bwrap: setting up uid map: Permission denied")
+	readOnly := codexCommand("failed", "touch: cannot touch 'x': Read-only file system")
+	deniedCall := codexFailedCall("user cancelled MCP tool call")
+	const cutOff = "stream disconnected before completion: "
 	expectOutcomes(t, "codex",
 		exits("an answer that speaks of an outage", done, 0, codexRetry, codexAnswer, codexDone),
 		exits("a test that fails", done, 0, codexCommand("failed", "FAIL"), codexDone),
@@ -142,11 +152,41 @@ func TestCodexResults(t *testing.T) {
 		exits("no sandbox", failed, 0, noSandbox, codexAnswer, codexDone),
 		exits("every command declined", failed, 0, codexCommand("declined", ""), codexDone),
 		exits("one command declined", done, 0, codexCommand("declined", ""), codexCommand("completed", ""), codexDone),
+		exits("every write denied", failed, 0, readOnly, readOnly, codexAnswer, codexDone),
+		exits("a write denied on macOS", failed, 0, codexCommand("failed", "x: Operation not permitted"), codexDone),
+		exits("the network denied", failed, 0, codexCommand("failed", "curl: (6) Could not resolve host"), codexDone),
+		exits("one write denied", done, 0, readOnly, codexCommand("completed", ""), codexDone),
+		exits("a log that speaks of a denial", done, 0, codexCommand("completed", "Permission denied"), codexDone),
+		exits("a call that fails", done, 0, codexFailedCall("no such page"), codexAnswer, codexDone),
+		exits("every call denied", failed, 0, deniedCall, codexAnswer, codexDone),
+		exits("one call denied", done, 0, deniedCall, `{"type":"item.completed","item":{"type":"web_search"}}`, codexDone),
+		exits("a long prompt", failed, 1, codexError(cutOff+"Your input exceeds the context window of this model.")),
+		exits("a flagged prompt", failed, 1, codexError(cutOff+"Invalid prompt: your prompt was flagged")),
+		exits("a long answer", failed, 1, codexError(cutOff+"Incomplete response returned, reason: max_output_tokens")),
+		exits("a lost connection", unavailable, 1, codexError(cutOff+"stream closed before response.completed")),
 		exits("a quota", unavailable, 0, codexError("Quota exceeded. Check your plan and billing details.")),
 		exits("no login", unavailable, 1, codexError("unexpected status 401 Unauthorized")),
 		exits("a rate limit", unavailable, 1, codexError("exceeded retry limit, last status: 429 Too Many Requests")),
 		exits("stopped while it retried", unavailable, 143, codexRetry),
 	)
+}
+
+func TestA400AboutTheAccountIsAnOutage(t *testing.T) {
+	for text, want := range map[string]outcome{
+		"You have reached your specified API usage limits.":                          unavailable,
+		"Your credit balance is too low to access the Anthropic API.":                unavailable,
+		"This organization has been disabled.":                                       unavailable,
+		"The 'gpt-5' model is not supported when using Codex with a ChatGPT account": unavailable,
+		"The requested model 'gpt-0' does not exist.":                                unavailable,
+		"The provided model identifier is invalid.":                                  unavailable,
+		"model_not_found": unavailable,
+		"This image is not supported by the model.": failed,
+	} {
+		expectOutcomes(t, "claude",
+			exits(text, want, 1, claudeError(fmt.Sprintf(`"result":%q,"api_error_status":400`, text))),
+			exits(text, want, 1, claudeError(fmt.Sprintf(`"result":%q`, "API Error: 400 "+text))))
+		expectOutcomes(t, "codex", exits(text, want, 1, codexError("unexpected status 400 Bad Request: "+text)))
+	}
 }
 
 func TestTheUserSeesTheFormatThatTheyAskedFor(t *testing.T) {

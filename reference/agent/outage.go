@@ -18,9 +18,8 @@ var ErrUnavailable = errors.New("unavailable")
 // waitOut tries again until the handler is available. It stays inside the run because every further wake would go
 // unanswered, a few of those park the subscription, and the subscription's own token cannot resume it.
 func (a *Agent) waitOut(ctx context.Context, sub client.Subscription, err error) error {
-	var pace outagePace
 	for ctx.Err() == nil {
-		pause := max(pace.next(sub), refusal.In(err).RetryAfter)
+		pause := max(a.pace.next(sub, a.now()), refusal.In(err).RetryAfter)
 		a.sayPause(err, pause)
 		if !a.pause(ctx, pause) {
 			break
@@ -40,27 +39,46 @@ func (a *Agent) waitOut(ctx context.Context, sub client.Subscription, err error)
 }
 
 // outagePace spaces the tries of an outage. The hub counts none of them, so the pace keeps to its limits itself.
+// It outlasts a wake, or each of the budget's wakes would have a whole budget of tries.
 type outagePace struct {
+	// tries are those of the outage that is going on, and due is the time of its next.
 	tries int
-	// spent and elapsed are the tries and the pauses in the budget's current window.
-	spent   int
-	elapsed time.Duration
+	due   time.Time
+	// starts are those in the budget's window, the oldest first.
+	starts []time.Time
 }
 
-// next counts a try, and returns the pause after it.
-func (p *outagePace) next(sub client.Subscription) time.Duration {
+// started counts a batch that is handed over, in an outage or not.
+func (p *outagePace) started(budget client.Budget, now time.Time) {
+	p.starts = append(p.starts, now)
+	for len(p.starts) > 0 && (len(p.starts) > budget.Wakes || now.Sub(p.starts[0]) > delay.Seconds(budget.PerS)) {
+		p.starts = p.starts[1:]
+	}
+}
+
+// next returns the pause after a try that found the handler unavailable.
+func (p *outagePace) next(sub client.Subscription, now time.Time) time.Duration {
 	p.tries++
-	p.spent++
 	pause := max(delay.Backoff(p.tries), delay.Seconds(sub.MinIntervalS))
-	window := delay.Seconds(sub.Budget.PerS)
-	if sub.Budget.Wakes > 0 && p.spent >= sub.Budget.Wakes {
-		pause = max(pause, window-p.elapsed)
+	wakes, window := sub.Budget.Wakes, delay.Seconds(sub.Budget.PerS)
+	if wakes > 0 && len(p.starts) >= wakes {
+		pause = max(pause, p.starts[len(p.starts)-wakes].Add(window).Sub(now))
 	}
-	p.elapsed += pause
-	if p.elapsed >= window {
-		p.spent, p.elapsed = 0, 0
+	if wakes > 0 && sub.UnansweredWakes > 1 {
+		// Earlier wakes may have gone to other processes, whose tries are unknown here.
+		pause = max(pause, window/time.Duration(wakes))
 	}
+	p.due = now.Add(pause)
 	return pause
+}
+
+func (p *outagePace) endOutage() { p.tries, p.due = 0, time.Time{} }
+
+func (a *Agent) now() time.Time {
+	if a.clock != nil {
+		return a.clock()
+	}
+	return time.Now()
 }
 
 func (a *Agent) sayPause(err error, pause time.Duration) {

@@ -87,11 +87,51 @@ func TestAnOutageEndsWithAFailureOrWithTheSubscription(t *testing.T) {
 	g.Expect(a.Run(t.Context())).To(MatchError(ContainSubstring("404")))
 }
 
+func TestWakesShareOneBudgetOfTries(t *testing.T) {
+	const budget = 6
+	for name, c := range map[string]struct {
+		newAgents bool
+		most      int
+	}{"one agent": {false, budget}, "an agent for each wake": {true, 3 * budget}} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			a, _ := newAgent(t, nil, "")
+			limits := client.Settings{Budget: &client.Budget{Wakes: budget, PerS: 3600}}
+			g.Expect(a.Hub.Patch(t.Context(), a.Subscription, limits)).Error().NotTo(HaveOccurred())
+			now, starts := time.Unix(0, 0), 0
+			a.clock = func() time.Time { return now }
+			a.Handle = func(context.Context, []Task) error {
+				starts++
+				return ErrUnavailable
+			}
+			for range budget {
+				g.Expect(a.Hub.Wait(t.Context(), a.Subscription, 0)).To(HaveField("Ping", Not(BeNil())))
+				if c.newAgents {
+					a.pace = outagePace{}
+				}
+				ctx, stop := context.WithCancel(t.Context())
+				timeLimit := now.Add(9 * time.Minute)
+				a.sleep = func(_ context.Context, d time.Duration) bool {
+					if now = now.Add(d); now.After(timeLimit) {
+						now = timeLimit
+						stop()
+					}
+					return ctx.Err() == nil
+				}
+				g.Expect(a.Run(ctx)).To(MatchError(ErrUnavailable))
+				stop()
+			}
+			g.Expect(starts).To(And(BeNumerically(">=", budget), BeNumerically("<=", c.most)))
+		})
+	}
+}
+
 func TestAnOutageKeepsToTheLimits(t *testing.T) {
 	triesInADay := func(sub client.Subscription) (tries int) {
 		var pace outagePace
-		for elapsed := time.Duration(0); elapsed < 24*time.Hour; tries++ {
-			elapsed += pace.next(sub)
+		for now, end := time.Unix(0, 0), time.Unix(24*3600, 0); now.Before(end); tries++ {
+			pace.started(sub.Budget, now)
+			now = now.Add(pace.next(sub, now))
 		}
 		return tries
 	}

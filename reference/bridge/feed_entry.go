@@ -31,6 +31,8 @@ type entry struct {
 	formerMark string   // of a relative Atom id once it is resolved, which release 0.1.0 did for some entries
 	content    string   // the mark that serves where there is no id
 	aliases    []string // by which an entry with no id is known again after an edit
+	// dateMayBeOfEdit is set where Published may be Atom's updated, which each version of an entry has its own of.
+	dateMayBeOfEdit bool
 }
 
 // parseFeed returns a feed's entries, oldest first.
@@ -44,6 +46,7 @@ func parseFeed(body []byte, contentType string, base *url.URL) ([]entry, error) 
 	for i, item := range slices.Backward(feed.Items) { // feeds list the newest first
 		e := newEntry(item, feed.writtenID(i), base)
 		e.Feed = title
+		e.dateMayBeOfEdit = feed.FeedType == "atom" && item.Published == item.Updated
 		if entries = append(entries, e); !e.Published.IsZero() {
 			dated = append(dated, e)
 		}
@@ -115,13 +118,34 @@ var americanZones = strings.NewReplacer(
 	" MST", " -0700", " MDT", " -0600", " PST", " -0800", " PDT", " -0700",
 )
 
+// furtherZones are names that gofeed reads as UTC. Those with several meanings, such as IST, are left out.
+var furtherZones = map[string]string{
+	"JST": "+0900", "KST": "+0900", "HKT": "+0800", "SGT": "+0800", "MSK": "+0300", "SAST": "+0200",
+	"AEST": "+1000", "AEDT": "+1100", "ACST": "+0930", "ACDT": "+1030", "AWST": "+0800",
+	"NZST": "+1200", "NZDT": "+1300", "AKST": "-0900", "AKDT": "-0800", "HST": "-1000", "BRT": "-0300",
+}
+
 func published(item *gofeed.Item) time.Time {
+	zoneAt := strings.LastIndexByte(item.Published, ' ') + 1
+	if offset, known := furtherZones[item.Published[zoneAt:]]; known {
+		if date, err := mail.ParseDate(item.Published[:zoneAt] + offset); err == nil {
+			return inUTC(date)
+		}
+	}
+	return parsedDate(item)
+}
+
+func parsedDate(item *gofeed.Item) time.Time {
 	date := *cmp.Or(item.PublishedParsed, item.UpdatedParsed, &time.Time{})
 	if item.PublishedParsed == nil { // RFC 822 has more forms than gofeed knows
 		if parsed, err := mail.ParseDate(americanZones.Replace(item.Published)); err == nil {
 			date = parsed
 		}
 	}
+	return inUTC(date)
+}
+
+func inUTC(date time.Time) time.Time {
 	if date = date.UTC(); date.Year() < 1 || date.Year() > 9999 { // JSON could not hold it
 		return time.Time{}
 	}
@@ -130,12 +154,12 @@ func published(item *gofeed.Item) time.Time {
 
 var europeanZone = regexp.MustCompile(` (WEST|BST|CES?T|EES?T)$`)
 
-// dateInMarks reads European zones as wrongly as release 0.1.0 did, so that the marks which it stored still match.
+// dateInMarks reads zone names as wrongly as release 0.1.0 did, so that the marks which it stored still match.
 func dateInMarks(item *gofeed.Item) time.Time {
 	if europeanZone.MatchString(item.Published) {
 		if date, err := mail.ParseDate(item.Published); err == nil {
 			return date.UTC()
 		}
 	}
-	return published(item)
+	return parsedDate(item)
 }

@@ -70,7 +70,8 @@ func newSnapshot(entries []entry, known markSet) snapshot {
 
 // alike reports whether two entries with one id are versions of one entry, which Atom allows a feed to list.
 func alike(a, b entry) bool {
-	return a.URL == b.URL && a.Title == b.Title && (a.Title != "" || a.Summary == b.Summary)
+	sameDate := a.Published.Equal(b.Published) || a.dateMayBeOfEdit || b.dateMayBeOfEdit
+	return sameDate && a.URL == b.URL && a.Title == b.Title && (a.Title != "" || a.Summary == b.Summary)
 }
 
 // identify returns what makes the event id of the entry at an index, and whether an earlier poll had the entry.

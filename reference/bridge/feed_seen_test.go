@@ -32,10 +32,14 @@ func freshIn(g *WithT, state *feedState, body string) []entry {
 func TestIDsThatAreSharedOrInAnAttribute(t *testing.T) {
 	t.Parallel()
 	const (
-		a, b     = "<guid>1</guid><title>A</title><link>urn:A</link>", "<guid>1</guid><title>B</title><link>urn:B</link>"
-		mended   = "<guid>1</guid><title>M</title><link>urn:A</link>"
-		revision = a + "<pubDate>Mon, 02 Mar 2026 09:00:00 GMT</pubDate>"
+		a, b   = "<guid>1</guid><title>A</title><link>urn:A</link>", "<guid>1</guid><title>B</title><link>urn:B</link>"
+		mended = "<guid>1</guid><title>M</title><link>urn:A</link>"
 	)
+	on := func(day int) string { return fmt.Sprintf("%s<pubDate>0%d Mar 2026 09:00:00 GMT</pubDate>", a, day) }
+	atom := func(element string, day int) string {
+		return fmt.Sprintf("<id>urn:1</id><title>A</title><%s>2026-03-0%dT09:00:00Z</%[1]s>", element, day)
+	}
+	first, second := atom("updated", 1), atom("updated", 2)
 	for name, c := range map[string]struct {
 		polls []string
 		want  string
@@ -45,7 +49,12 @@ func TestIDsThatAreSharedOrInAnAttribute(t *testing.T) {
 		"added at the end":        {[]string{sameGUID("A"), sameGUID("AB")}, "AB"},
 		"all replaced":            {[]string{sameGUID("BA"), sameGUID("DC"), sameGUID("A")}, "ABCD"},
 		"one of them is edited":   {[]string{rss(b, a), rss(b, mended)}, "AB"},
-		"versions of one entry":   {[]string{rss(a), rss(revision, a)}, "A"},
+		"versions of one entry":   {[]string{atomFeed(first), atomFeed(second, first)}, "A"},
+		"only the dates differ":   {[]string{rss(on(3), on(2), on(1)), rss(on(3), on(2), on(1))}, "AAA"},
+		"a date at each poll":     {[]string{rss(on(1)), rss(on(2), on(1)), rss(on(3), on(2))}, "AAA"},
+		"published twice in Atom": {[]string{atomFeed(atom("published", 2), atom("published", 1))}, "AA"},
+		"a date is edited":        {[]string{rss(on(1)), rss(on(2))}, "A"},
+		"listed twice":            {[]string{rss(on(1), on(1))}, "A"},
 		"rdf:about outlasts edit": {[]string{rdf("1", "A"), rdf("1", "M"), rdf("2", "B")}, "AB"},
 	} {
 		g := NewWithT(t)
@@ -85,6 +94,20 @@ func TestAnUpgradeRepeatsNoEntry(t *testing.T) {
 	g.Expect(freshIn(g, &feedState{Seen: []string{digest("id", "https://news.example/7")}}, based)).To(BeEmpty())
 	g.Expect(freshIn(g, &feedState{Seen: []string{digest("id", "1")}}, sameGUID("CBA"))).
 		To(HaveExactElements(HaveField("Title", "B"), HaveField("Title", "C")), "those that it had passed over")
+}
+
+func TestZoneNamesSetTheDateAndKeepTheMark(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	for zone, want := range map[string]string{"JST": "03:00", "AEST": "02:00", "ACDT": "01:30", "HST": "22:00"} {
+		written := "Tue, 07 Jul 2026 12:00:00 " + zone
+		released, err := time.Parse(time.RFC1123, written)
+		g.Expect(err).To(Succeed())
+		fresh := freshIn(g, &feedState{}, rss("<title>A</title><pubDate>"+written+"</pubDate>"))
+		g.Expect(fresh).To(HaveLen(1))
+		g.Expect(fresh[0].Published.Format("15:04")).To(Equal(want), zone)
+		g.Expect(fresh[0].identity).To(Equal(digest("content", "", "A", released.UTC().Format(time.RFC3339), "")))
+	}
 }
 
 // releasedSummerDate depends on the machine: Go knows the names of the local zone only.
