@@ -217,7 +217,7 @@ func TestWatchRemembersOneSubscriptionPerSetting(t *testing.T) {
 		t.Error("two names share a subscription")
 	}
 	l.run("sub", "delete", sub)
-	first.await("is gone, or the token is not good for it")
+	first.await("is gone: it was deleted")
 	if first.Wait() == nil {
 		t.Error("the watcher exited 0 when its subscription was deleted")
 	}

@@ -32,9 +32,16 @@ type savedSubscription struct {
 	Token  string   `json:"token,omitempty"`
 }
 
+// ownSubscription is a saved subscription with its file, and what the hub last showed of it.
+type ownSubscription struct {
+	savedSubscription
+	path string
+	seen client.Subscription
+}
+
 // remember returns the subscription of the last start with these settings, or creates one.
 // Until unlock is called no other watcher can take it.
-func (o *Options) remember(ctx context.Context) (saved savedSubscription, unlock func(), err error) {
+func (o *Options) remember(ctx context.Context) (saved ownSubscription, unlock func(), err error) {
 	dir, err := userfile.ConfigDir()
 	if err != nil {
 		return saved, nil,
@@ -59,15 +66,15 @@ func (o *Options) remember(ctx context.Context) (saved savedSubscription, unlock
 	return saved, func() { lock.Close() }, nil
 }
 
-func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (savedSubscription, error) {
-	var saved savedSubscription
+func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (ownSubscription, error) {
+	saved := ownSubscription{path: path}
 	data, err := userfile.Read(path, 1<<20)
 	if errors.Is(err, fs.ErrNotExist) {
 		return o.subscribe(ctx, path)
 	} else if err != nil {
 		return saved, err
 	}
-	err = json.Unmarshal(data, &saved)
+	err = json.Unmarshal(data, &saved.savedSubscription)
 	if err != nil || saved.Format != savedFormat || saved.Hub != o.Owner.URL() || saved.ID == "" {
 		return saved, fmt.Errorf("%s is not a subscription that this version of wake can read; "+
 			"remove it to start afresh, or use --sub", path)
@@ -95,24 +102,44 @@ func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (savedSubs
 		// Pushes to a port that nobody serves any more would park it.
 		err = o.deliverBy(ctx, saved.ID, client.Delivery{Mode: "poll"})
 	}
+	saved.seen = sub
 	return saved, err
 }
 
-func (o *Options) subscribe(ctx context.Context, path string) (savedSubscription, error) {
+func (o *Options) subscribe(ctx context.Context, path string) (ownSubscription, error) {
+	sub, err := o.create(ctx, client.NewSubscription{})
+	if err != nil {
+		return ownSubscription{}, err
+	}
+	return o.save(ctx, path, sub)
+}
+
+func (o *Options) create(ctx context.Context, request client.NewSubscription) (client.Subscription, error) {
+	request.Filter.Types = o.Types
 	sub, err := untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
-		return o.Owner.Subscribe(ctx, client.NewSubscription{Filter: client.Filter{Types: o.Types}})
+		return o.Owner.Subscribe(ctx, request)
 	})
 	if err == nil && sub.ID == "" {
 		err = client.ErrUnreadable
 	}
 	if err != nil {
-		return savedSubscription{}, fmt.Errorf("create a subscription: %w", err)
+		return sub, fmt.Errorf("create a subscription: %w", err)
 	}
+	return sub, nil
+}
+
+func (o *Options) save(ctx context.Context, path string, sub client.Subscription) (ownSubscription, error) {
 	saved := savedSubscription{savedFormat, o.Owner.URL(), o.Name, o.Types, sub.ID, sub.Token}
 	if err := userfile.WritePrivateJSON(path, saved); err != nil {
-		// A subscription that nobody remembers would hold its events in the log for good.
-		_ = o.Owner.Unsubscribe(ctx, sub.ID)
-		return saved, fmt.Errorf("remember the subscription: %w", err)
+		o.discard(ctx, sub.ID)
+		return ownSubscription{}, fmt.Errorf("remember the subscription: %w", err)
 	}
-	return saved, nil
+	return ownSubscription{saved, path, sub}, nil
+}
+
+// discard deletes a subscription that nobody will remember, which would hold its events in the log for good.
+func (o *Options) discard(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookLimit)
+	defer cancel()
+	_ = o.Owner.Unsubscribe(ctx, id)
 }

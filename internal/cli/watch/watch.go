@@ -52,22 +52,21 @@ func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	o.Owner.Transport = transport
 
-	w := &watcher.Watcher{Hub: o.Owner, Subscription: o.Sub, Log: o.Log}
-	w.WaitTimeout, w.RunTimeout = o.WaitTimeout, o.RunTimeout
-	var agentToken string
 	if o.Sub == "" {
-		saved, unlock, err := o.remember(ctx)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		w.Hub = o.Owner.WithToken(cmp.Or(saved.Token, o.Token))
-		w.Subscription, agentToken = saved.ID, saved.Token
-	} else if o.Agent == nil {
+		return o.watchOwn(ctx, stdout)
+	}
+	var agentToken string
+	if o.Agent == nil {
 		if agentToken, err = o.tokenForCommand(ctx); err != nil {
 			return err
 		}
 	}
+	return o.watch(ctx, stdout, o.newWatcher(o.Owner, o.Sub, agentToken))
+}
+
+func (o *Options) newWatcher(hub *client.Client, subscription, agentToken string) *watcher.Watcher {
+	w := &watcher.Watcher{Hub: hub, Subscription: subscription, Log: o.Log}
+	w.WaitTimeout, w.RunTimeout = o.WaitTimeout, o.RunTimeout
 	if o.Agent == nil {
 		w.Agent = watcher.Command(o.Command, agentToken, o.Withheld...)
 	} else {
@@ -77,7 +76,10 @@ func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
 		o.Agent.Log = o.Log
 		w.Agent = func(ctx context.Context, _ client.Ping) error { return o.Agent.Run(ctx) }
 	}
+	return w
+}
 
+func (o *Options) watch(ctx context.Context, stdout io.Writer, w *watcher.Watcher) error {
 	if o.Listen != "" {
 		return o.receive(ctx, stdout, w)
 	}
