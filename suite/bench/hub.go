@@ -228,5 +228,7 @@ func (h *hub) deleteSubscriptions(ctx context.Context) int {
 	h.conn.close()
 	h.client.Abort = ctx
 	defer func() { h.client.Abort = context.Background() }()
-	return len(h.client.CleanUp())
+	left := h.client.CleanUp()
+	h.client.Adopt(left...) // for the next call to try again, and to count
+	return len(left)
 }

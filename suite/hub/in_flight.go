@@ -69,7 +69,7 @@ func inFlightSpecs() {
 		It("an event that comes during a challenge is pushed, if it is pending",
 			Check("emit", "push-sent"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.Together(2, func(i int) {
+				hub.Cases(2, 1, func(i int) { // in turn, so that only its own event comes during each challenge
 					own := fmt.Sprint(i)
 					give := func(delivery Object) *Answer { return hub.TrySubscribe(delivery, hub.Only(own)) }
 					if i == 1 {

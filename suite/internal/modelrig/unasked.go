@@ -217,7 +217,14 @@ func (s *Subject) answerAttempt() {
 
 // expectNoPush fails on an attempt that the model does not know of.
 func (s *Subject) expectNoPush() {
-	if s.receiver == nil || s.Model.Push.Unsure || s.Model.Revoked || len(s.receiver.Attempts) == 0 {
+	if s.receiver == nil || s.Model.Push.Unsure || s.Model.Revoked {
+		return
+	}
+	// One that is still on its way shows in the count. Once the clock has moved, it would pass for one that is due.
+	if s.stage.timed && s.Sub.View().UnansweredWakes > s.Model.Unanswered {
+		s.Hub.WaitUntil(func() bool { return len(s.receiver.Attempts) > 0 })
+	}
+	if len(s.receiver.Attempts) == 0 {
 		return
 	}
 	requirement, why := "push-limits", s.Model.HeldBy()
