@@ -1,12 +1,13 @@
 openapi: 3.1.0
 info:
   title: The wake protocol
-  version: "0.1"
+  version: "0.2" # `go generate ./suite` copies it from the title of wake.md
   license: {name: MIT, identifier: MIT}
   description: |
     The routes of a hub. wake.md is the normative text. Extensions:
 
     - `x-profile`: the profile that adds the operation.
+    - `x-since`: the version that adds the operation, where its profile is older.
     - `x-allowed`: who may call it on a hub with `capabilities`. `subscriber` is any subscriber key, `owner` the
       key that made the subscription, and `subscription` the subscription's own token.
     - `x-requirement`, here and in the schemas: the requirement that a violation is reported under.
@@ -122,10 +123,13 @@ paths:
             schema: {$ref: schemas/new-subscription.json}
             example: {filter: {types: [task.*]}, from: head}
       responses:
+        '200': {$ref: '#/components/responses/Subscription'}
         '201': {$ref: '#/components/responses/Subscription'}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '410': {$ref: '#/components/responses/Expired'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '414': {$ref: '#/components/responses/HeadTooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
@@ -139,6 +143,14 @@ paths:
       summary: List subscriptions
       x-profile: core
       x-allowed: [operator, subscriber]
+      parameters:
+        - name: name
+          in: query
+          description: With `recovery`, list only the subscriptions of this name.
+          x-requirement: name-lookup
+          allowEmptyValue: true
+          schema: {type: string}
+          example: triage
       responses:
         '200':
           description: A page of subscriptions
@@ -444,6 +456,113 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+    delete:
+      operationId: resolveDeadLetter
+      summary: Take a dead letter off the list
+      x-profile: recovery
+      x-allowed: [operator, owner]
+      parameters:
+        - name: cursor
+          in: query
+          required: true
+          description: The `seq` of the dead letter's event.
+          x-requirement: cursor-malformed
+          schema: {type: string, pattern: '^[!-~]{1,256}$'}
+          example: "17"
+      responses:
+        '204':
+          description: It is not on the list
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
+  /subscriptions/{id}/pause:
+    parameters:
+      - $ref: '#/components/parameters/Id'
+    post:
+      operationId: pause
+      summary: Park a subscription until it is resumed
+      x-profile: recovery
+      x-allowed: [operator, owner]
+      responses:
+        '200': {$ref: '#/components/responses/Subscription'}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
+  /subscriptions/{id}/history:
+    parameters:
+      - $ref: '#/components/parameters/Id'
+    get:
+      operationId: readHistory
+      summary: List what happened to a subscription
+      x-profile: history
+      x-allowed: [operator, owner, subscription]
+      responses:
+        '200':
+          description: A page of entries, newest first
+          headers:
+            Link: {$ref: '#/components/headers/Link'}
+          content:
+            application/json:
+              schema: {$ref: schemas/history.json}
+              example:
+                entries:
+                  - {at: "2026-01-05T09:30:09Z", kind: ack, by: subscription, from: "16", to: "17"}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
+  /subscriptions/{id}/outcome:
+    parameters:
+      - $ref: '#/components/parameters/Id'
+    post:
+      operationId: reportOutcome
+      summary: Say how the run for a wake ended
+      x-profile: history
+      x-allowed: [operator, owner, subscription]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: schemas/outcome.json}
+            example: {wake: wk_51c0, status: done, cost_usd: 0.04}
+      responses:
+        '204':
+          description: The wake has an outcome
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '414': {$ref: '#/components/responses/HeadTooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '431': {$ref: '#/components/responses/HeadTooLarge'}
+        '502': {$ref: '#/components/responses/NoAnswer'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+        '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/token:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -690,7 +809,7 @@ components:
           example: {error: no such subscription, code: not_found}
     Conflict:
       description: At odds with the hub's state
-      x-codes: [id_conflict, not_delivered, not_blocking, lease_lost]
+      x-codes: [id_conflict, not_delivered, not_blocking, name_conflict, lease_lost]
       content:
         application/json:
           schema: {$ref: schemas/error.json}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -22,6 +21,8 @@ type Requirement struct {
 	ID      string  `json:"id"`
 	Level   Level   `json:"level"`
 	Profile Profile `json:"profile"`
+	// Since is the version that added it, or empty for the first.
+	Since string `json:"since,omitempty"`
 	// Text is the sentence, in Markdown, on one line.
 	Text string `json:"text"`
 	// Untestable is the stated reason why no outside client can test it, if there is one.
@@ -42,6 +43,7 @@ func (e *ProseError) Error() string { return fmt.Sprintf("%s:%d: %s", ProseFile,
 var (
 	// Loose on purpose: a mistyped head has to be an error, not a requirement that quietly vanishes.
 	requirementHead = regexp.MustCompile(`^[-*+]\s+\*\*([^*]*)\*\*\s*\(\s*([^,()]*?)\s*,\s*([^()]*?)\s*\)\s*:?(.*)$`)
+	sinceMark       = regexp.MustCompile(`^([^,]*?)\s*,\s*since\s+(\S+)$`)
 	requirementID   = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)*$`)
 )
 
@@ -62,6 +64,9 @@ func parseRequirements(prose string) ([]Requirement, error) {
 			continue
 		}
 		r := Requirement{ID: head[1], Level: Level(head[2]), Profile: Profile(head[3]), Line: i + 1}
+		if later := sinceMark.FindStringSubmatch(head[3]); later != nil {
+			r.Profile, r.Since = Profile(later[1]), later[2]
+		}
 		words := strings.Fields(head[4])
 		for i+1 < len(lines) && continuesItem(lines[i+1]) {
 			i++
@@ -96,6 +101,8 @@ func (r Requirement) problem(markedUntestable bool, earlierLine int) string {
 		return fmt.Sprintf("%s has the level %q; use MUST or SHOULD", r.ID, r.Level)
 	case !r.Profile.Known():
 		return fmt.Sprintf("%s has the unknown profile %q", r.ID, r.Profile)
+	case r.Since != "" && !isLaterVersion(r.Since):
+		return fmt.Sprintf("%s is since %q; give a version after %s, or none", r.ID, r.Since, FirstVersion)
 	case !strings.Contains(r.Text, string(r.Level)):
 		return fmt.Sprintf("%s has the level %s, but its sentence does not say %[2]s", r.ID, r.Level)
 	case markedUntestable && r.Untestable == "":
@@ -103,33 +110,3 @@ func (r Requirement) problem(markedUntestable bool, earlierLine int) string {
 	}
 	return ""
 }
-
-// Profile is a named set of requirements that an implementation meets as a whole.
-type Profile string
-
-// The profiles of a hub, then those of wake targets.
-const (
-	Core         Profile = "core"
-	Economics    Profile = "economics"
-	Capabilities Profile = "capabilities"
-	Filters      Profile = "filters"
-	Push         Profile = "push"
-	Durability   Profile = "durability"
-	Watcher      Profile = "watcher"
-	Receiver     Profile = "receiver"
-	Agent        Profile = "agent"
-)
-
-// Profiles lists every profile in the order of the standard.
-func Profiles() []Profile {
-	return []Profile{Core, Economics, Capabilities, Filters, Push, Durability, Watcher, Receiver, Agent}
-}
-
-// Known reports whether the standard has this profile.
-func (p Profile) Known() bool { return slices.Contains(Profiles(), p) }
-
-// Required reports whether a conformant hub needs this profile.
-func (p Profile) Required() bool { return p == Core || p == Economics || p == Capabilities }
-
-// Target reports whether the profile is a wake target's rather than a hub's.
-func (p Profile) Target() bool { return p == Watcher || p == Receiver || p == Agent }

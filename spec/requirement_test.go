@@ -22,6 +22,8 @@ func TestParseRequirements(t *testing.T) {
 			[]Requirement{{ID: "a1", Level: Should, Profile: Agent, Text: "It SHOULD go.", Line: 2, EndLine: 4}}},
 		"not testable": {item + "\n  *Not testable:* it is\n  hidden.",
 			[]Requirement{{ID: "a-b", Level: Must, Profile: Core, Text: "It MUST go.", Untestable: "it is hidden.", Line: 1, EndLine: 3}}},
+		"of a later version": {"- **a-b** (MUST, core ,since  0.10): It MUST go.",
+			[]Requirement{{ID: "a-b", Level: Must, Profile: Core, Since: "0.10", Text: "It MUST go.", Line: 1, EndLine: 1}}},
 		"in a fenced block": {"```\n" + item + "\n```", nil},
 		"an ordinary item":  {"- **Note**: a hub (any hub, really) sleeps.", nil},
 	} {
@@ -39,6 +41,8 @@ func TestAMistypedRequirementIsAnErrorAtItsLine(t *testing.T) {
 		"- **a** (MAY, core): It MAY.":                         "use MUST or SHOULD",
 		"- **a** (must, core): It MUST.":                       "use MUST or SHOULD",
 		"- **a** (MUST, core, push): It MUST.":                 "unknown profile",
+		"- **a** (MUST, core, since 0.1): It MUST.":            "a version after",
+		"- **a** (MUST, core, since v2): It MUST.":             "a version after",
 		"- **a** (MUST, core): It SHOULD.":                     "does not say MUST",
 		"- **a** (MUST, core): It goes. *Not testable:* MUST.": "does not say MUST",
 		"- **a** (MUST, core): It MUST. *Not testable:*":       "without a reason",
@@ -67,9 +71,10 @@ func TestLoad(t *testing.T) {
 		t.Errorf("another text has the same digest: %v", err)
 	}
 	for says, dir := range map[string]fstest.MapFS{
-		ProseFile:     {},
-		"larger than": {ProseFile: {Data: make([]byte, maxFileBytes+1)}},
-		"the title":   {ProseFile: {Data: []byte("# Wake\n")}, OpenAPIFile: {}},
+		ProseFile:         {},
+		"larger than":     {ProseFile: {Data: make([]byte, maxFileBytes+1)}},
+		"a is since 0.10": {ProseFile: {Data: []byte("# Wake, version 0.9\n- **a** (MUST, core, since 0.10): MUST")}, OpenAPIFile: {}},
+		"the title":       {ProseFile: {Data: []byte("# Wake\n")}, OpenAPIFile: {}},
 	} {
 		if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error about %s, got %v", says, err)
@@ -95,7 +100,7 @@ func FuzzParseRequirements(f *testing.F) {
 		}
 		var written strings.Builder
 		for i, r := range found {
-			fmt.Fprintf(&written, "- **%s** (%s, %s): %s", r.ID, r.Level, r.Profile, r.Text)
+			fmt.Fprintf(&written, "- **%s** (%s, %s): %s", r.ID, r.Level, strings.TrimSuffix(string(r.Profile)+", since "+r.Since, ", since "), r.Text)
 			if r.Untestable != "" {
 				fmt.Fprintf(&written, " %s %s", untestableMark, r.Untestable)
 			}

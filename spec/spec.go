@@ -29,7 +29,7 @@ var embedded embed.FS
 
 // Spec is one copy of the standard.
 type Spec struct {
-	// Version is the protocol's version, from the prose's title.
+	// Version is the newest in this copy: that of the prose's title, unless the copy is from At.
 	Version string
 	// Requirements are in the order of the prose.
 	Requirements []Requirement
@@ -66,10 +66,24 @@ func Load(dir fs.FS) (*Spec, error) {
 	s.Requirements, err = parseRequirements(string(s.Files[ProseFile]))
 	if m := title.FindSubmatch(s.Files[ProseFile]); m != nil {
 		s.Version = string(m[1])
-	} else if err == nil {
-		err = &ProseError{Line: 1, Problem: `the title does not end in "version <number>"`}
+	}
+	if err == nil {
+		err = s.checkVersion()
 	}
 	return s, err
+}
+
+func (s *Spec) checkVersion() error {
+	if !versionForm.MatchString(s.Version) {
+		return &ProseError{Line: 1, Problem: `the title does not end in "version <number>.<number>"`}
+	}
+	for _, r := range s.Requirements {
+		if compareVersions(r.Version(), s.Version) > 0 {
+			problem := fmt.Sprintf("%s is since %s, but the title has the version %s", r.ID, r.Version(), s.Version)
+			return &ProseError{Line: r.Line, Problem: problem}
+		}
+	}
+	return nil
 }
 
 // readText evens out encodings and line endings, so that they change neither parsing nor the digest.

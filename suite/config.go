@@ -57,6 +57,8 @@ type Config struct {
 	FailFast bool
 	// Spec replaces the embedded standard.
 	Spec *spec.Spec
+	// SpecVersion defaults to the newest that the hub states or, for targets alone, the oldest that has their profiles.
+	SpecVersion string
 
 	// Implementation overrides what the hub says of itself.
 	Implementation report.Implementation
@@ -96,6 +98,6 @@ func (c Config) forRunner() runner.Config {
 		SoakFile: c.SoakFile, Targets: c.Targets, Profiles: c.Profiles, Focus: c.Focus, Long: c.Long,
 		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
 		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
-		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate,
+		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate, SpecVersion: c.SpecVersion,
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -52,5 +54,21 @@ func TestStoredList(t *testing.T) {
 		}
 	default:
 		t.Fatal("the checks or the spec differ from their stored list; run: go generate ./suite")
+	}
+}
+
+// The version is written in the title of the prose, and OpenAPI wants it in its document too.
+func TestOpenAPIVersion(t *testing.T) {
+	s := spec.Embedded()
+	document := s.Files[spec.OpenAPIFile]
+	want := regexp.MustCompile(`(?m)^  version: "[^"]*"`).ReplaceAll(document, fmt.Appendf(nil, "  version: %q", s.Version))
+	switch {
+	case bytes.Equal(document, want):
+	case *update:
+		if err := os.WriteFile("../spec/"+spec.OpenAPIFile, want, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	default:
+		t.Fatal("the OpenAPI document has another version than the prose; run: go generate ./suite")
 	}
 }

@@ -4,6 +4,7 @@
 // They are Ginkgo specs, but only those copies declare them: a Ginkgo suite of the caller's own is left as it is.
 package suite
 
+//go:generate go test . -run TestOpenAPIVersion -update
 //go:generate go test . -run TestCatalog -update
 //go:generate go test . -run TestStoredList -update
 

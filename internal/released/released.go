@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/wakespec/wakespec/spec"
 )
@@ -28,6 +29,18 @@ type Suite struct {
 	SpecDigest   string             `json:"spec_digest"`
 	Requirements []spec.Requirement `json:"requirements"`
 	Checks       []Check            `json:"checks"`
+}
+
+// At returns what the suite has for one version of the standard, if it knows that.
+func (s Suite) At(version string) (Suite, bool) {
+	whole := spec.Spec{Version: s.SpecVersion, Requirements: s.Requirements}
+	standard := whole.At(version)
+	s.Requirements = standard.Requirements
+	s.Checks = slices.DeleteFunc(slices.Clone(s.Checks), func(c Check) bool {
+		_, inVersion := standard.Requirement(c.Requirement)
+		return !inVersion
+	})
+	return s, slices.Contains(whole.Versions(), version)
 }
 
 // Check is one check of a Suite.

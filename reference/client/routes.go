@@ -62,9 +62,16 @@ func (c *Client) Events(ctx context.Context, q Query) (Page, error) {
 	return call[Page](ctx, c, http.MethodGet, "/events"+q.encode(), nil)
 }
 
-// Subscribe creates a subscription.
+// Subscribe creates a subscription, or returns the one that already has its name and filter.
 func (c *Client) Subscribe(ctx context.Context, s NewSubscription) (Subscription, error) {
-	return call[Subscription](ctx, c, http.MethodPost, "/subscriptions", s)
+	var sub Subscription
+	a, err := c.send(ctx, requestTimeout, http.MethodPost, c.URL()+"/subscriptions", s)
+	if err != nil {
+		return sub, err
+	}
+	err = a.decode(&sub)
+	sub.Repeat = s.Name != "" && a.status == http.StatusOK
+	return sub, err
 }
 
 // Subscriptions lists every subscription that the token may see.

@@ -30,7 +30,9 @@ func (c *Cursor) UnmarshalJSON(data []byte) error {
 
 // Info is what a hub says about itself.
 type Info struct {
+	// Spec is the oldest version of the standard that the hub meets. Specs, if it is set, lists all.
 	Spec           string         `json:"spec"`
+	Specs          []string       `json:"specs,omitempty"`
 	Implementation Implementation `json:"implementation"`
 	Profiles       []string       `json:"profiles"`
 	Limits         Limits         `json:"limits"`
@@ -187,17 +189,23 @@ type NewSubscription struct {
 	Filter Filter `json:"filter,omitzero"`
 	From   string `json:"from,omitempty"`
 	Settings
+	// Name, After and Since need the recovery profile. After or Since may stand in place of From.
+	Name  string    `json:"name,omitempty"`
+	After Cursor    `json:"after,omitempty"`
+	Since time.Time `json:"since,omitzero"`
 }
 
 // Subscription is a subscription as a hub shows it. Members of profiles that the hub lacks are zero.
 type Subscription struct {
 	ID              string    `json:"id"`
+	Name            string    `json:"name,omitempty"`
 	Filter          Filter    `json:"filter"`
 	Cursor          Cursor    `json:"cursor"`
 	Pending         int       `json:"pending"`
 	State           string    `json:"state,omitempty"`
 	UnansweredWakes int       `json:"unanswered_wakes"`
 	Parked          *Parked   `json:"parked,omitempty"`
+	Held            Held      `json:"held,omitzero"`
 	BatchWindowS    float64   `json:"batch_window_s"`
 	MinIntervalS    float64   `json:"min_interval_s"`
 	LeaseS          float64   `json:"lease_s"`
@@ -208,6 +216,8 @@ type Subscription struct {
 	Undecided Undecided `json:"undecided,omitzero"`
 	// Token is shown once, at creation.
 	Token string `json:"token,omitempty"`
+	// Repeat reports that Subscribe found a subscription of that name, and made none.
+	Repeat bool `json:"-"`
 }
 
 // Undecided counts the events that were not delivered because the filter's schema cost too much to decide on them.

@@ -56,6 +56,12 @@ var durabilityFaults = []variant{
 	{"forgets-dead-letters", "durable-dead-letters", "saves a skip's cursor, and keeps its dead letter in memory only", func(r *rig) {
 		r.config.Store = lettersSince{r.config.Store, r.now()}
 	}},
+	{"forgets-history", "durable-history", "keeps the history in memory only", func(r *rig) {
+		started := r.now()
+		r.hideEntries(func(e hub.Entry) bool { return e.At.Before(started) })
+	}},
+	{"forgets-pause", "durable-recovery", "starts with a paused subscription as if it had parked by itself",
+		loseAtStart(func(s *hub.Subscription) { s.Parked.Reason = swapping("paused", "no_progress")(s.Parked.Reason) })},
 	{"forgets-rotation", "durable-keys", "keeps a rotated token in memory only, so that the old one is back after a kill", forgetsRotation},
 	{"forgets-pushes", "durable-push", "pushes after a start only for subscriptions that have changed since", func(r *rig) {
 		r.config.Store = pushersUnlisted{r.config.Store}

@@ -39,7 +39,8 @@ var variants = slices.Concat(
 	pushSetupFaults, pushFaults, pushRetryFaults,
 	pushFailureFaults, challengeFaults, inFlightFaults, raceFaults,
 	disturbanceFaults, stateFaults, durabilityFaults,
-	oddProfiles, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
+	secondVersionFaults, historyFaults, outcomeFaults, heldFaults, nameFaults, startFaults, pauseFaults, resolveFaults,
+	oddProfiles, oddVersions, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,
 )
 
 // All lists every variant, the broken ones first.
@@ -76,12 +77,18 @@ func New(config hub.Config, names ...string) (*Hub, error) {
 	config.Clock = cmp.Or[hub.Clock](config.Clock, &hub.SystemClock{})
 	config.Transport = cmp.Or(config.Transport, hub.PushTransport(config.AllowPrivateTargets))
 	r := &rig{config: config}
+	if extended, ok := config.Store.(hub.ExtendedStore); ok {
+		r.history = extended.History
+	}
 	for _, name := range names {
 		i := slices.IndexFunc(variants, func(v variant) bool { return v.name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("no variant of the hub is named %q", name)
 		}
 		variants[i].apply(r)
+	}
+	if r.history != nil {
+		r.config.Store = extendedStore{r.config.Store, r.history}
 	}
 	var err error
 	if r.hub, err = hub.New(r.config); err != nil {
@@ -117,6 +124,8 @@ type rig struct {
 	path     string
 	layers   []func(w http.ResponseWriter, req *http.Request, next http.Handler)
 	starters []func() error
+	// history is the one method that the layers around the store do not pass on. It is nil on a hub of version 0.1.
+	history historyReader
 
 	// These are set once every variant has been applied. life ends when the hub is closed.
 	hub     *hub.Hub

@@ -151,8 +151,12 @@ var oddProfiles = []variant{
 	{"required-only", "", "offers the three required profiles and no other", func(r *rig) {
 		r.dropPush()
 		r.dropFilters()
+		r.dropHistory()
+		r.dropRecovery()
 	}},
 	{"without-economics", "", "has tokens and filters, but no economics and so no push", (*rig).dropEconomics},
+	{"without-history", "", "has recovery, but no history", (*rig).dropHistory},
+	{"without-recovery", "", "has history, but no recovery", (*rig).dropRecovery},
 	{"no-test-clock", "", "has no test clock", func(r *rig) { r.config.TestClock = false }},
 }
 
@@ -182,8 +186,25 @@ func (r *rig) dropFilters() {
 
 func (r *rig) dropPush() { r.dropProfile("push", wholeSub, "delivery") }
 
+func (r *rig) dropHistory() {
+	r.dropProfile("history", wholeSub, "held")
+	r.dropRoutes(readHistory + "|" + outcome)
+}
+
+func (r *rig) dropRecovery() {
+	r.dropProfile("recovery", wholeSub, "name", "after", "since")
+	r.use(before(listSubs, func(x *exchange) { x.setParam("name") }))
+	r.dropRoutes(pause + "|" + resolve)
+}
+
+func (r *rig) dropRoutes(on route) {
+	r.use(intercept(on, func(x *exchange) *answer { return x.another(http.MethodGet, "/no-such-route", nil).forward() }))
+}
+
 func (r *rig) dropEconomics() {
 	r.dropPush()
+	r.dropHistory()
+	r.dropRecovery()
 	r.dropProfile("economics", wholeSub, slices.Concat(limitMembers, []string{"state", "unanswered_wakes", "parked"})...)
 	r.use(aroundUpdate(wait, func(s *hub.Subscription, change subChange) error {
 		was := *s
@@ -196,7 +217,5 @@ func (r *rig) dropEconomics() {
 		a.header.Del("Wake-State")
 		a.edit(func(ping object) { delete(ping, "wake") })
 	}))
-	r.use(intercept(patchSub+"|"+renew+"|"+release+"|"+resume+"|"+skip+"|"+deadLetters, func(x *exchange) *answer {
-		return x.another(http.MethodGet, "/no-such-route", nil).forward()
-	}))
+	r.dropRoutes(patchSub + "|" + renew + "|" + release + "|" + resume + "|" + skip + "|" + deadLetters)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,7 +86,9 @@ func shortLists(r *rig) {
 	r.use(after(listSubs+"|"+listKeys+"|"+deadLetters, func(x *exchange, a *answer) {
 		if rows, _ := decode(a.body).([]any); len(rows) > 7 {
 			a.body = encode(rows[:7])
-			a.header.Set("Link", "<?after="+url.QueryEscape(asObject(rows[6]).text("id"))+">")
+			next := x.URL.Query()
+			next.Set("after", asObject(rows[6]).text("id"))
+			a.header.Set("Link", "<?"+next.Encode()+">")
 		}
 		if query, _, more := strings.Cut(strings.TrimPrefix(a.header.Get("Link"), "<"), ">"); more {
 			path, _, _ := strings.Cut(x.RequestURI, "?")
@@ -107,14 +108,14 @@ var oddAnswers = []variant{
 					event["shard"] = 3
 				}
 				inner := []object{o.child("limits"), o.child("implementation"), o.child("budget"), o.child("parked"), o.child("delivery")}
-				for _, part := range slices.Concat(inner, o.children("dead_letters"), []object{o}) {
+				for _, part := range slices.Concat(inner, o.children("dead_letters"), o.children("entries"), []object{o, o.child("held")}) {
 					if part != nil {
 						part["x_vendor"] = object{"cursor": nil, "events": "none", "tags": []any{1.5, true}}
 					}
 				}
 			})
 		})},
-	{"explicit-nulls", "", "shows absent data, parking and reasons as null", func(r *rig) {
+	{"explicit-nulls", "", "shows absent data, parking, names, reasons and the like as null", func(r *rig) {
 		orNull := func(o object, name string) {
 			if o != nil && !o.has(name) {
 				o[name] = nil
@@ -132,7 +133,14 @@ var oddAnswers = []variant{
 		}))
 		r.use(editSubs(func(sub object) {
 			orNull(sub.child("parked"), "blocking")
-			orNull(sub, "parked")
+			for _, name := range []string{"parked", "held", "name"} {
+				orNull(sub, name)
+			}
+		}))
+		r.use(editEntries(func(entry object) {
+			for _, name := range []string{"wake", "pending", "from", "to", "reason", "status", "cost_usd", "note"} {
+				orNull(entry, name)
+			}
 		}))
 	}},
 	{"times-in-another-zone", "", "spells every time in the zone +05:45", func(r *rig) {
@@ -141,7 +149,11 @@ var oddAnswers = []variant{
 				o[name] = at.In(time.FixedZone("", 5*3600+45*60)).Format("2006-01-02T15:04:05.000000000-07:00")
 			}
 		}
-		r.use(editSubs(func(sub object) { respell(sub.child("parked"), "at") }))
+		r.use(editSubs(func(sub object) {
+			respell(sub.child("parked"), "at")
+			respell(sub.child("held"), "until")
+		}))
+		r.use(editEntries(func(entry object) { respell(entry, "at") }))
 		r.use(editAnswer(anyRead+"|"+deadLetters, func(page object) {
 			for _, event := range eventsIn(page) {
 				respell(event, "time")

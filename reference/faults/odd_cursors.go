@@ -72,6 +72,16 @@ func (r *rig) readCursors(to func(cursor string) string) {
 			x.setParam("after", to(x.param("after")))
 		}
 	}))
+	r.use(before(resolve, func(x *exchange) {
+		if x.hasParam("cursor") {
+			x.setParam("cursor", to(x.param("cursor")))
+		}
+	}))
+	r.use(editRequest(subscribe, func(body object) {
+		if cursor := body.text("after"); cursor != "" {
+			body["after"] = to(cursor)
+		}
+	}))
 	r.use(editRequest(ack+"|"+skip, func(body object) {
 		if cursor := body.text("cursor"); cursor != "" {
 			body["cursor"] = to(cursor)
@@ -107,6 +117,11 @@ func (r *rig) recodeCursors(code cursorCode) {
 		respell(sub, "cursor")
 		respell(sub.child("parked").child("blocking"), "seq")
 	}))
+	r.use(editEntries(func(entry object) {
+		respell(entry, "from")
+		respell(entry, "to")
+	}))
+	r.use(afterIf(subscribe, isRefusal, func(_ *exchange, a *answer) { a.edit(func(o object) { respell(o, "oldest") }) }))
 	r.use(after(anyRead+"|"+deadLetters, func(_ *exchange, a *answer) {
 		a.edit(func(page object) {
 			respell(page, "cursor")

@@ -13,21 +13,17 @@ import (
 
 // These use the freedoms in how a request is read, and in who refuses it.
 var oddRequests = []variant{
-	{"ignores-needless-bodies", "", "does not read the body of a resume or a rotation",
-		before(resume+"|"+rotateToken, func(x *exchange) { x.body = nil })},
+	{"ignores-needless-bodies", "", "does not read the body of a resume, a pause or a rotation",
+		before(resume+"|"+pause+"|"+rotateToken, func(x *exchange) { x.body = nil })},
 	{"empty-body-subscribes", "", "reads an empty body on POST /subscriptions as {}", before(subscribe, func(x *exchange) {
 		if len(x.body) == 0 {
 			x.body = []byte("{}")
 		}
 	})},
-	{"nulls-are-refused", "", "refuses an attribute that is null", refuses(emit, func(x *exchange) bool {
-		for name, value := range x.json() {
-			if value == nil && name != "data" && name != "seq" {
-				return x.Header.Get("Ce-Type") == ""
-			}
-		}
-		return false
-	})},
+	{"nulls-are-refused", "", "is of version 0.1, and refuses an attribute that is null", func(r *rig) {
+		r.firstVersionOnly()
+		r.use(refusesNulls)
+	}},
 	{"method-not-allowed", "", "answers a wrong method with 405 and a page", intercept(anyRoute, func(x *exchange) *answer {
 		if x.is(anyPath) && !x.is(everyRoute) {
 			return htmlPage(http.StatusMethodNotAllowed)
@@ -59,8 +55,18 @@ var oddRequests = []variant{
 const (
 	anyPath    = anySubRoute + "|* /info|* /events|* /subscriptions|* /keys|* /keys/*"
 	everyRoute = getInfo + "|" + emit + "|" + anyRead + "|" + givesSub + "|" + listSubs + "|" + unsubscribe + "|" +
-		wait + "|" + renew + "|" + release + "|" + deadLetters + "|" + makesToken + "|" + listKeys + "|" + deleteKey
+		wait + "|" + renew + "|" + release + "|" + deadLetters + "|" + makesToken + "|" + listKeys + "|" + deleteKey +
+		"|" + readHistory + "|" + outcome + "|" + resolve
 )
+
+var refusesNulls = refuses(emit, func(x *exchange) bool {
+	for name, value := range x.json() {
+		if value == nil && name != "data" && name != "seq" {
+			return x.Header.Get("Ce-Type") == ""
+		}
+	}
+	return false
+})
 
 var optionalKeyword = regexp.MustCompile(`"(\$dynamicRef|\$dynamicAnchor|unevaluatedItems|unevaluatedProperties)"\s*:`)
 

@@ -33,6 +33,10 @@ const (
 	skip        route = "POST /subscriptions/*/skip"
 	deadLetters route = "GET /subscriptions/*/dead-letters"
 	rotateToken route = "POST /subscriptions/*/token"
+	readHistory route = "GET /subscriptions/*/history"
+	outcome     route = "POST /subscriptions/*/outcome"
+	pause       route = "POST /subscriptions/*/pause"
+	resolve     route = "DELETE /subscriptions/*/dead-letters"
 	createKey   route = "POST /keys"
 	listKeys    route = "GET /keys"
 	deleteKey   route = "DELETE /keys/*"
@@ -42,7 +46,7 @@ const (
 	anySubRoute = route("* /subscriptions/*|* /subscriptions/*/*")
 	anyRoute    = route("")
 	// givesSub are the routes that answer with one subscription.
-	givesSub = subscribe + "|" + showSub + "|" + patchSub + "|" + ack + "|" + resume + "|" + skip
+	givesSub = subscribe + "|" + showSub + "|" + patchSub + "|" + ack + "|" + resume + "|" + skip + "|" + pause
 )
 
 func (on route) matches(r *http.Request) bool {

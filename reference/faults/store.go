@@ -53,6 +53,18 @@ func (s *storeLayer) DeleteKey(ctx context.Context, id string, revoke func(*hub.
 
 func (s *storeLayer) Watch(notify func(hub.Change)) { s.watch(notify) }
 
+type historyReader = func(ctx context.Context, id string, below int64, limit int) ([]hub.Entry, error)
+
+// An extendedStore is the outermost layer.
+type extendedStore struct {
+	hub.Store
+	history historyReader
+}
+
+func (s extendedStore) History(ctx context.Context, id string, below int64, limit int) ([]hub.Entry, error) {
+	return s.history(ctx, id, below, limit)
+}
+
 // aroundUpdateIf stands in for the hub's change of a subscription, inside the atomic updates that it selects.
 func aroundUpdateIf(selects func(context.Context) bool, instead standIn) func(*rig) {
 	return func(r *rig) {

@@ -7,7 +7,7 @@ import (
 )
 
 func (h *Hub) ack(c *call, body *object) error {
-	to, err := h.readCursor(c, body)
+	to, err := h.readCursor(c, body, "cursor")
 	if err != nil {
 		return err
 	}
@@ -19,19 +19,19 @@ func (h *Hub) ack(c *call, body *object) error {
 			return err
 		}
 		left, err := h.pendingAfter(c.ctx, s, to, pending.EndOfLog, 1)
-		s.advance(to, left.Empty(), h.now())
+		s.advance("ack", to, left.Empty(), h.now())
 		return err
 	})
 }
 
-// readCursor reads the cursor of an ack or a skip.
-func (h *Hub) readCursor(c *call, body *object) (Seq, error) {
-	switch cursor, _ := body.Take("cursor"); cursor.Type {
+// readCursor reads a member that is a cursor.
+func (h *Hub) readCursor(c *call, body *object, member string) (Seq, error) {
+	switch cursor, _ := body.Take(member); cursor.Type {
 	case gjson.String:
 		return h.position(c.ctx, cursor.Str)
 	case gjson.Number:
 		return h.position(c.ctx, cursor.Raw)
 	default:
-		return 0, invalidRequest.Errorf(`"cursor" is required, as a string`)
+		return 0, invalidRequest.Errorf("%q is required, as a string", member)
 	}
 }

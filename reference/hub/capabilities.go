@@ -96,7 +96,7 @@ func (h *Hub) update(c *call, change func(*Subscription) error) (Subscription, e
 		if c.role == agent && s.TokenHash != c.tokenHash || c.role == subscriber && s.Owner != c.Key.ID {
 			return errUnauthorized
 		}
-		return change(s)
+		return h.changeAs(h.nameOf(c.caller), s, change)
 	})
 }
 

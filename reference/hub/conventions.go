@@ -36,6 +36,7 @@ var (
 	idConflict         = httpapi.Kind{Status: http.StatusConflict, Code: "id_conflict"}
 	notDelivered       = httpapi.Kind{Status: http.StatusConflict, Code: "not_delivered"}
 	notBlocking        = httpapi.Kind{Status: http.StatusConflict, Code: "not_blocking"}
+	nameConflict       = httpapi.Kind{Status: http.StatusConflict, Code: "name_conflict"}
 	leaseLost          = httpapi.Kind{Status: http.StatusConflict, Code: "lease_lost"}
 	cursorExpired      = httpapi.Kind{Status: http.StatusGone, Code: "cursor_expired"}
 	rateLimited        = httpapi.RateLimited

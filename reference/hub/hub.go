@@ -10,6 +10,8 @@
 //	Filters       filters.go
 //	Push          push.go, webhook.go
 //	Durability    is up to the [Store]
+//	History       history.go
+//	Recovery      recovery.go, start.go
 //
 // A handler decodes its request, applies a rule inside one atomic [Store.Update], and encodes the answer. What only
 // makes the hub fast or bounds its work is in the packages under internal/, and can be left unread.
@@ -29,12 +31,14 @@ import (
 	"github.com/wakespec/wakespec/reference/hub/internal/pending"
 	"github.com/wakespec/wakespec/reference/hub/internal/pushers"
 	"github.com/wakespec/wakespec/reference/hub/internal/waiters"
+	"github.com/wakespec/wakespec/spec"
 )
 
 // Hub serves the wake protocol.
 type Hub struct {
 	config   Config
 	store    Store
+	extended ExtendedStore // the same store, if it is one
 	router   http.Handler
 	operator string // the hash of the operator's token
 	ownHost  string // the host of PublicURL
@@ -78,6 +82,12 @@ func (h *Hub) routes() http.Handler {
 		r.Get("/keys", h.allow(operator, h.listKeys))
 		r.Delete("/keys/{key}", h.allow(operator, h.deleteKey))
 	}
+	if h.extended != nil {
+		r.Get("/subscriptions/{sub}/history", h.allow(agents, h.listHistory))
+		r.Post("/subscriptions/{sub}/outcome", h.allow(agents, withBody(h.reportOutcome)))
+		r.Post("/subscriptions/{sub}/pause", h.allow(owners, withoutBody(h.pause)))
+		r.Delete("/subscriptions/{sub}/dead-letters", h.allow(owners, h.resolveDeadLetter))
+	}
 	if h.config.TestClock {
 		r.Post("/_test/clock", h.allow(operator, withBody(h.advanceClock)))
 	}
@@ -98,8 +108,14 @@ func (h *Hub) info(c *call) error {
 	if h.config.Durable {
 		profiles = append(profiles, "durability")
 	}
+	var versions []string
+	if h.extended != nil {
+		profiles = append(profiles, "history", "recovery")
+		versions = spec.Embedded().Versions()
+	}
 	return c.Answer(http.StatusOK, client.Info{
-		Spec:           "0.1",
+		Spec:           spec.FirstVersion,
+		Specs:          versions,
 		Implementation: client.Implementation{Name: "wakespec-reference", Version: version.Release},
 		Profiles:       profiles,
 		Limits:         client.Limits{MaxEventBytes: h.config.MaxEventBytes, MaxWaitS: h.config.MaxWait.Seconds()},
@@ -119,6 +135,7 @@ func New(config Config) (*Hub, error) {
 		searches: pending.NewCache(config.Store, config.Logger), waiters: waiters.New(config.Store), stop: stop,
 		bodies: fair.NewMemory(max(bodiesOfATenant, 2*config.MaxEventBytes)),
 	}
+	h.extended, _ = config.Store.(ExtendedStore)
 	h.pushers = pushers.New(h.push, h.listPushing)
 	h.router = h.routes()
 	h.store.Watch(h.changed)

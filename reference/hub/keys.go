@@ -76,7 +76,10 @@ func (h *Hub) deleteKey(c *call) error {
 	if !ids.Plausible(id) {
 		return ErrNotFound
 	}
-	if err := h.store.DeleteKey(c.ctx, id, func(s *Subscription) { s.revoke(now) }); err != nil {
+	revoke := func(s *Subscription) {
+		_ = h.changeAs(h.nameOf(c.caller), s, func(s *Subscription) error { s.revoke(now); return nil })
+	}
+	if err := h.store.DeleteKey(c.ctx, id, revoke); err != nil {
 		return err
 	}
 	h.limiters.Delete(id)
@@ -85,7 +88,12 @@ func (h *Hub) deleteKey(c *call) error {
 
 func (h *Hub) rotateToken(c *call) error {
 	token, hash := ids.NewToken()
-	if _, err := h.update(c, func(s *Subscription) error { s.TokenHash = hash; return nil }); err != nil {
+	_, err := h.update(c, func(s *Subscription) error {
+		s.TokenHash = hash
+		s.write(client.Entry{Kind: "rotate"})
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	return c.Answer(http.StatusOK, struct {

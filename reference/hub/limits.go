@@ -22,7 +22,14 @@ func (h *Hub) patch(c *call, body *object) error {
 	if err := h.verify(c, &given, c.sub); err != nil {
 		return err
 	}
-	s, err := h.update(c, func(s *Subscription) error { return given.apply(s, h.now()) })
+	s, err := h.update(c, func(s *Subscription) error {
+		before := s.limits()
+		err := given.apply(s, h.now())
+		if s.limits() != before || given.webhook != nil && s.Pushing() {
+			s.write(client.Entry{Kind: "patch"})
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -32,6 +39,18 @@ func (h *Hub) patch(c *call, body *object) error {
 	}
 	view.Delivery.Secret = given.madeSecret
 	return c.Answer(http.StatusOK, view)
+}
+
+// limits are all that a patch can set.
+type limits struct {
+	batchWindowS, minIntervalS, leaseS float64
+	budget                             client.Budget
+	parkAfter                          int
+	webhook                            Webhook
+}
+
+func (s *Subscription) limits() limits {
+	return limits{s.BatchWindowS, s.MinIntervalS, s.LeaseS, s.Budget, s.ParkAfter, s.Webhook}
 }
 
 // settings are the limits and the delivery that a request names; nil means not named.

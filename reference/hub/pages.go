@@ -43,11 +43,15 @@ func (h *Hub) readLog(c *call) error {
 		return err
 	}
 	if _, given := c.Param("after"); given && after < dropped {
-		expired := cursorExpired.Errorf("the events up to %d were dropped", dropped)
-		expired.Oldest = cursorOf(dropped)
-		return expired
+		return errExpired(dropped)
 	}
 	return c.AnswerJSON(http.StatusOK, page.json())
+}
+
+func errExpired(dropped Seq) error {
+	expired := cursorExpired.Errorf("the events up to %d were dropped", dropped)
+	expired.Oldest = cursorOf(dropped)
+	return expired
 }
 
 func (h *Hub) readPending(c *call) error {

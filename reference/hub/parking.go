@@ -21,7 +21,7 @@ func (h *Hub) skip(c *call, body *object) error {
 	if body.Err() != nil || utf8.RuneCountInString(letter.Reason) > maxReasonChars {
 		return invalidRequest.Errorf(`"reason" must be a string of up to %d characters`, maxReasonChars)
 	}
-	seq, err := h.readCursor(c, body)
+	seq, err := h.readCursor(c, body, "cursor")
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (h *Hub) skip(c *call, body *object) error {
 		}
 		letter.Event, letter.SkippedAt = events[0], h.now()
 		s.Skipped = append(s.Skipped, letter)
-		s.advance(seq, backlog.Count() == 1, letter.SkippedAt)
+		s.advance("skip", seq, backlog.Count() == 1, letter.SkippedAt)
 		s.Lease = Lease{}
 		return nil
 	})
@@ -54,6 +54,8 @@ func (h *Hub) nameOf(who caller) string {
 		return "anonymous"
 	case who.role == operator:
 		return "operator"
+	case who.role == agent:
+		return "subscription"
 	}
 	return who.Key.ID
 }

@@ -68,7 +68,7 @@ func (h *Hub) push(ctx context.Context, id string) {
 			if !s.Pushing() {
 				return errNotPushing
 			}
-			return change(s)
+			return h.changeAs(byHub, s, change)
 		})
 	}
 	for ctx.Err() == nil {
@@ -116,7 +116,7 @@ func (h *Hub) attempt(ctx context.Context, d *decision) {
 	for {
 		// Also while shutting down: otherwise the next start would wait out the lease.
 		recording, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-		_, err := h.store.Update(recording, sent.ID, record)
+		_, err := h.store.Update(recording, sent.ID, func(s *Subscription) error { return h.changeAs(byHub, s, record) })
 		cancel()
 		if err == nil || errors.Is(err, ErrNotFound) || !delay.Sleep(ctx, pushers.StorePause) {
 			return

@@ -52,10 +52,25 @@ type Store interface {
 	Lead(ctx context.Context, lead func(context.Context)) error
 }
 
+// ExtendedStore is a Store with what the standard has needed since its first version, which is all that a hub
+// on any other Store claims. Its CreateSubscription returns ErrNameTaken where a subscription has the same Name, if
+// there is one, and NamedBy. Its Subscriptions heeds Listing.Name. Its Update files the Written entries, of which it
+// keeps at least the newest HistoryKept, and deletes the Resolved dead letters; so does DeleteKey. It then empties
+// both lists, and until then each change sees what the ones before it have added.
+type ExtendedStore interface {
+	Store
+	// History lists, newest first, up to limit of a subscription's entries whose Number is below the one given.
+	History(ctx context.Context, id string, below int64, limit int) ([]Entry, error)
+}
+
+// HistoryKept is how many entries of each subscription the standard has a hub keep.
+const HistoryKept = record.HistoryKept
+
 // Errors of a [Store] that the hub tells its clients about. Any other becomes a 503.
 var (
-	ErrNotFound = record.ErrNotFound
-	ErrFull     = record.ErrFull
+	ErrNotFound  = record.ErrNotFound
+	ErrFull      = record.ErrFull
+	ErrNameTaken = record.ErrNameTaken
 )
 
 // The records that pass between a hub and its [Store], apart from [Subscription].
@@ -74,11 +89,13 @@ type (
 	// Query.After unless that is the Head of the log.
 	Batch = record.Batch
 	// Listing asks for up to Limit subscriptions After an id, in the order of their ids.
-	// Owner, if set, and Pushing, if true, narrow the list.
+	// Owner and Name, if set, and Pushing, if true, narrow the list.
 	Listing = record.Listing
 	// DeadLetter records a skip: its Reason, By whom, when it was SkippedAt, and the Event, which has at least its
 	// Seq and JSON. Those outlive the event's place in the log.
 	DeadLetter = record.DeadLetter
+	// Entry is a [client.Entry] with its Number, which counts those of one subscription from 1.
+	Entry = record.Entry
 	// Key is an emitter's or a subscriber's authority. A store finds it by its ID or TokenHash, and keeps its Role,
 	// Source, Types and Sources. Its JSON form is for stores.
 	Key = record.Key
@@ -104,13 +121,14 @@ const BatchBytes = record.BatchBytes
 // DefaultMemoryBytes is the size of the memory store of a hub that was given no Store.
 const DefaultMemoryBytes = 1 << 30
 
-// NewMemoryStore returns a Store that holds up to about maxBytes of events, subscriptions, keys
+// NewMemoryStore returns an ExtendedStore that holds up to about maxBytes of events, subscriptions, keys, entries
 // and dead letters, and then returns ErrFull. It drops nothing by itself, and nothing outlives the process.
 func NewMemoryStore(maxBytes int64) Store {
 	return memory.New(maxBytes, func(s *Subscription) memory.Summary {
 		return memory.Summary{
 			ID: s.ID, Owner: s.Owner, TokenHash: s.TokenHash, Filter: s.Filter,
-			Pushing: s.Pushing(), Settled: s.Settled(), Skipped: &s.Skipped,
+			Pushing: s.Pushing(), Settled: s.Settled(), Name: s.Name, NamedBy: s.NamedBy,
+			Skipped: &s.Skipped, Written: &s.Written, Resolved: &s.Resolved,
 		}
 	})
 }

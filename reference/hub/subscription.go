@@ -17,6 +17,9 @@ type Subscription struct {
 	Owner     string        `json:"owner,omitempty"`
 	TokenHash string        `json:"token_hash,omitempty"`
 	Filter    client.Filter `json:"filter"`
+	// Name is unique among those with the same NamedBy, which is the first Owner.
+	Name    string `json:"name,omitempty"`
+	NamedBy string `json:"named_by,omitempty"`
 
 	Cursor Seq `json:"cursor"`
 	// Delivered is the position up to which reads have returned every pending event.
@@ -42,8 +45,14 @@ type Subscription struct {
 	// Undecided tells the owner of the events on which the filter's schema was given up.
 	Undecided client.Undecided `json:"undecided,omitzero"`
 
+	// Entries counts all that the history ever had.
+	Entries int64 `json:"entries,omitempty"`
+
 	// Skipped is how a change hands dead letters to [Store.Update], which files them and empties it.
 	Skipped []DeadLetter `json:"-"`
+	// Written and Resolved likewise hand an [ExtendedStore] new entries, and the positions of dead letters to delete.
+	Written  []Entry `json:"-"`
+	Resolved []Seq   `json:"-"`
 }
 
 // Window is the budget's current window.
@@ -89,21 +98,25 @@ func (s *Subscription) Pushing() bool { return s.Webhook.URL != "" }
 // Settled returns a position up to which the subscription needs no event.
 func (s *Subscription) Settled() Seq { return max(s.Cursor, s.Clear) }
 
-// wakeDue is the decision to wake: the time from which every limit allows a wake for
-// pending events, of which the oldest reached the hub at oldest.
-func (s *Subscription) wakeDue(oldest time.Time) time.Time {
-	due := s.Lease.Until
-	// A limit of zero holds nothing back, even where the clock has stepped backwards.
-	if s.BatchWindowS > 0 {
-		due = later(due, oldest.Add(delay.Seconds(s.BatchWindowS)))
+// heldBy is the decision to wake for pending events: it returns the limit that ends last, unless all allow a wake.
+func (s *Subscription) heldBy(backlog pending.Backlog, now time.Time) (held client.Held) {
+	hold := func(by string, until time.Time) {
+		if until.After(now) && until.After(held.Until) {
+			held = client.Held{By: by, Until: until}
+		}
+	}
+	hold("lease", s.Lease.Until)
+	// Where the clock has stepped backwards, an early wake does less harm than one a day late.
+	if oldest := backlog.Oldest().Received(); s.BatchWindowS > 0 && oldest.Sub(now) <= clockStep {
+		hold("batch_window", oldest.Add(delay.Seconds(s.BatchWindowS)))
 	}
 	if s.MinIntervalS > 0 {
-		due = later(due, s.LastWake.Add(delay.Seconds(s.MinIntervalS)))
+		hold("min_interval", s.LastWake.Add(delay.Seconds(s.MinIntervalS)))
 	}
 	if s.Budget.Wakes > 0 && s.Window.Spent >= s.Budget.Wakes {
-		due = later(due, s.windowCloses())
+		hold("budget", s.windowCloses())
 	}
-	return due
+	return held
 }
 
 // A verdict is the wake to hand over, or else the time to ask again.
@@ -120,12 +133,8 @@ func (s *Subscription) decide(backlog pending.Backlog, now time.Time, id string)
 		return verdict{}
 	}
 	s.followClock(now)
-	oldest := backlog.Oldest().Received()
-	if oldest.Sub(now) > clockStep {
-		oldest = time.Time{} // its age is unknown, and an early wake does less harm than one a day late
-	}
-	if due := s.wakeDue(oldest); now.Before(due) {
-		return verdict{askAt: due}
+	if held := s.heldBy(backlog, now); held.By != "" {
+		return verdict{askAt: held.Until}
 	}
 	if s.Unanswered >= s.ParkAfter {
 		s.park("no_progress", now)
@@ -140,6 +149,7 @@ func (s *Subscription) decide(backlog pending.Backlog, now time.Time, id string)
 		s.Window.Spent++
 	}
 	s.startLease(id, now)
+	s.write(client.Entry{Kind: "wake", Pending: backlog.Count(), Outcome: client.Outcome{Wake: id}})
 	return verdict{wake: id}
 }
 
@@ -174,9 +184,12 @@ func (s *Subscription) pushFailed(gone bool, retryAfter time.Duration, now time.
 }
 
 // advance moves the cursor forward, as an ack or a skip does. That answers the wakes so far.
-func (s *Subscription) advance(to Seq, drained bool, now time.Time) {
+func (s *Subscription) advance(kind string, to Seq, drained bool, now time.Time) {
+	s.write(client.Entry{Kind: kind, From: cursorOf(s.Cursor), To: cursorOf(to)})
 	s.Cursor, s.Unanswered = to, 0
-	s.unpark()
+	if s.Parked.Reason != paused {
+		s.unpark()
+	}
 	if drained {
 		s.Lease = Lease{}
 		s.Retry = Retry{Failures: s.Retry.Failures}
@@ -217,11 +230,20 @@ func (s *Subscription) windowCloses() time.Time {
 
 func (s *Subscription) parked() bool { return s.Parked.Reason != "" }
 
-func (s *Subscription) park(reason string, now time.Time) { s.Parked = Parking{reason, now} }
+// paused is the reason for parking that gives way to no other, and that only resume ends.
+const paused = "paused"
+
+func (s *Subscription) park(reason string, now time.Time) {
+	if s.Parked.Reason != reason && s.Parked.Reason != paused {
+		s.Parked = Parking{reason, now}
+		s.write(client.Entry{Kind: "park", Reason: reason})
+	}
+}
 
 func (s *Subscription) unpark() {
 	if s.parked() {
 		s.Parked, s.Unanswered, s.Retry = Parking{}, 0, Retry{}
+		s.write(client.Entry{Kind: "unpark"})
 	}
 }
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -13,13 +14,12 @@ import (
 func (h *Hub) subscribe(c *call, body *object) error {
 	s := Subscription{ID: ids.New("sub_", h.now()), Owner: c.Key.ID, Budget: defaultBudget, ParkAfter: defaultParkAfter}
 	body.Child("filter", func(o *object) { s.Filter = readFilter(o) })
-	from := "head"
-	body.Text("from", &from)
-	if from != "head" && from != "start" {
-		body.Reject("from", `must be "head" or "start"`)
+	if h.extended != nil {
+		readName(body, &s)
 	}
 	given := readSettings(body)
-	if err := body.Finish(); err != nil {
+	at, err := h.readStart(c, body)
+	if err = cmp.Or(err, body.Finish()); err != nil {
 		return err
 	}
 	if _, err := pending.NewSearch(h.store, s.Filter); err != nil {
@@ -28,19 +28,32 @@ func (h *Hub) subscribe(c *call, body *object) error {
 	if err := narrowFilter(&s.Filter, c.Key); err != nil {
 		return err
 	}
+	if answered, err := h.answerIfNamed(c, &s); answered || err != nil {
+		return err
+	}
 	if err := h.verify(c, &given, s); err != nil {
 		return err
 	}
 	if err := given.apply(&s, h.now()); err != nil {
 		return err
 	}
-	dropped, head, err := h.store.Bounds(c.ctx)
+	view, err := h.create(c.ctx, s, at)
+	if errors.Is(err, ErrNameTaken) { // by a request that came at the same time
+		if answered, err := h.answerIfNamed(c, &s); answered || err != nil {
+			return err
+		}
+	}
 	if err != nil {
 		return err
 	}
-	s.Cursor = head
-	if from == "start" {
-		s.Cursor = dropped
+	view.Delivery.Secret = given.madeSecret
+	return c.Answer(http.StatusCreated, view)
+}
+
+// create stores a subscription at its start, and returns it with its token.
+func (h *Hub) create(ctx context.Context, s Subscription, at origin) (view client.Subscription, err error) {
+	if s.Cursor, err = h.cursorAt(ctx, at); err != nil {
+		return view, err
 	}
 	var token string
 	if !h.config.Open {
@@ -48,33 +61,23 @@ func (h *Hub) subscribe(c *call, body *object) error {
 	}
 	// Counting can take long on a large log. It comes first, so that a client that gives up leaves no subscription
 	// behind, and the next one with this filter goes on from there.
-	if from == "start" {
+	if at.replays() {
 		h.searches.Resume(s.ID, s.Owner, &s.Filter)
 	}
-	view, err := h.view(c.ctx, &s)
-	if err == nil {
-		err = h.store.CreateSubscription(c.ctx, s)
+	if view, err = h.view(ctx, &s); err == nil {
+		err = h.store.CreateSubscription(ctx, s)
 	}
 	if err != nil {
 		h.searches.Suspend(s.ID, s.Owner, &s.Filter)
 	}
 	if errors.Is(err, ErrNotFound) {
-		return errUnauthorized
-	} else if err != nil {
-		return err
+		err = errUnauthorized
 	}
-	if from == "start" {
-		h.forgetIfTrimmed(c.ctx, s)
+	if err == nil && at.replays() {
+		err = h.checkNotOvertaken(ctx, &s, at)
 	}
-	view.Token, view.Delivery.Secret = token, given.madeSecret
-	return c.Answer(http.StatusCreated, view)
-}
-
-// forgetIfTrimmed drops a count that a trim has overtaken, as it could until the subscription was stored.
-func (h *Hub) forgetIfTrimmed(ctx context.Context, s Subscription) {
-	if dropped, _, err := h.store.Bounds(ctx); err != nil || dropped > s.Cursor {
-		h.searches.Forget(s.ID)
-	}
+	view.Token = token
+	return view, err
 }
 
 func (h *Hub) unsubscribe(c *call) error {
@@ -89,7 +92,13 @@ func (h *Hub) listSubscriptions(c *call) error {
 	if err != nil {
 		return err
 	}
-	subs, err := h.store.Subscriptions(c.ctx, Listing{After: after, Limit: listPage + 1, Owner: c.Key.ID})
+	listing := Listing{After: after, Limit: listPage + 1, Owner: c.Key.ID}
+	if name, given := c.Param("name"); given && h.extended != nil {
+		if listing.Name = name; name == "" {
+			return c.Answer(http.StatusOK, []client.Subscription{})
+		}
+	}
+	subs, err := h.store.Subscriptions(c.ctx, listing)
 	if err != nil {
 		return err
 	}
@@ -124,7 +133,7 @@ func (h *Hub) updateAndShow(c *call, change func(*Subscription) error) (err erro
 func (h *Hub) view(ctx context.Context, s *Subscription) (client.Subscription, error) {
 	backlog, err := h.backlog(ctx, s)
 	view := client.Subscription{
-		ID: s.ID, Filter: s.Filter, Cursor: cursorOf(s.Cursor), Pending: backlog.Count(),
+		ID: s.ID, Name: s.Name, Filter: s.Filter, Cursor: cursorOf(s.Cursor), Pending: backlog.Count(),
 		State: "active", UnansweredWakes: s.Unanswered,
 		BatchWindowS: s.BatchWindowS, MinIntervalS: s.MinIntervalS, LeaseS: s.LeaseS,
 		Budget: s.Budget, ParkAfter: s.ParkAfter, Delivery: &client.Delivery{Mode: "poll"},
@@ -132,6 +141,12 @@ func (h *Hub) view(ctx context.Context, s *Subscription) (client.Subscription, e
 	}
 	if w := s.Webhook; s.Pushing() {
 		view.Delivery = &client.Delivery{Mode: "webhook", URL: w.URL, RetryS: w.RetryS, MaxAttempts: w.MaxAttempts}
+	}
+	if err == nil && h.extended != nil && !s.parked() && !backlog.Empty() {
+		now, current := h.now(), *s
+		current.followClock(now)
+		view.Held = current.heldBy(backlog, now)
+		view.Held.Until = view.Held.Until.UTC()
 	}
 	if err != nil || !s.parked() {
 		return view, err

@@ -25,7 +25,7 @@ func Backup(ctx context.Context, location, file string) error {
 	} else if kind == hubsFile {
 		return fmt.Errorf("%s is a hub's database, not a backup, and was left untouched", file)
 	}
-	return withSnapshot(ctx, location, func(from *sql.Tx) error {
+	return withSnapshot(ctx, location, func(from snapshot) error {
 		return createFile(ctx, file, func(to *sql.Tx) error { return copyTables(ctx, from, to) })
 	})
 }
@@ -33,7 +33,7 @@ func Backup(ctx context.Context, location, file string) error {
 // Restore makes a backup the state of a store. The hub of a SQLite file has to be stopped; that file is kept, under
 // the name returned. A PostgreSQL database has to be empty.
 func Restore(ctx context.Context, file, location string) (kept string, err error) {
-	err = withSnapshot(ctx, file, func(from *sql.Tx) (err error) {
+	err = withSnapshot(ctx, file, func(from snapshot) (err error) {
 		if isPostgres(location) {
 			return restorePostgres(ctx, from, location)
 		}
@@ -43,7 +43,7 @@ func Restore(ctx context.Context, file, location string) (kept string, err error
 	return kept, err
 }
 
-func restoreFile(ctx context.Context, from *sql.Tx, path string) (kept string, err error) {
+func restoreFile(ctx context.Context, from snapshot, path string) (kept string, err error) {
 	if err := checkLocation(path); err != nil {
 		return "", err
 	}
@@ -69,7 +69,7 @@ func restoreFile(ctx context.Context, from *sql.Tx, path string) (kept string, e
 	return kept, moveIntoPlace(restored, file)
 }
 
-func restorePostgres(ctx context.Context, from *sql.Tx, location string) error {
+func restorePostgres(ctx context.Context, from snapshot, location string) error {
 	s := &Store{}
 	if err := s.openPostgres(ctx, location); err != nil {
 		return err
@@ -96,19 +96,32 @@ func restorePostgres(ctx context.Context, from *sql.Tx, location string) error {
 	return to.Commit()
 }
 
+// A snapshot is a store at one moment. Its schema may be older than this program's.
+type snapshot struct {
+	*sql.Tx
+	hasHistory bool
+}
+
 // withSnapshot reads a store as it is now. It changes nothing there, and takes no lock that a hub needs.
-func withSnapshot(ctx context.Context, location string, read func(*sql.Tx) error) error {
+func withSnapshot(ctx context.Context, location string, read func(snapshot) error) error {
 	db, options, err := openForReading(ctx, location)
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	snapshot, err := db.BeginTx(ctx, options)
-	if err != nil {
+	var from snapshot
+	if from.Tx, err = db.BeginTx(ctx, options); err != nil {
 		return err
 	}
-	defer func() { _ = snapshot.Rollback() }()
-	return read(snapshot)
+	defer func() { _ = from.Rollback() }()
+	query := `SELECT count(*) > 0 FROM sqlite_schema WHERE name = 'wake_history'`
+	if isPostgres(location) {
+		query = `SELECT to_regclass('wake_history') IS NOT NULL`
+	}
+	if err := from.QueryRowContext(ctx, query).Scan(&from.hasHistory); err != nil {
+		return err
+	}
+	return read(from)
 }
 
 func openForReading(ctx context.Context, location string) (*sql.DB, *sql.TxOptions, error) {
@@ -149,26 +162,33 @@ func openForReading(ctx context.Context, location string) (*sql.DB, *sql.TxOptio
 }
 
 // tables has the columns of each table but wake_log, which are the same in both databases.
-var tables = map[string]string{
-	"wake_events":        "seq, identity, id, type, source, subject, received, json",
-	"wake_subscriptions": "id, owner, token_hash, pushing, settled, revision, state",
-	"wake_dead_letters":  "subscription, seq, skipped_at, skipped_by, reason, json",
-	"wake_keys":          "id, token_hash, state",
+func (from snapshot) tables() map[string]string {
+	tables := map[string]string{
+		"wake_events":        "seq, identity, id, type, source, subject, received, json",
+		"wake_subscriptions": "id, owner, token_hash, pushing, settled, revision, state",
+		"wake_dead_letters":  "subscription, seq, skipped_at, skipped_by, reason, json",
+		"wake_keys":          "id, token_hash, state",
+	}
+	if from.hasHistory {
+		tables["wake_subscriptions"] += ", name, named_by"
+		tables["wake_history"] = "subscription, number, entry"
+	}
+	return tables
 }
 
-func copyTables(ctx context.Context, from, to *sql.Tx) error {
-	err := copyRows(ctx, from, to, `SELECT head, dropped, clock_ahead FROM wake_log`,
+func copyTables(ctx context.Context, from snapshot, to *sql.Tx) error {
+	err := copyRows(ctx, from.Tx, to, `SELECT head, dropped, clock_ahead FROM wake_log`,
 		`UPDATE wake_log SET head = $1, dropped = $2, clock_ahead = $3`)
 	if err != nil {
 		return err
 	}
-	for table, columns := range tables {
+	for table, columns := range from.tables() {
 		var places []string
 		for i := range strings.Count(columns, ",") + 1 {
 			places = append(places, fmt.Sprint("$", i+1))
 		}
 		insert := fmt.Sprintf(`INSERT INTO %s (%s) VALUES (%s)`, table, columns, strings.Join(places, ", "))
-		if err := copyRows(ctx, from, to, `SELECT `+columns+` FROM `+table, insert); err != nil {
+		if err := copyRows(ctx, from.Tx, to, `SELECT `+columns+` FROM `+table, insert); err != nil {
 			return fmt.Errorf("copying %s: %w", table, err)
 		}
 	}

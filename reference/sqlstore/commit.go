@@ -21,8 +21,8 @@ const (
 // errStale says that another replica changed a subscription first.
 var errStale = errors.New("the subscription has changed")
 
-// A job is one write. It may return hub.ErrNotFound, hub.ErrFull or errStale if it has written nothing;
-// any other error fails its whole group.
+// A job is one write. It may return hub.ErrNotFound, hub.ErrFull, hub.ErrNameTaken or errStale if it has written
+// nothing; any other error fails its whole group.
 type job struct {
 	ctx  context.Context
 	run  func(*transaction) error
@@ -145,7 +145,8 @@ func (s *Store) commit(t *transaction, group *[]*job, busy int, onFullDisk bool)
 }
 
 func wroteNothing(err error) bool {
-	return errors.Is(err, hub.ErrNotFound) || errors.Is(err, hub.ErrFull) || errors.Is(err, errStale)
+	return errors.Is(err, hub.ErrNotFound) || errors.Is(err, hub.ErrFull) || errors.Is(err, hub.ErrNameTaken) ||
+		errors.Is(err, errStale)
 }
 
 func (s *Store) finish(t *transaction, headBefore hub.Seq) error {

@@ -30,8 +30,11 @@ var postgresMigration1 string
 //go:embed migrations/postgres_2.sql
 var postgresMigration2 string
 
+//go:embed migrations/postgres_3.sql
+var postgresMigration3 string
+
 var postgresDialect = dialect{
-	migrations: []string{postgresMigration1, postgresMigration2},
+	migrations: []string{postgresMigration1, postgresMigration2, postgresMigration3},
 	begin:      `BEGIN ISOLATION LEVEL READ COMMITTED`,
 	inSeqs:     `seq = ANY (translate($1, '[]', '{}')::bigint[])`,
 	// Ranges, not {key} = value: with that the planner may walk the whole log in search of a rare value.

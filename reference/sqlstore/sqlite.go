@@ -22,8 +22,11 @@ const (
 //go:embed migrations/sqlite_1.sql
 var sqliteMigration1 string
 
+//go:embed migrations/sqlite_2.sql
+var sqliteMigration2 string
+
 var sqliteDialect = dialect{
-	migrations: []string{sqliteMigration1},
+	migrations: []string{sqliteMigration1, sqliteMigration2},
 	begin:      `BEGIN IMMEDIATE`,
 	inSeqs:     `seq IN (SELECT value FROM json_each($1))`,
 	// SQLite leaves each value's range as soon as it cannot improve on the rows that it has.

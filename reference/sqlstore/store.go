@@ -29,7 +29,7 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-// Store is a [hub.Store], and also the [hub.Clock] that goes with it: what the clock was
+// Store is a [hub.ExtendedStore], and also the [hub.Clock] that goes with it: what the clock was
 // advanced by survives a restart, and all replicas go by the clock of PostgreSQL.
 type Store struct {
 	dialect
@@ -55,8 +55,8 @@ type Store struct {
 }
 
 var (
-	_ hub.Store = (*Store)(nil)
-	_ hub.Clock = (*Store)(nil)
+	_ hub.ExtendedStore = (*Store)(nil)
+	_ hub.Clock         = (*Store)(nil)
 
 	errClosed = errors.New("the store is closed")
 )

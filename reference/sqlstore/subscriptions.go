@@ -6,8 +6,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"strconv"
 	"sync"
-	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/reference/internal/jsontext"
@@ -44,15 +44,19 @@ func (t *transaction) columns(s *hub.Subscription) ([]any, error) {
 // anyRevision is for a change that was made under the write lock.
 const anyRevision = -1
 
-// replace stores a subscription, unless it has changed since the revision was read.
+// replace stores a subscription and what it hands over, unless it has changed since the revision was read.
 func (t *transaction) replace(s *hub.Subscription, revision int64) error {
 	args, err := t.columns(s)
 	if err != nil {
 		return err
 	}
-	return t.execOr(errStale, `UPDATE wake_subscriptions
+	err = t.execOr(errStale, `UPDATE wake_subscriptions
 		SET owner = $2, token_hash = $3, pushing = $4, settled = $5, state = $6, revision = revision + 1
 		WHERE id = $1 AND (revision = $7 OR $7 < 0)`, append(args, revision)...)
+	if err != nil {
+		return err
+	}
+	return t.file(s)
 }
 
 // CreateSubscription implements [hub.Store].
@@ -66,12 +70,18 @@ func (s *Store) CreateSubscription(ctx context.Context, sub hub.Subscription) er
 		if err := s.roomToGrow(t, len(sub.Filter.Schema)); err != nil {
 			return err
 		}
-		args, err := t.columns(&sub)
-		if err == nil {
-			_, err = t.exec(`INSERT INTO wake_subscriptions (id, owner, token_hash, pushing, settled, state, revision)
-				VALUES ($1, $2, $3, $4, $5, $6, 0)`, args...)
+		var name any // NULL, which is not indexed
+		if sub.Name != "" {
+			name = []byte(sub.Name)
 		}
-		return err
+		args, err := t.columns(&sub)
+		if err != nil {
+			return err
+		}
+		return t.execOr(hub.ErrNameTaken, `INSERT INTO wake_subscriptions
+			(id, owner, token_hash, pushing, settled, state, revision, name, named_by)
+			VALUES ($1, $2, $3, $4, $5, $6, 0, $7, $8) ON CONFLICT (name, named_by) WHERE name IS NOT NULL DO NOTHING`,
+			append(args, name, sub.NamedBy)...)
 	})
 }
 
@@ -93,6 +103,10 @@ func (s *Store) Subscriptions(ctx context.Context, l hub.Listing) (page []hub.Su
 	query, args := `SELECT state FROM wake_subscriptions WHERE id > $1`, []any{l.After, l.Limit}
 	if l.Owner != "" {
 		query, args = query+` AND owner = $3`, append(args, l.Owner)
+	}
+	if l.Name != "" {
+		args = append(args, []byte(l.Name))
+		query += ` AND name = $` + strconv.Itoa(len(args))
 	}
 	if l.Pushing {
 		query += ` AND pushing`
@@ -157,27 +171,18 @@ func (s *Store) apply(ctx context.Context, id string, group []*update) error {
 	if err != nil {
 		return err
 	}
-	var letters []hub.DeadLetter
 	for _, u := range group {
 		changed := sub
 		if u.result, u.err = (hub.Subscription{}), u.change(&changed); u.err == nil {
-			letters, changed.Skipped = append(letters, changed.Skipped...), nil
 			sub, u.result = changed, changed
+			u.result.Skipped, u.result.Written, u.result.Resolved = nil, nil, nil
 		}
 	}
 	after, err := encode(&sub)
-	if err != nil || bytes.Equal(before, after) && len(letters) == 0 {
+	if err != nil || bytes.Equal(before, after) && len(sub.Skipped)+len(sub.Written)+len(sub.Resolved) == 0 {
 		return err
 	}
-	return s.write(ctx, func(t *transaction) error {
-		err := t.replace(&sub, revision)
-		for i := 0; i < len(letters) && err == nil; i++ {
-			l := letters[i]
-			_, err = t.exec(`INSERT INTO wake_dead_letters (subscription, seq, skipped_at, skipped_by, reason, json) VALUES ($1, $2, $3, $4, $5, $6)`,
-				id, l.Event.Seq, l.SkippedAt.UnixNano(), l.By, []byte(l.Reason), l.Event.JSON)
-		}
-		return err
-	})
+	return s.write(ctx, func(t *transaction) error { return t.replace(&sub, revision) })
 }
 
 // DeleteSubscription implements [hub.Store].
@@ -188,72 +193,9 @@ func (s *Store) DeleteSubscription(ctx context.Context, id string) error {
 		}
 		t.changes = append(t.changes, hub.Change{Subscription: id, Deleted: true})
 		_, err := t.exec(`DELETE FROM wake_dead_letters WHERE subscription = $1`, id)
-		return err
-	})
-}
-
-// DeadLetters implements [hub.Store].
-func (s *Store) DeadLetters(ctx context.Context, id string, after hub.Seq, limit int) (letters []hub.DeadLetter, err error) {
-	query := s.withinBatch(`SELECT seq, skipped_at, skipped_by, reason, json FROM wake_dead_letters
-		WHERE subscription = $1 AND seq > $2 ORDER BY seq LIMIT $3`)
-	size := 0
-	err = s.read(ctx, query, []any{id, after, limit}, func(rows *sql.Rows) error {
-		var l hub.DeadLetter
-		var at int64
-		var reason sql.NullString
-		if err := rows.Scan(&l.Event.Seq, &at, &l.By, &reason, &l.Event.JSON); err != nil {
-			return err
-		}
-		l.SkippedAt, l.Reason = time.Unix(0, at).UTC(), reason.String
-		if letters, size = append(letters, l), size+len(l.Event.JSON); size >= hub.BatchBytes {
-			return errEnough
-		}
-		return nil
-	})
-	return letters, err
-}
-
-// CreateKey implements [hub.Store].
-func (s *Store) CreateKey(ctx context.Context, k hub.Key) error {
-	state, err := encode(k)
-	if err != nil {
-		return err
-	}
-	return s.write(ctx, func(t *transaction) error {
-		_, err := t.exec(`INSERT INTO wake_keys (id, token_hash, state) VALUES ($1, $2, $3)`, k.ID, k.TokenHash, state)
-		return err
-	})
-}
-
-// Keys implements [hub.Store].
-func (s *Store) Keys(ctx context.Context, after string, limit int) (page []hub.Key, err error) {
-	err = s.read(ctx, `SELECT state FROM wake_keys WHERE id > $1 ORDER BY id LIMIT $2`, []any{after, limit}, decodeInto(&page))
-	return page, err
-}
-
-// DeleteKey implements [hub.Store].
-func (s *Store) DeleteKey(ctx context.Context, id string, revoke func(*hub.Subscription)) error {
-	return s.write(ctx, func(t *transaction) error {
-		if err := t.execOr(hub.ErrNotFound, `DELETE FROM wake_keys WHERE id = $1`, id); err != nil {
-			return err
-		}
-		var owned []hub.Subscription
-		err := t.query(t.ctx, `SELECT state FROM wake_subscriptions WHERE owner = $1`, []any{id}, decodeInto(&owned))
-		for i := 0; i < len(owned) && err == nil; i++ {
-			revoke(&owned[i])
-			err = t.replace(&owned[i], anyRevision)
+		if err == nil {
+			_, err = t.exec(`DELETE FROM wake_history WHERE subscription = $1`, id)
 		}
 		return err
 	})
-}
-
-// Bearer implements [hub.Store].
-func (s *Store) Bearer(ctx context.Context, tokenHash string) (b hub.Bearer, err error) {
-	var key []byte
-	err = s.readRow(ctx, `SELECT state, '' FROM wake_keys WHERE token_hash = $1
-		UNION ALL SELECT NULL, id FROM wake_subscriptions WHERE token_hash = $1 AND token_hash <> ''`, []any{tokenHash}, &key, &b.Subscription)
-	if err == nil && key != nil {
-		err = json.Unmarshal(key, &b.Key)
-	}
-	return b, err
 }

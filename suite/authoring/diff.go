@@ -53,7 +53,9 @@ func diffRequirements(older, newer *spec.Spec) []Change {
 	for _, is := range newer.Requirements {
 		was, existed := older.Requirement(is.ID)
 		if !existed {
-			changes = append(changes, Change{File: spec.ProseFile, Line: is.Line, Summary: "added " + heading(is), Details: []string{"+ " + is.Text}, Breaking: is.Level == spec.Must})
+			// A MUST of a new version binds only those who state that version.
+			breaks := is.Level == spec.Must && slices.Contains(older.Versions(), is.Version())
+			changes = append(changes, Change{File: spec.ProseFile, Line: is.Line, Summary: "added " + heading(is), Details: []string{"+ " + is.Text}, Breaking: breaks})
 		} else if change, differs := diffRequirement(was, is); differs {
 			changes = append(changes, change)
 		}
@@ -61,7 +63,12 @@ func diffRequirements(older, newer *spec.Spec) []Change {
 	return changes
 }
 
-func heading(r spec.Requirement) string { return fmt.Sprintf("%s (%s, %s)", r.ID, r.Level, r.Profile) }
+func heading(r spec.Requirement) string {
+	if r.Since != "" {
+		return fmt.Sprintf("%s (%s, %s, since %s)", r.ID, r.Level, r.Profile, r.Since)
+	}
+	return fmt.Sprintf("%s (%s, %s)", r.ID, r.Level, r.Profile)
+}
 
 func diffRequirement(was, is spec.Requirement) (Change, bool) {
 	change := Change{File: spec.ProseFile, Line: is.Line}
@@ -72,6 +79,9 @@ func diffRequirement(was, is spec.Requirement) (Change, bool) {
 	if was.Profile != is.Profile {
 		what = append(what, fmt.Sprintf("moved from %s to %s", was.Profile, is.Profile))
 	}
+	if was.Since != is.Since {
+		what = append(what, fmt.Sprintf("moved from version %s to %s", was.Version(), is.Version()))
+	}
 	if was.Text != is.Text {
 		what, change.Details = append(what, "reworded"), []string{"- " + was.Text, "+ " + is.Text}
 	}
@@ -79,7 +89,7 @@ func diffRequirement(was, is spec.Requirement) (Change, bool) {
 		what = append(what, "not testable: "+cmp.Or(is.Untestable, "no longer"))
 	}
 	switch {
-	case is.Level == spec.Must && (was.Level != spec.Must || was.Profile != is.Profile):
+	case is.Level == spec.Must && (was.Level != spec.Must || was.Profile != is.Profile || was.Since != is.Since):
 		change.Breaking = true
 	case was.Level == spec.Must && was.Text != is.Text:
 		change.Breaking, change.AcceptAs = true, is.ID

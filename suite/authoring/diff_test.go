@@ -27,6 +27,7 @@ func TestDiffOfRequirements(t *testing.T) {
 		breaking, acceptable bool
 	}{
 		"a new MUST":         {"", must, "added be-kind", true, false},
+		"moved to a version": {strings.Replace(must, "push", "push, since 0.2", 1), must, "moved from version 0.2 to 0.1", true, false},
 		"a new SHOULD":       {"", should, "added be-kind", false, false},
 		"a removed SHOULD":   {should, "", "removed be-kind", true, false},
 		"tightened":          {should, must, "SHOULD became MUST", true, false},
@@ -71,5 +72,14 @@ func TestDiffOfTheAPI(t *testing.T) {
 				t.Errorf("%+v, %v", changes, err)
 			}
 		})
+	}
+}
+
+func TestAMustOfANewVersionBreaksNothing(t *testing.T) {
+	newer := copyWith(t, edit{wakeMD, "version " + spec.Embedded().Version, "version 99.0"},
+		edit{wakeMD, "", "- **be-kind** (MUST, push, since 99.0): It MUST smile.\n"})
+	changes := diffRequirements(spec.Embedded(), newer)
+	if len(changes) != 1 || changes[0].Breaking || !strings.Contains(changes[0].Summary, "since 99.0") {
+		t.Errorf("%+v", changes)
 	}
 }

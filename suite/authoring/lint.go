@@ -74,10 +74,11 @@ func (l *linter) lint() {
 		return
 	}
 	l.checkRequirementMarks()
+	l.checkVersions(prose)
 	l.checkErrorCodes(prose)
 	l.checkRoutes(prose)
 	if version := l.trees[spec.OpenAPIFile].get("info", "version"); version != nil && l.spec.Version != "" && version.text() != l.spec.Version {
-		l.add(spec.OpenAPIFile, version.line, "the version is not the string %q, as in the title of %s", l.spec.Version, spec.ProseFile)
+		l.add(spec.OpenAPIFile, version.line, "the version is not the string %q, as in the title of %s; run: go generate ./suite", l.spec.Version, spec.ProseFile)
 	}
 	if l.passes(func() { l.checkSchemas(); l.checkReferences() }) {
 		l.checkDocument()
@@ -108,6 +109,22 @@ func (l *linter) checkRequirementMarks() {
 			if _, found := l.spec.Requirement(n.text()); !found {
 				l.add(file, n.line, "x-requirement names %q, which is no requirement of %s", fmt.Sprint(n.value), spec.ProseFile)
 			}
+		}
+	}
+}
+
+// checkVersions holds the table of versions and each x-since to the versions that the requirements have.
+func (l *linter) checkVersions(p prose) {
+	versions := l.spec.Versions()
+	for _, version := range versions[1:] {
+		isRow := func(line proseLine) bool { return strings.HasPrefix(line.text, "| "+version+" |") }
+		if !slices.ContainsFunc(p.lines, isRow) {
+			l.add(spec.ProseFile, 1, "the table of versions does not say what %s adds", version)
+		}
+	}
+	for _, n := range l.trees[spec.OpenAPIFile].keywords("x-since") {
+		if !slices.Contains(versions, n.text()) {
+			l.add(spec.OpenAPIFile, n.line, "x-since is none of the strings %q", versions)
 		}
 	}
 }

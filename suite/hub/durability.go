@@ -166,6 +166,43 @@ func durabilitySpecs() {
 				}
 			})
 
+		It("the entries of acknowledged changes survive a kill during acks",
+			Check("history", "durable-history"), needsHistory, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				subs, events := hub.Readers(2)
+				wake := subs[0].TakeWake().Wake
+				subs[0].Outcome(wake, Object{"cost_usd": 0.5})
+				before := subs[0].History()
+				acked := hub.KillDuringProgress(subs, events, "ack")
+				for i, sub := range subs {
+					sub.Get().Need("durable-subscriptions", 200)
+					moves := Map(sub.History("ack"), func(e HistoryEntry) Cursor { return e.To })
+					Expect(len(moves)).To(BeNumerically(">=", acked[i]), "the entries of acks, after the restart")
+					Expect(moves).To(Equal(SeqsOf(events[:min(len(moves), len(events))])), "where those acks went")
+				}
+				subs[0].Outcome(wake, Object{"status": "failed"})
+				Expect(subs[0].History("wake", "outcome")).To(Equal(before), "the other entries, after the restart")
+			})
+
+		It("names, pauses and resolved dead letters survive a kill",
+			Check("recovery", "durable-recovery"), needsRecovery, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				name := Named(hub.Name())
+				sub, events := hub.Delivered(3, name)
+				sub.Skip(events[0].Seq)
+				sub.Skip(events[1].Seq)
+				sub.Resolve(events[0].Seq)
+				sub.Pause()
+				hub.Kill()
+
+				a := sub.Get().Need("durable-subscriptions", 200)
+				ExpectMembers(a, Merged(name, ParkedAs("paused")), "after the restart")
+				Expect(Body[View](hub.TrySubscribe(name)).ID).To(Equal(sub.ID), "the id, for a repeat of its name")
+				Expect(hub.Lookup(hub.Name())).To(Equal(List(sub.ID)), "the list for its name")
+				Expect(sub.DeadEvents()).To(BeEvents(events[1]), "the dead letters after the restart")
+				ExpectMembers(sub.TryAck(events[2].Seq), ParkedAs("paused"), "after the restart and an ack")
+			})
+
 		It("pushes that were in flight or awaited a retry are sent after a kill",
 			Check("push", "durable-push"), Takes(1), needsCallback, func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -323,6 +323,27 @@ func eventsSpecs() {
 				Expect(binary.Member("data_base64")).To(BeJSON(inBase64(bytes)),
 					"data_base64 of bytes that are no text")
 			})
+
+		It("an attribute that is null is absent", Check("null-attributes", "null-absent"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			start, emitter := hub.Mark(), hub.Sourceless()
+			optional := Object{"subject": nil, "datacontenttype": nil, "dataschema": nil, "traceparent": nil}
+			completed := Object{"id": nil, "source": nil, "time": nil, "specversion": nil}
+			for range 2 {
+				a := emitter.Post("/events", Merged(hub.OfType(), optional, completed))
+				Expect(a).To(HaveStatus(201), "emitting an event whose other attributes are null")
+			}
+			for _, e := range hub.Logged(start) {
+				for name := range SortedMembers(completed) {
+					Expect(string(e.Member(name))).NotTo(BeElementOf("", "null", `""`, `"null"`), "the event's %s", name)
+				}
+				for _, name := range List("subject", "dataschema", "traceparent") {
+					Expect(string(e.Member(name))).To(BeElementOf("", "null"), "the event's %s", name)
+				}
+			}
+			hub.Emit(hub.WithID("known"))
+			Expect(hub.TryEmit(hub.WithID("known"), optional)).To(HaveStatus(200), "a repeat, with null for no subject")
+		})
 	})
 }
 

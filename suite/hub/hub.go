@@ -49,6 +49,11 @@ func Specs() {
 	pushFailureSpecs()
 	challengeSpecs()
 	inFlightSpecs()
+	historySpecs()
+	outcomeSpecs()
+	nameSpecs()
+	startSpecs()
+	recoverySpecs()
 	durabilitySpecs()
 }
 
@@ -60,6 +65,8 @@ var (
 	needsEconomics    = OnlyWhere("economics", "the hub has economics", (*Hub).HasEconomics)
 	needsCapabilities = OnlyWhere("capabilities", "the hub has capabilities", (*Hub).HasCapabilities)
 	needsFilters      = OnlyWhere("filters", "the hub has filters", (*Hub).HasFilters)
+	needsHistory      = OnlyWhere("history", "the hub has history", (*Hub).HasHistory)
+	needsRecovery     = OnlyWhere("recovery", "the hub has recovery", (*Hub).HasRecovery)
 	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
 	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
 		func(h *Hub) bool { return h.TestClock })

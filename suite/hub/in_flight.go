@@ -2,6 +2,7 @@ package hub
 
 import (
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -131,6 +132,56 @@ func inFlightSpecs() {
 						hub.Under("push-wake-id").Expect(next.Wake).NotTo(Equal(a.Wake), "the next wake's id")
 					}
 				})
+			})
+
+		It("a late answer from a URL that was replaced does not count against the new one",
+			Check("late-answer-and-patch", "push-late-answer"), Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				answers := List(Reply{Status: 410}, Reply{Status: 500, Header: List("Retry-After", "3600")}, Reply{Reset: true})
+				hub.Together(len(answers), func(i int) {
+					old, fresh, own := hub.NewReceiver(), hub.NewReceiver(), fmt.Sprint(i)
+					retry := Merged(Retry(0.05), MaxAttempts(2))
+					sub := hub.Subscribe(old.Delivery(retry), hub.Only(own))
+					hub.EmitType(own)
+					a := old.NeedFirst()
+					sub.Patch(fresh.Delivery(retry))
+					a.Reply(answers[i])
+					sub.GiveHubTime()
+					if len(fresh.Attempts) == 0 {
+						sub.Release(a.Wake) // the answer need not have ended its lease
+					}
+					why := "the new receiver, after the old one gave " + answers[i].String()
+					fresh.ExpectPush(0, why).Answer(500)
+					fresh.ExpectPush(Seconds(0.05), why+", and the new one failed once of two times").Answer(200)
+				})
+			})
+
+		DescribeTable("pushes", Takes(2), func(ctx SpecContext, ending string) {
+			hub := Connect(ctx)
+			hub.WithRoom(time.Second, func(span time.Duration) bool { return expectPushesEnd(hub, ending, span) })
+		},
+			EntryDescription("no attempt starts after a %s, whatever was due"),
+			Entry(nil, Check("ends-with-deletion", "push-ends"), "deletion"),
+			Entry(nil, Check("ends-with-revocation", "push-ends"), needsCapabilities, "revocation"),
+		)
+
+		It("a retry tells of the acks and the events since the attempt before",
+			Check("retry-is-current", "push-retry-current"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				r, sub, a := hub.Pushing(Retry(0.05))
+				hub.EmitSeveral(2)
+				a.Answer(500)
+				retry := r.NeedRetry(sub, a, Seconds(0.05))
+				Expect(retry.Pending).To(Equal(3), "pending, in a retry after two more events")
+				first := sub.Read()[0]
+				sub.Ack(first.Seq)
+				retry.Answer(500)
+				// A hub may take the ack for the wake's success, and then waits for the lease.
+				if next := r.PushWithin(QuietSpan); next != nil {
+					next.Answer(200)
+					Expect(next.Cursor).To(Equal(first.Seq), "the cursor, in a retry after an ack")
+					Expect(next.Pending).To(Equal(2), "pending, in a retry after an ack")
+				}
 			})
 
 		It("a late answer does not undo a revocation",

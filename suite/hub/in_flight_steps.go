@@ -150,3 +150,34 @@ func resumeMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
 	sub.DriveToParking(2)
 	return sub.NeedResume, func() { ExpectMembers(sub.Get(), Object{"state": "active"}, afterChallenge) }
 }
+
+// expectPushesEnd ends three subscriptions: one with an attempt in flight, and two whose next is due after the span.
+// It reports whether that was done within the span.
+func expectPushesEnd(hub *Hub, ending string, span time.Duration) bool {
+	owner, key, own := hub, Key{}, span.String()
+	if ending == "revocation" {
+		key = hub.SubscriberKey()
+		owner = hub.As(key.Token)
+	}
+	flying, failed := hub.NewReceiver(), hub.NewReceiver()
+	subs := owner.SubscribeEach(Variants(hub.Only(own), List(
+		flying.Delivery(Retry(0.05)),
+		failed.Delivery(Retry(span.Seconds())),
+		Merged(failed.Delivery(), BatchWindow(span.Seconds())))))
+	began := time.Now()
+	hub.EmitType(own)
+	failed.NeedFirst().Answer(500)
+	held := flying.NeedFirst()
+	if ending == "revocation" {
+		hub.Revoke(key)
+	} else {
+		hub.Spread(len(subs), func(i int) { hub.Delete(subs[i].Path).Need("sub-delete", 204) })
+	}
+	if time.Since(began) >= span {
+		return false
+	}
+	held.Answer(500)
+	failed.ExpectQuietFor(span+QuietSpan/2, "after a "+ending+" during a backoff or a batch window")
+	Expect(len(flying.Attempts)).To(Equal(0), "the retries of an attempt that was in flight at the "+ending)
+	return true
+}

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"slices"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -24,6 +25,15 @@ func infoSpecs() {
 			hub := Connect(ctx)
 			hub.OnlyIf(hub.Get("/info").Status == 200)
 			Expect(hub).To(HaveKeptTo("info-format"))
+		})
+
+		It("the hub lists each version that it meets", Check("versions", "info-versions"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			info := Body[struct{ Specs, Profiles []string }](hub.Get("/info"))
+			Expect(info.Specs).To(ContainElements(hub.Versions), "specs")
+			if slices.Contains(info.Profiles, "history") || slices.Contains(info.Profiles, "recovery") {
+				Expect(info.Profiles).To(ContainElement("economics"), "the profiles, beside one that needs economics")
+			}
 		})
 
 		It("the hub holds a wait for 55 s or more", Check("long-waits", "wait-long"), needsInfo, func(ctx SpecContext) {

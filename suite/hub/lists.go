@@ -3,10 +3,14 @@ package hub
 import (
 	"crypto/rand"
 	"fmt"
+	"net/url"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -49,6 +53,19 @@ func listsSpecs() {
 				}
 			})
 
+		It("a list that changes between its pages holds each subscription that stays, once",
+			Check("changing-subscriptions", "list-stable"), Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				owner := hub.Tenant()
+				expectStable(owner, "/subscriptions", "sub-list", func() string { return owner.Subscribe().ID })
+			})
+
+		It("a list that changes between its pages holds each key that stays, once",
+			Check("changing-keys", "list-stable"), needsCapabilities, Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				expectStable(hub, "/keys", "key-lifecycle", func() string { return hub.SubscriberKey().ID })
+			})
+
 		It("a later page of keys is the operator's alone",
 			Check("later-keys", "auth-forbidden"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
@@ -80,6 +97,9 @@ func listsSpecs() {
 				sub.Rotate()
 				for _, target := range later {
 					hub.As(sub.Token).Get(target).NeedExactly("token-rotation", 401, "401, since it was rotated")
+				}
+				if hub.HasRecovery() && len(later) > 0 { // here, since so many dead letters take as many events
+					needStableLetters(sub, later[0])
 				}
 			})
 
@@ -198,5 +218,50 @@ func needGuarded(hub *Hub, targets []string, tokens ...string) {
 			hub.Under("auth-forbidden").Expect(hub.As(token).Get(target)).To(HaveStatus(400, 403, 404),
 				"a page of a list, with a token that may not have it")
 		}
+	}
+}
+
+// expectStable fills a list past its first page. Between its pages it deletes the last of its own items on each,
+// where a link may point, and adds one.
+func expectStable(hub *Hub, path, requirement string, add func() (id string)) {
+	var own []string
+	growPastOnePage(hub, path, requirement, func(n int) {
+		ids := make([]string, n)
+		hub.Spread(n, func(i int) { ids[i] = add() })
+		own = append(own, ids...)
+	})
+	var listed []string
+	err := hub.Client.WalkPages(path, func(target string) *check.Exchange {
+		page := hub.Get(target)
+		Expect(page).To(HaveStatus(200), "a page of a list that has changed since the page before")
+		ids := slices.DeleteFunc(idsOn(page), func(id string) bool { return !slices.Contains(own, id) })
+		for _, id := range ids[max(0, len(ids)-3):] {
+			hub.Delete(path + "/" + url.PathEscape(id))
+		}
+		if len(ids) > 0 {
+			add()
+		}
+		listed = append(listed, ids...)
+		return page.Exchange
+	})
+	hub.Under(requirement).Expect(err).NotTo(HaveOccurred(), "following the links")
+	for _, id := range own {
+		Expect(Occurrences(listed, id)).To(Equal(1), "how often the pages hold %s", id)
+	}
+}
+
+// needStableLetters resolves dead letters on the first page, and expects the second to be as it was.
+func needStableLetters(sub *Subscription, secondPage string) {
+	eventsOn := func(target string) []Event {
+		page := Body[client.DeadLetterPage](sub.Hub.Get(target))
+		return Map(page.DeadLetters, func(letter client.DeadLetter) Event { return letter.Event })
+	}
+	first, second := eventsOn(sub.Path+"/dead-letters"), eventsOn(secondPage)
+	for _, e := range first[max(0, len(first)-2):] {
+		sub.TryResolve(e.Seq)
+	}
+	if again := eventsOn(secondPage); len(second) > 0 {
+		sub.Hub.Under("list-stable").Expect(again[:min(1, len(again))]).To(BeEvents(second[0]),
+			"the start of the second page of dead letters, after some on the first were resolved")
 	}
 }

@@ -21,6 +21,14 @@ func everyKindOfOperation() []Operation {
 	return append(slices.Clone(changes), idle)
 }
 
+// operationsNamed picks some, also of those that recovery adds.
+func operationsNamed(names ...string) []Operation {
+	all := slices.Concat(operations, recoveryChanges, recoveryNoOps)
+	return Map(names, func(name string) Operation {
+		return all[slices.IndexFunc(all, func(op Operation) bool { return op.Name == name })]
+	})
+}
+
 func hasPending(s *Subject) bool { return s.Model.Pending() > 0 }
 
 func hasBacklog(s *Subject) bool { return len(s.Model.Arrivals) >= Backlog }
@@ -266,6 +274,9 @@ func ownersRequests(s *Subject, by *Subscription) []*Answer {
 	if s.Has(spec.Economics) {
 		oldest := s.Position(min(s.Model.Passed+1, len(s.Model.Arrivals)))
 		answers = append(answers, by.TryPatch(goodLimits), by.Resume(), by.TrySkip(oldest))
+	}
+	if s.Has(spec.Recovery) {
+		answers = append(answers, by.TryPause(), by.TryResolve(s.Position(min(2, len(s.Model.Arrivals)))))
 	}
 	return answers
 }

@@ -216,6 +216,17 @@ func parkingSpecs() {
 				Expect(sub.Poll()).To(BeNoWake(), "a wait during the lease")
 				sub.ExpectPending("after resume", events...)
 			})
+
+		It("blocking names an event that came only after the parking",
+			Check("blocking-later", "park-blocking-current"), needsCapabilities, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				key := hub.SubscriberKey()
+				sub := hub.As(key.Token).Subscribe().As(hub.Token)
+				hub.Revoke(key)
+				NeedMembers(sub.Get(), ParkedAs("revoked"), "revocation-parks")
+				first := hub.EmitSeveral(2)[0]
+				ExpectMembers(sub.Get(), Object{"parked": Object{"blocking": Object{"id": first.ID}}}, "after two events")
+			})
 	})
 }
 

@@ -340,6 +340,8 @@ func expectGone(hub *Hub, path string, position Cursor) {
 				body = Object{"cursor": position}
 			case op.ID == "wait":
 				route += "?timeout=0"
+			case op.ID == "resolveDeadLetter":
+				route += CursorQuery(position)
 			case op.Example != nil:
 				body = string(op.Example)
 			}

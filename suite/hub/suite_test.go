@@ -17,6 +17,7 @@ var config runner.Config
 func init() {
 	flag.StringVar(&config.Hub.URL, "hub", "", "test the hub at this `URL`, with the operator's token from WAKE_TOKEN")
 	flag.StringVar(&config.Restart, "restart", "", "test durability with this `command`, which kills the hub")
+	flag.StringVar(&config.SpecVersion, "spec-version", "", "test this `version`, and not the newest that the hub states")
 	flag.DurationVar(&config.Slack, "slack", runner.DefaultSlack, "the deadline for what has to happen eventually")
 	flag.BoolVar(&config.Long, "long", false, "also run the specs that take up to two minutes")
 }

@@ -109,7 +109,7 @@ type item struct {
 func (r *Report) outline() []section {
 	items := r.items()
 	var sections []section
-	for _, profile := range spec.Profiles() {
+	for _, profile := range r.profilesOfVersion() {
 		s := section{Profile: profile, Verdict: r.stated(profile)}
 		for _, c := range r.Checks {
 			if c.Profile == profile {

@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -158,13 +159,21 @@ const (
 func (r *Report) Conclude() {
 	r.Profiles = map[spec.Profile]Verdict{}
 	r.Conformant = true
-	for _, profile := range spec.Profiles() {
+	for _, profile := range r.profilesOfVersion() {
 		r.Profiles[profile] = r.verdict(profile)
 		if profile.Required() && r.Profiles[profile] != Passed {
 			r.Conformant = false
 		}
 	}
 	r.WeekEvidence = r.weekEvidence()
+}
+
+// profilesOfVersion leaves out those that came after the report's version of the standard, unless it selects them.
+func (r *Report) profilesOfVersion() []spec.Profile {
+	ofVersion := spec.Embedded().At(cmp.Or(r.Spec.Version, spec.FirstVersion)).Profiles()
+	return slices.DeleteFunc(spec.Profiles(), func(p spec.Profile) bool {
+		return !slices.Contains(ofVersion, p) && !r.selected(p) && r.stated(p) == NotTested && !p.Required()
+	})
 }
 
 func (r *Report) verdict(profile spec.Profile) Verdict {

@@ -43,8 +43,8 @@ func (r *Report) verifyVerdicts(found *problems) {
 	want.Conclude()
 	for _, profile := range spec.Profiles() {
 		// A report from before a profile existed has no verdict for it.
-		if stated := r.stated(profile); stated != want.Profiles[profile] {
-			found.add("the verdict of %s is %s, but its checks give %s", profile, stated, want.Profiles[profile])
+		if stated := r.stated(profile); stated != want.stated(profile) {
+			found.add("the verdict of %s is %s, but its checks give %s", profile, stated, want.stated(profile))
 		}
 	}
 	if r.Conformant != want.Conformant {
@@ -62,18 +62,24 @@ func (r *Report) findSuite(suites []released.Suite, found *problems) (released.S
 			versions = append(versions, suite.Version)
 			continue
 		}
-		if r.Spec != (SpecIdentity{Version: suite.SpecVersion, Digest: suite.SpecDigest}) {
-			found.add("its spec, version %s with the digest %s, is unknown: suite %s tests version %s with the digest %s",
+		older, known := suite.At(r.Spec.Version)
+		if !known || r.Spec.Digest != suite.SpecDigest {
+			found.add("its spec, version %s with the digest %s, is unknown: suite %s tests up to version %s with the digest %s",
 				r.Spec.Version, r.Spec.Digest, suite.Version, suite.SpecVersion, suite.SpecDigest)
 			return suite, false
 		}
-		return suite, true
+		return older, true
 	}
 	found.add("suite %s is unknown; this program knows %s, and a newer one may know more", r.SuiteVersion, strings.Join(versions, ", "))
 	return released.Suite{}, false
 }
 
 func (r *Report) verifyChecks(suite released.Suite, found *problems) {
+	for _, profile := range r.Settings.Profiles {
+		if !slices.ContainsFunc(suite.Checks, func(c released.Check) bool { return c.Profile == profile }) {
+			found.add("version %s of the standard has no profile %s", r.Spec.Version, profile)
+		}
+	}
 	known := map[string]released.Check{}
 	for _, c := range suite.Checks {
 		known[c.ID] = c

@@ -22,6 +22,7 @@ func init() {
 			return nil
 		})
 	}
+	flag.StringVar(&config.SpecVersion, "spec-version", "", "test this `version`, and not the oldest with the profile")
 	flag.DurationVar(&config.Slack, "slack", runner.DefaultSlack, "the deadline for what has to happen eventually")
 }
 

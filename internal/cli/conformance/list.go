@@ -19,19 +19,21 @@ type listedCheck struct {
 	suite.CheckInfo
 	Level   spec.Level   `json:"level"`
 	Profile spec.Profile `json:"profile"`
+	Since   string       `json:"since"`
 }
 
 func listCommand() *cobra.Command {
 	var profiles []string
-	var pattern string
+	var pattern, version string
 	var asJSON bool
 	cmd := &cobra.Command{Use: "list", Args: cobra.NoArgs}
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
 	cmd.Flags().Var(focus.Flag{Pattern: &pattern}, "focus",
 		"list only the checks whose id, or whose requirement's id, matches this `REGEX`; may be repeated")
+	cmd.Flags().StringVar(&version, "spec-version", spec.Embedded().Version, "list only the checks of this `VERSION`")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		checks, err := listChecks(profiles, pattern)
+		checks, err := listChecks(profiles, pattern, version)
 		if err != nil {
 			return err
 		}
@@ -40,6 +42,9 @@ func listCommand() *cobra.Command {
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		for _, c := range checks {
+			if c.Since != spec.FirstVersion {
+				c.Title += " (since " + c.Since + ")"
+			}
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.ID, c.Profile, c.Level, c.Requirement, c.Title)
 		}
 		return table.Flush()
@@ -47,7 +52,7 @@ func listCommand() *cobra.Command {
 	return cmd
 }
 
-func listChecks(profiles []string, pattern string) ([]listedCheck, error) {
+func listChecks(profiles []string, pattern, version string) ([]listedCheck, error) {
 	matches, err := focus.Compile(pattern)
 	if err != nil {
 		return nil, err
@@ -57,16 +62,20 @@ func listChecks(profiles []string, pattern string) ([]listedCheck, error) {
 			return nil, fmt.Errorf("there is no profile %q; the profiles are %v", name, spec.Profiles())
 		}
 	}
+	if known := spec.Embedded().Versions(); !slices.Contains(known, version) {
+		return nil, fmt.Errorf("--spec-version is %q; use one of %s", version, strings.Join(known, ", "))
+	}
+	standard := spec.Embedded().At(version)
 	var checks []listedCheck
 	for _, c := range suite.Checks() {
-		requirement, _ := spec.Embedded().Requirement(c.Requirement)
+		requirement, inVersion := standard.Requirement(c.Requirement)
 		inProfiles := len(profiles) == 0 || slices.Contains(profiles, string(requirement.Profile))
-		if inProfiles && matches(c.ID, c.Requirement) {
-			checks = append(checks, listedCheck{c, requirement.Level, requirement.Profile})
+		if inVersion && inProfiles && matches(c.ID, c.Requirement) {
+			checks = append(checks, listedCheck{c, requirement.Level, requirement.Profile, requirement.Version()})
 		}
 	}
 	if len(checks) == 0 {
-		return nil, fmt.Errorf("no check matches --focus %q", pattern)
+		return nil, fmt.Errorf("no check of those profiles in version %s matches --focus %q", version, pattern)
 	}
 	return checks, nil
 }
@@ -85,8 +94,8 @@ func explain(cmd *cobra.Command, args []string) error {
 	if !ok {
 		return unknownID(id, checks)
 	}
-	fmt.Fprintf(out, "%s (%s, %s), spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile,
-		spec.ProseFile, requirement.Line, display.Wrap(requirement.Text, 100))
+	fmt.Fprintf(out, "%s (%s, %s), since %s, spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile,
+		requirement.Version(), spec.ProseFile, requirement.Line, display.Wrap(requirement.Text, 100))
 	if requirement.Untestable != "" {
 		fmt.Fprintln(out, "Not testable:", requirement.Untestable)
 		return nil

@@ -16,7 +16,7 @@ import (
 // seenIn ends the message of a failure that came to light in another check.
 var seenIn = regexp.MustCompile(`\nseen in (\S+)$`)
 
-// narrowToRerun focuses a run on what did not pass in a report, with that report's seed and its care for the hub.
+// narrowToRerun focuses a run on what did not pass in a report, with that report's version, seed and its care for the hub.
 func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) error {
 	file, err := publish.Open(path)
 	if err != nil {
@@ -37,6 +37,7 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 	}
 	config.Focus = "^(" + strings.Join(ids, "|") + ")$"
 	config.Seed = cmp.Or(config.Seed, earlier.Settings.Seed)
+	config.SpecVersion = cmp.Or(config.SpecVersion, earlier.Spec.Version)
 	config.Long = config.Long || earlier.Settings.Long
 	config.Rate = cmp.Or(config.Rate, earlier.Settings.Rate)
 	if !flags.Changed("shared") {

@@ -49,6 +49,8 @@ func addRunFlags(cmd *cobra.Command, config *suite.Config) *runFlags {
 	flags.Int64Var(&config.Seed, "seed", 0, "seed the checks' random choices with `N` (default: a new seed)")
 	flags.IntVar(&config.Repeat, "repeat", 1, "run every check `N` times, and report those whose results differ")
 	flags.BoolVar(&config.FailFast, "fail-fast", false, "stop at the first failure")
+	flags.StringVar(&config.SpecVersion, "spec-version", "", "test this `VERSION` of the standard "+
+		"(default: the newest that the hub states, or the oldest that has the targets' profiles)")
 	flags.StringVar(&f.specDir, "spec", "", "test against the working copy of the standard in `DIR`")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "list every check")
 	f.output = addOutputFlags(cmd)
@@ -67,7 +69,7 @@ func (f *runFlags) complete(cmd *cobra.Command) (err error) {
 	if !cmd.Flags().Changed("parallel") {
 		f.config.Parallel = 0
 	}
-	if err := cmdline.RefuseEmpty(cmd.Flags(), "spec", "rerun"); err != nil {
+	if err := cmdline.RefuseEmpty(cmd.Flags(), "spec", "spec-version", "rerun"); err != nil {
 		return err
 	}
 	if f.rerun != "" {

@@ -1,6 +1,7 @@
 package display
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -108,11 +109,14 @@ func (d Diff) Print(w io.Writer) {
 		fmt.Fprintf(w, "%s: %s, suite %s, %s. %s\n", []string{"Old", "New"}[i], Implementation(r),
 			r.SuiteVersion, r.Date.UTC().Format(time.DateOnly), r.Summary())
 	}
-	if before.Spec != after.Spec {
+	if from, to := before.Spec.Version, after.Spec.Version; from != to {
+		fmt.Fprintf(w, "The old run tested version %s of the standard, and the new one %s.\n", from, to)
+	} else if before.Spec != after.Spec {
 		fmt.Fprintln(w, "The two runs used different texts of the standard.")
 	}
 	for _, profile := range spec.Profiles() {
-		if from, to := before.Profiles[profile], after.Profiles[profile]; from != to {
+		from, to := cmp.Or(before.Profiles[profile], report.NotTested), cmp.Or(after.Profiles[profile], report.NotTested)
+		if from != to {
 			fmt.Fprintf(w, "Profile %s: %s -> %s\n", profile, from, to)
 		}
 	}

@@ -234,8 +234,8 @@ var verdictColours = map[report.Verdict]string{report.Passed: green, report.Fail
 func (t *Terminal) verdicts(r *report.Report) {
 	ofHub := slices.ContainsFunc(r.Settings.Profiles, func(p spec.Profile) bool { return !p.Target() })
 	for _, profile := range spec.Profiles() {
-		verdict := r.Profiles[profile]
-		if verdict == report.NotTested && (profile.Target() || !ofHub) {
+		verdict, inVersion := r.Profiles[profile]
+		if !inVersion || verdict == report.NotTested && (profile.Target() || !ofHub) {
 			continue
 		}
 		checks := slices.DeleteFunc(slices.Clone(r.Checks), func(c report.Check) bool { return c.Profile != profile })

@@ -147,7 +147,8 @@ var verdictCells = map[report.Verdict]string{report.Passed: "✅ pass", report.F
 	report.Incomplete: "incomplete"}
 
 func writeTable(out *bytes.Buffer, title string, entries []entry, targets bool) {
-	profiles := slices.DeleteFunc(spec.Profiles(), func(p spec.Profile) bool { return p.Target() != targets })
+	ofVersion := spec.Embedded().At(entries[0].Spec.Version).Profiles()
+	profiles := slices.DeleteFunc(ofVersion, func(p spec.Profile) bool { return p.Target() != targets })
 	head := []string{"Implementation", "Version"}
 	if !targets {
 		head = append(head, "Conformant")

@@ -49,6 +49,8 @@ type HubEnv struct {
 	// CACert, ClientCert and ClientKey are PEM.
 	CACert, ClientCert, ClientKey []byte
 
+	// Versions are those of the standard up to the one under test.
+	Versions      []string
 	Profiles      []spec.Profile
 	MaxEventBytes int
 	MaxWait       time.Duration

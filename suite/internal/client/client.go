@@ -74,7 +74,10 @@ func (c *Client) note(e *check.Exchange) {
 	switch {
 	case e.Status/100 != 2:
 	case creates(e.Method, e.Path) && json.Unmarshal(e.ResponseBody, &made) == nil && made.ID != "":
-		c.created = append(c.created, e.Path+"/"+url.PathEscape(made.ID))
+		// A repeat of a name answers with what was made before.
+		if path := e.Path + "/" + url.PathEscape(made.ID); !slices.Contains(c.created, path) {
+			c.created = append(c.created, path)
+		}
 	case e.Method == http.MethodDelete:
 		c.created = slices.DeleteFunc(c.created, func(path string) bool { return path == e.Path })
 	}

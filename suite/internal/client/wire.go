@@ -53,6 +53,7 @@ type Page struct {
 // Subscription is one as the hub shows it.
 type Subscription struct {
 	ID, Token, State string
+	Name             string
 	Cursor           check.Cursor
 	Pending          *int
 	Filter           struct{ Types, Sources []string }
@@ -61,6 +62,10 @@ type Subscription struct {
 		Reason   string
 		At       time.Time
 		Blocking *Event
+	}
+	Held *struct {
+		By    string
+		Until time.Time
 	}
 	Delivery struct{ Mode, Secret string }
 }
@@ -92,6 +97,18 @@ type DeadLetter struct {
 type DeadLetterPage struct {
 	DeadLetters []DeadLetter `json:"dead_letters"`
 }
+
+// HistoryEntry is one change of a subscription.
+type HistoryEntry struct {
+	At                                   time.Time
+	Kind, By, Wake, Reason, Status, Note string
+	Pending                              float64
+	From, To                             check.Cursor
+	Cost                                 *float64 `json:"cost_usd"`
+}
+
+// HistoryPage is one page of a subscription's history.
+type HistoryPage struct{ Entries []HistoryEntry }
 
 // Query writes the parameters of a read that are not zero, with the question mark if there are any.
 func Query(after check.Cursor, limit int, types ...string) string {

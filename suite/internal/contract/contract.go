@@ -85,11 +85,14 @@ func load(s *spec.Spec) (*Contract, error) {
 	return c, nil
 }
 
-// Operations lists the routes of a hub, by id.
-func (c *Contract) Operations() []check.Operation {
+// Operations lists the routes of a hub, by id, but for those that a version other than these has added to its profile.
+func (c *Contract) Operations(versions []string) []check.Operation {
 	var operations []check.Operation
 	for template, item := range c.Document.Paths.Map() {
 		for method, op := range item.Operations() {
+			if since := extension(op.Extensions, "x-since"); since != "" && !slices.Contains(versions, since) {
+				continue
+			}
 			operation := check.Operation{ID: op.OperationID, Method: method, Path: template,
 				Profile: spec.Profile(extension(op.Extensions, "x-profile")), Allowed: extensionList(op.Extensions, "x-allowed")}
 			if media := requestMedia(op); media != nil {

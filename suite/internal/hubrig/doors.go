@@ -80,6 +80,14 @@ func (h *Hub) Subscribers() []*Hub {
 	return List(h, owner)
 }
 
+// Tenant is the last of the Subscribers, whose list is the shortest.
+func (h *Hub) Tenant() *Hub {
+	if owner := h.OwnerIfOffered(); owner != nil {
+		return owner
+	}
+	return h
+}
+
 // OwnerIfOffered uses the token of a new subscriber key, or is nil.
 func (h *Hub) OwnerIfOffered(members ...Object) *Hub {
 	return h.asKeyIfOffered(h.subscriber(members...))

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -130,6 +131,14 @@ func (h *Hub) Claims(profile spec.Profile) bool { return slices.Contains(h.Profi
 func (h *Hub) HasEconomics() bool    { return h.Claims(spec.Economics) }
 func (h *Hub) HasCapabilities() bool { return h.Claims(spec.Capabilities) }
 func (h *Hub) HasFilters() bool      { return h.Claims(spec.Filters) }
+func (h *Hub) HasHistory() bool      { return h.Claims(spec.History) }
+func (h *Hub) HasRecovery() bool     { return h.Claims(spec.Recovery) }
+
+// IsHeldTo reports whether the version under test has the requirement.
+func (h *Hub) IsHeldTo(id string) bool {
+	requirement, _ := spec.Embedded().Requirement(id)
+	return slices.Contains(h.Versions, requirement.Version())
+}
 
 // Name is an event type or source that no other check uses. With no parts it is the check's usual one.
 func (h *Hub) Name(parts ...string) string {
@@ -176,9 +185,15 @@ func (h *Hub) Advance(d time.Duration) {
 	h.Post("/_test/clock", Object{"advance_s": d.Seconds()}).Need("test-clock", http.StatusNoContent)
 }
 
-// Now is the time that the hub gives a new event. Its clock may differ from ours.
+// Now is the time that the hub gives a new event, of another type than the usual one. Its clock may differ from ours.
 func (h *Hub) Now() time.Time {
-	now, _ := time.Parse(time.RFC3339, h.Operator().ReadBack(h.Draft()).Time)
+	operator := h.Operator()
+	sub := operator.Subscribe(h.Only("clock"))
+	operator.EmitType("clock")
+	events := sub.Read()
+	h.Under("read-after-write").Expect(events).NotTo(gomega.BeEmpty(), "the pending events, after one emit")
+	now, _ := time.Parse(time.RFC3339, events[0].Time)
+	operator.Delete(sub.Path)
 	return now
 }
 

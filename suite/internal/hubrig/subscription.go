@@ -45,6 +45,11 @@ func (h *Hub) TrySubscribe(members ...Object) *Answer {
 	return h.Post("/subscriptions", h.Request(members...))
 }
 
+// ruleOfMember has the requirement by which an optional profile accepts each member of a new subscription.
+var ruleOfMember = map[string]string{
+	"delivery": "delivery-shown", "name": "name-shown", "after": "start-after", "since": "start-since",
+}
+
 // Subscribe makes the subscription that Request describes.
 func (h *Hub) Subscribe(members ...Object) *Subscription {
 	given := Merged(members...)
@@ -54,8 +59,10 @@ func (h *Hub) Subscribe(members ...Object) *Subscription {
 	}
 	// Find out which part was refused, so that the finding lands on the requirement that introduces it.
 	h.Adopt(h.Post("/subscriptions", h.Only()))
-	if _, pushes := given["delivery"]; pushes {
-		a.Need("delivery-shown", http.StatusCreated)
+	for name, requirement := range SortedMembers(ruleOfMember) {
+		if _, has := given[name]; has {
+			a.Need(requirement, http.StatusCreated)
+		}
 	}
 	for name := range given {
 		if name != "filter" && name != "from" {
@@ -74,7 +81,7 @@ func (h *Hub) Adopt(a *Answer) *Subscription {
 	if v.ID == "" {
 		a.Breaks("sub-create", "a subscription with an id", "no id")
 	}
-	if client.Decode[struct{ From string }](a.RequestBody).From == "start" {
+	if asked := client.Decode[struct{ From, Since string }](a.RequestBody); asked.From == "start" || asked.Since != "" {
 		h.readsHistory.Store(true)
 	}
 	return &Subscription{Hub: h, Made: a, ID: v.ID, Token: v.Token, Path: v.Path(), Initial: v.Cursor}

@@ -46,8 +46,10 @@ func newTrial(hub *Hub, op check.Operation, owner Key) *Trial {
 	s.sub = hub.As(owner.Token).Subscribe(OnlyTypes(s.own), limits).As(hub.Token)
 	s.event = hub.Emit(Object{"type": s.own})
 	switch op.ID {
-	case "renew", "release":
+	case "renew", "release", "reportOutcome":
 		s.wake = s.sub.TakeWake().Wake
+	case "resolveDeadLetter":
+		s.sub.Skip(s.event.Seq)
 	case "resume":
 		s.sub.DriveToParking(1)
 	case "ack":
@@ -87,6 +89,10 @@ func (s *Trial) Send(token string) *Answer {
 		body = Encode(Object{"cursor": s.event.Seq})
 	case "renew", "release":
 		body = Encode(Object{"wake": s.wake})
+	case "reportOutcome":
+		body = Encode(Object{"wake": s.wake, "status": "done"})
+	case "resolveDeadLetter":
+		target += CursorQuery(s.event.Seq)
 	case "advanceClock":
 		body = Encode(Object{"advance_s": 0.001})
 	}
@@ -100,6 +106,8 @@ type Snapshot struct {
 	TokenStatus, LeaseStatus, KeyStatus int
 	// Mentions counts the subscriptions or keys with the trial's name.
 	Mentions int
+	// Listed counts the dead letters, or the outcomes.
+	Listed int
 }
 
 // Snapshot looks at the trial's state without changing it.
@@ -113,6 +121,10 @@ func (s *Trial) Snapshot() Snapshot {
 	switch s.Op.ID {
 	case "release":
 		shot.LeaseStatus = s.sub.Renew(s.wake).Status
+	case "resolveDeadLetter":
+		shot.Listed = len(s.sub.DeadLetters())
+	case "reportOutcome":
+		shot.Listed = len(s.sub.History("outcome"))
 	case "deleteKey":
 		shot.KeyStatus = s.hub.As(s.victim.Token).Get("/subscriptions").Status
 	case "createSubscription", "createKey":

@@ -13,11 +13,11 @@ import (
 )
 
 // Check gives a spec the last part of its id, and the one requirement that it tests.
-// Its labels are then that requirement with its profile and level, and check:<name>.
+// Its labels are then that requirement with its profile, level and since:<version>, and check:<name>.
 func Check(name, requirement string) ginkgo.Labels {
 	labels := ginkgo.Label("check:"+name, requirement)
 	if known, ok := spec.Embedded().Requirement(requirement); ok {
-		labels = append(labels, string(known.Profile), string(known.Level))
+		labels = append(labels, string(known.Profile), string(known.Level), "since:"+known.Version())
 	}
 	return labels
 }

@@ -55,12 +55,15 @@ type Subscription struct {
 	Token            int
 	Revoked, Deleted bool
 
+	// History has the oldest entry first.
+	History []Entry
+
 	Because Causes
 }
 
 // Causes names the requirement by which each part of the state is as it is, which a hub that differs has broken.
 type Causes struct {
-	Cursor, Lease, Parking string
+	Cursor, Lease, Parking, Letters string
 	// Due is the rule that last took away something which held a wake back.
 	Due string
 }
@@ -80,7 +83,8 @@ func New(limits Limits, guarded bool) Subscription {
 	return Subscription{
 		Limits: limits, Guarded: guarded, BudgetWasOff: limits.Budget == 0,
 		LastWake: longAgo, LeaseEnds: longAgo, WindowOpened: longAgo,
-		Because: Causes{Cursor: "read-moves-nothing", Lease: "lease-lost", Parking: "park-not-before", Due: "wait-due"},
+		Because: Causes{Cursor: "read-moves-nothing", Lease: "lease-lost", Parking: "park-not-before",
+			Letters: "dead-letters-listed", Due: "wait-due"},
 	}
 }
 
@@ -109,7 +113,7 @@ func (s *Subscription) Ack(upTo int) Answer {
 
 // Advance is an ack that moves the cursor, even if only past events that do not match.
 func (s *Subscription) Advance(upTo int) {
-	s.moveCursor(upTo, "ack-moves", "unpark-ack")
+	s.moveCursor(upTo, "ack", "ack-moves")
 	switch {
 	case !s.Leased():
 	case s.Pending() == 0:
@@ -129,21 +133,25 @@ func (s *Subscription) Skip(event int) Answer {
 		return Answer{409, "not_blocking", "skip-not-blocking"}
 	}
 	s.Skipped = append(slices.Clip(s.Skipped), event)
-	s.moveCursor(event+1, "skip-one", "unpark-skip")
+	s.moveCursor(event+1, "skip", "skip-one")
 	if s.Leased() {
 		s.endLease("unpark-skip")
 	}
 	return ok("skip-one")
 }
 
-func (s *Subscription) moveCursor(upTo int, requirement, unparks string) {
+func (s *Subscription) moveCursor(upTo int, kind, requirement string) {
+	s.write(Entry{Kind: kind, From: s.Passed, To: upTo})
 	s.Passed = upTo
 	s.Deliver(upTo)
 	s.Unanswered = 0
 	s.Because.Cursor = requirement
-	if s.Parked != "" {
-		s.unpark(unparks)
-	} else if s.Push.Failures > 0 {
+	switch {
+	case s.Parked == Paused:
+		s.Because.Parking = "pause-holds"
+	case s.Parked != "":
+		s.unpark("unpark-" + kind)
+	case s.Push.Failures > 0:
 		s.Push.Unsure = true // the failures and the backoff may stay, or go
 	}
 }
@@ -158,10 +166,18 @@ func (s *Subscription) Resume() Answer {
 }
 
 func (s *Subscription) park(reason, requirement string) {
+	if s.Parked == Paused {
+		s.Because.Parking = "pause-holds"
+		return
+	}
+	if s.Parked != reason {
+		s.write(Entry{Kind: "park", Reason: reason})
+	}
 	s.Parked, s.Because.Parking = reason, requirement
 }
 
 func (s *Subscription) unpark(requirement string) {
+	s.write(Entry{Kind: "unpark", WithMove: requirement != "unpark-resume"})
 	s.Parked, s.Unanswered = "", 0
 	s.Push.forgetFailures()
 	s.Because.Parking, s.Because.Due = requirement, requirement
@@ -172,6 +188,9 @@ func (s *Subscription) Patch(limits Limits) Answer {
 	if s.HeldBy() != "" && s.Pending() > 0 {
 		s.Because.Due = "patch-applies"
 	}
+	if s.Limits != limits {
+		s.write(Entry{Kind: "patch"})
+	}
 	s.Limits = limits
 	s.BudgetWasOff = s.BudgetWasOff || limits.Budget == 0
 	return ok("patch-applies")
@@ -180,13 +199,14 @@ func (s *Subscription) Patch(limits Limits) Answer {
 // Rotate replaces the token.
 func (s *Subscription) Rotate() Answer {
 	s.Token++
+	s.write(Entry{Kind: "rotate"})
 	return ok("token-rotation")
 }
 
 // Revoke is the deletion of the owner's key. Only a hub with economics parks.
 func (s *Subscription) Revoke() {
 	s.Revoked = true
-	s.SetWebhook(Webhook{})
+	s.setWebhook(Webhook{})
 	if s.ParkAfter > 0 {
 		s.park("revoked", "revocation-parks")
 	}

@@ -51,6 +51,7 @@ func steps() []step {
 		{"renew", false, func(w *world) { w.Renew(w.LeaseHolder) }},
 		{"release", false, func(w *world) { w.Release(w.LeaseHolder) }},
 		{"revoke", false, func(w *world) { w.Revoke() }},
+		{"pause", false, func(w *world) { w.Pause() }},
 		{"toggle the lease", false, func(w *world) {
 			limits := w.Limits
 			if limits.Lease = tick - limits.Lease; !w.Pushing() && limits.Lease >= 0 {
@@ -93,7 +94,7 @@ type key struct {
 	lastWake, window, witness          time.Duration
 	lease, retry                       time.Duration
 	parked, pushing, inFlight, failed  bool
-	ownLeaseInFlight                   bool
+	ownLeaseInFlight, paused           bool
 	failures                           int
 }
 
@@ -104,7 +105,7 @@ func (w *world) key() key {
 		lastWake: age(w.LastWake, w.MinInterval), window: age(w.WindowOpened, w.BudgetSpan),
 		witness: age(w.windowOpened, w.BudgetSpan), lease: max(0, w.LeaseEnds-w.Now), retry: max(0, w.Push.RetryAt-w.Now),
 		parked: w.Parked != "", pushing: w.Pushing(), inFlight: w.Push.InFlight != 0, failed: w.Push.Failed != 0,
-		ownLeaseInFlight: w.Push.InFlight == w.LeaseHolder, failures: min(w.Push.Failures, 2)}
+		ownLeaseInFlight: w.Push.InFlight == w.LeaseHolder, failures: min(w.Push.Failures, 2), paused: w.Parked == Paused}
 	for i, arrived := range w.Arrivals {
 		k.ages[i] = age(arrived, w.BatchWindow)
 	}
@@ -135,6 +136,7 @@ func explore(limits Limits, steps []step) (states int, broken string) {
 		for _, s := range steps {
 			before := nodes[i].world
 			w := before
+			w.History = nil // which no rule reads
 			s.do(&w)
 			if w.Wakes > before.Wakes {
 				if w.Now >= w.windowOpened+w.BudgetSpan {

@@ -29,12 +29,17 @@ func (p *Push) forgetFailures() {
 
 func (s *Subscription) Pushing() bool { return s.Push.MaxAttempts > 0 }
 
-// SetWebhook replaces the delivery.
+// SetWebhook is a patch that gives another delivery.
 func (s *Subscription) SetWebhook(webhook Webhook) {
+	s.write(Entry{Kind: "patch"})
+	s.setWebhook(webhook)
+}
+
+func (s *Subscription) setWebhook(webhook Webhook) {
 	s.Push.Webhook = webhook
 	s.Push.forgetFailures()
 	if s.Push.InFlight != 0 {
-		s.Push.Unsure = true // what a late answer from the old URL does is left free
+		s.Push.Unsure = true // whether its wake is retried at the new URL is left free
 	}
 	if s.Pushing() && s.Lease == 0 {
 		s.Lease = 300 * time.Second

@@ -5,6 +5,8 @@ import "time"
 // HeldBy names the requirement that holds a wake back now, or is empty.
 func (s *Subscription) HeldBy() string {
 	switch {
+	case s.Parked == Paused:
+		return s.Because.Parking
 	case s.Parked != "":
 		return "park-wait"
 	case s.Pending() == 0:
@@ -49,6 +51,7 @@ func (s *Subscription) Wait() Answer {
 	s.Unanswered++
 	s.LastWake = s.Now
 	s.startLease(s.Wakes)
+	s.write(Entry{Kind: "wake", Wake: s.Wakes, Pending: s.Pending()})
 	s.Push.EitherWake = s.Push.EitherWake || s.Push.Failed != 0
 	return ok(s.Because.Due)
 }

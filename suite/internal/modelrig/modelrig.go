@@ -100,9 +100,18 @@ func Try(hub *Hub, states []State, operations ...Operation) {
 	stage{hub: hub}.try(states, operations, allProbes)
 }
 
+// TryHistory is Try, but asks only for what the history profile shows, which is much quicker.
+func TryHistory(hub *Hub, states []State, operations ...Operation) {
+	stage{hub: hub}.try(states, operations, historyProbes)
+}
+
 // TryTimed does each operation while the state's timers run, and then lets them run out, by the test clock.
 func TryTimed(hub *Hub, state State, operations ...Operation) {
-	stage{hub: hub, timed: true}.try(List(state), operations, timeProbes)
+	probes := timeProbes
+	if profileOf(hub.Requirement()) == spec.History {
+		probes = slices.Concat(historyProbes, timeProbes)
+	}
+	stage{hub: hub, timed: true}.try(List(state), operations, probes)
 }
 
 // try does not let a fault of one profile leave another without a verdict: it leaves out a state that is wrong
@@ -111,10 +120,17 @@ func TryTimed(hub *Hub, state State, operations ...Operation) {
 func (st stage) try(states []State, operations []Operation, probes []probe) {
 	own := profileOf(st.hub.Requirement())
 	claimed := slices.DeleteFunc(slices.Clone(st.hub.Profiles), func(p spec.Profile) bool {
-		return p == spec.Push && own != spec.Push
+		needed := slices.ContainsFunc(states, func(state State) bool { return slices.Contains(state.Needs, p) })
+		// The history also tells of pauses and resolved dead letters.
+		needed = needed || p == own || p == spec.Recovery && own == spec.History
+		return buildsOnEconomics(p) && !needed
 	})
+	least := List(spec.Core, own)
+	if own == spec.History || own == spec.Recovery {
+		least = append(least, spec.Economics)
+	}
 	var leftOut, withheld *result
-	for _, st.profiles = range [][]spec.Profile{claimed, {spec.Core, own}} {
+	for _, st.profiles = range List(claimed, least) {
 		var trials []trial
 		for _, state := range states {
 			for _, operation := range operations {
@@ -149,6 +165,10 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 	st.hub.Inconclusive("the operation could be tried in no state")
 }
 
+func buildsOnEconomics(p spec.Profile) bool {
+	return p == spec.Push || p == spec.History || p == spec.Recovery
+}
+
 // judge finds out what is to blame for a trial that went wrong, and ends the check, unless the state is left out.
 func (st stage) judge(r result, own spec.Profile) *result {
 	if r.Ending != check.Broken && r.Ending != check.Blocked {
@@ -161,7 +181,7 @@ func (st stage) judge(r result, own spec.Profile) *result {
 	// Also where the state was never reached, since the operation of another trial may have got in the way.
 	if control, wrong := again(Operation{}, r.probes); wrong {
 		profile := profileOf(cmp.Or(control.BlockedBy, st.hub.Requirement()))
-		if profile != own && profile != spec.Core && own != spec.Push {
+		if profile != own && profile != spec.Core && !buildsOnEconomics(own) {
 			return &control
 		}
 		st.report(control)
@@ -182,7 +202,9 @@ func (st stage) judge(r result, own spec.Profile) *result {
 			r = short
 		}
 	}
-	if r.asked != nil && r.operation.ChangesNothing {
+	// The history has its own rule for what changes nothing.
+	ofHistory := profileOf(cmp.Or(r.BlockedBy, st.hub.Requirement())) == spec.History
+	if r.asked != nil && r.operation.ChangesNothing && !ofHistory {
 		r.Ending, r.BlockedBy = check.Blocked, r.operation.Requirement
 	}
 	st.report(r)

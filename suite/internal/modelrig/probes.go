@@ -26,6 +26,7 @@ var allProbes = []probe{
 	{"what does it show", (*Subject).probeShown},
 	{"which tokens work", (*Subject).probeTokens},
 	{"what are its dead letters", (*Subject).probeDeadLetters},
+	historyProbe,
 	{"can an unread event be acked", (*Subject).probeUndelivered},
 	{"who holds the lease", (*Subject).probeLease},
 	{"can it be woken", (*Subject).probeWake},
@@ -54,6 +55,9 @@ func (s *Subject) probeShown() {
 		s.Hub.Under("park-shown").Expect(parked.At).To(BeTemporally("==", s.parkedAt), "parked.at")
 	}
 	s.parkedAt = parked.At
+	if s.Model.Pending() > 0 && s.Hub.IsHeldTo("park-blocking-current") {
+		s.expectBlocking(parked.Blocking, "park-blocking-current")
+	}
 }
 
 // NoteParking compares what a subscription that has just parked says of it, and remembers the time.
@@ -64,14 +68,17 @@ func (s *Subject) NoteParking() {
 		a.Breaks("park-shown", "the member parked", "none")
 	}
 	s.parkedAt = parked.At
-	if s.Model.Pending() == 0 {
-		return
+	if s.Model.Pending() > 0 {
+		s.expectBlocking(parked.Blocking, "park-shown")
 	}
+}
+
+func (s *Subject) expectBlocking(shown *Event, requirement string) {
 	var blocking []Event
-	if parked.Blocking != nil {
-		blocking = append(blocking, *parked.Blocking)
+	if shown != nil {
+		blocking = append(blocking, *shown)
 	}
-	s.Hub.Under("park-shown").Expect(blocking).To(BeEvents(s.events[s.Model.Passed]), "parked.blocking")
+	s.Hub.Under(requirement).Expect(blocking).To(BeEvents(s.events[s.Model.Passed]), "parked.blocking")
 }
 
 func (s *Subject) probeTokens() {
@@ -120,12 +127,12 @@ func (s *Subject) probeDeadLetters() {
 	for _, letter := range letters {
 		got = append(got, letter.Event)
 	}
-	listed := s.Hub.Under("dead-letters-listed")
+	listed := s.Hub.Under(s.Model.Because.Letters)
 	listed.Expect(got).To(BeEvents(want...), "the dead letters")
 	for i, letter := range letters {
 		listed.Expect(letter.Reason).To(Equal(skipReason(s.Model.Skipped[i])), "the reason of a dead letter")
 		if s.Hub.Keys == nil { // the id of a key that the run was given is not known
-			listed.Expect(letter.By).To(Equal(s.skippers[i]), "the by of a dead letter")
+			listed.Expect(letter.By).To(Equal(s.skippers[s.Model.Skipped[i]]), "the by of a dead letter")
 		}
 		listed.Expect(letter.Event.Data).To(BeJSON(Raw(eventData)), "the data of a dead letter")
 	}

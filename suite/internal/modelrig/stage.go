@@ -3,6 +3,7 @@ package modelrig
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -44,6 +45,8 @@ type stage struct {
 	timed      bool
 	sharedType string
 	stranger   func() string
+	// With history, epoch is the hub's time at some moment after began, and before any trial.
+	began, epoch time.Time
 
 	subjects []*Subject
 	results  []result
@@ -85,6 +88,10 @@ func (st *stage) each(step func(*Subject, *result)) {
 }
 
 func (st *stage) setUp() {
+	if slices.Contains(st.profiles, spec.History) {
+		st.began = time.Now()
+		st.epoch = st.hub.Now()
+	}
 	st.each(func(s *Subject, r *result) {
 		if !r.state.Empty {
 			s.create()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	"github.com/wakespec/wakespec/suite/internal/model"
 )
@@ -34,8 +35,10 @@ type Subject struct {
 	events []Event
 	wakes  []string
 	cursor Cursor
-	// skippers has the by of each dead letter.
-	skippers []string
+	// skippers has the by of each dead letter, by its event.
+	skippers map[int]string
+	// witnesses has one for each entry of the model's history.
+	witnesses []witness
 	// parkedAt is the time that the hub first showed for the present parking.
 	parkedAt time.Time
 	// onlyStatus is set during an operation that changes nothing, whose answers the probes make up for.
@@ -48,14 +51,19 @@ type Subject struct {
 // Has reports whether a profile takes part.
 func (s *Subject) Has(profile spec.Profile) bool { return slices.Contains(s.stage.profiles, profile) }
 
+func (s *Subject) filter() Object {
+	return Filter(Merged(Object{"types": List(s.stage.sharedType, s.ownType)}, s.trial.state.Filter))
+}
+
 func (s *Subject) create() {
-	state := s.trial.state
-	filter := Object{"types": List(s.stage.sharedType, s.ownType)}
-	body := Filter(Merged(filter, state.Filter))
+	state, body := s.trial.state, s.filter()
 	limits, requirement := model.Limits{}, "sub-create"
 	if s.Has(spec.Economics) {
 		limits, requirement = state.limits(), "limits-shown"
 		body = Merged(body, changedLimits(model.Defaults, limits))
+	}
+	if s.Has(spec.Recovery) {
+		body, requirement = Merged(body, Named(s.ownType)), "name-shown"
 	}
 	creator := s.Hub
 	if s.Has(spec.Capabilities) && !state.OperatorOwns && s.Hub.Keys == nil {
@@ -63,7 +71,7 @@ func (s *Subject) create() {
 		creator = s.Hub.As(s.owner.Token)
 	}
 	s.Sub = s.Hub.Adopt(creator.Post("/subscriptions", body).Need(requirement, http.StatusCreated))
-	s.cursor = s.Sub.Initial
+	s.cursor, s.skippers = s.Sub.Initial, map[int]string{}
 	s.Model = model.New(limits, s.Has(spec.Capabilities))
 }
 
@@ -155,6 +163,7 @@ func (s *Subject) Repeat(event int) Object {
 
 // Expect compares the status and the code of an answer.
 func (s *Subject) Expect(a *Answer, want model.Answer) {
+	s.sign(s.nameOf(a.Hub.Token))
 	matcher := HaveStatus(want.Status)
 	if want.Code != "" {
 		matcher = BeRefused(want.Status, want.Code)
@@ -173,11 +182,7 @@ func (s *Subject) expectShown(a *Answer, want model.Answer) {
 
 // compare holds a subscription in an answer against the model.
 func (s *Subject) compare(a *Answer, body json.RawMessage, wakeUnderWay bool) {
-	var shown struct {
-		model.Shown
-		Cursor Cursor
-	}
-	_ = json.Unmarshal(body, &shown) // the schemas report a wrong shape
+	shown := client.Decode[View](body)
 	differs := func(requirement, member string, expected, actual any) {
 		s.Hub.Blame(a.Exchange)
 		s.Hub.Breaks(requirement, member+", in the answer to "+a.String(), fmt.Sprint(expected), fmt.Sprint(actual))
@@ -185,8 +190,14 @@ func (s *Subject) compare(a *Answer, body json.RawMessage, wakeUnderWay bool) {
 	if shown.Cursor != s.cursor {
 		differs(s.Model.Because.Cursor, "cursor", s.cursor, shown.Cursor)
 	}
-	if d := s.Model.Compare(shown.Shown, wakeUnderWay); d != nil {
+	if d := s.Model.Compare(client.Decode[model.Shown](body), wakeUnderWay); d != nil {
 		differs(s.countedBy(d.Requirement), d.Member, d.Expected, d.Actual)
+	}
+	if s.Has(spec.Recovery) && shown.Name != s.ownType {
+		differs("name-shown", "name", s.ownType, shown.Name)
+	}
+	if s.Has(spec.History) && !wakeUnderWay {
+		s.compareHeld(shown, differs)
 	}
 	if s.Has(spec.Capabilities) {
 		secrets := List(s.Sub.Token, s.oldToken, s.owner.Token)
@@ -258,16 +269,10 @@ func (s *Subject) AckPage() {
 
 // Skip names an event, or with -1 the position at which the subscription began.
 func (s *Subject) Skip(event int) {
-	passed, by := s.Model.Passed, "anonymous"
-	if s.Has(spec.Capabilities) {
-		by = "operator"
-	}
-	if s.Manager() != s.Sub {
-		by = s.owner.ID
-	}
+	passed := s.Model.Passed
 	want := s.Model.Skip(event)
 	if s.moved(passed) {
-		s.skippers = append(s.skippers, by)
+		s.skippers[event] = s.nameOf(s.Manager().Hub.Token)
 	}
 	s.expectShown(s.Manager().TrySkip(s.Position(event+1), Object{"reason": skipReason(event)}), want)
 }
@@ -278,7 +283,10 @@ func (s *Subject) moved(passedBefore int) bool {
 	if s.Model.Passed == passedBefore {
 		return false
 	}
-	s.cursor, s.parkedAt = s.Position(s.Model.Passed), time.Time{}
+	s.cursor = s.Position(s.Model.Passed)
+	if s.Model.Parked == "" {
+		s.parkedAt = time.Time{}
+	}
 	return true
 }
 
@@ -360,12 +368,14 @@ func (s *Subject) Rotate() {
 	s.oldToken = s.Sub.OwnToken()
 	s.Sub.Token = s.Manager().Rotate()
 	s.Model.Rotate()
+	s.sign(s.nameOf(s.Manager().Hub.Token))
 }
 
 // Revoke deletes the owner's key.
 func (s *Subject) Revoke() {
 	s.Hub.Revoke(s.owner)
 	s.Model.Revoke()
+	s.sign(s.nameOf(s.Hub.Token))
 	s.parkedAt = time.Time{}
 }
 

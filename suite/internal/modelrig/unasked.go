@@ -76,7 +76,7 @@ func (s *Subject) settleWait() {
 	if want.Status == http.StatusNoContent {
 		// Only a waiter parks it, and this one may have timed out.
 		s.Model = next
-		s.Sub.Poll()
+		s.sign(s.nameOf(s.Sub.Poll().Hub.Token))
 		return
 	}
 	caused := time.Now()
@@ -165,6 +165,7 @@ const prompt = time.Second
 func (s *Subject) settlePush() {
 	retried, due := s.Model.Push.Failed, s.Model.Because.Due
 	wake := s.Model.StartAttempt()
+	s.sign(byHub)
 	if wake == 0 {
 		return
 	}
@@ -182,6 +183,11 @@ func (s *Subject) settlePush() {
 	case s.Model.Push.Unsure:
 	case retried != 0:
 		s.Hub.Under("push-wake-id").Expect(a.Wake).To(Equal(s.WakeID(wake)), "the wake of a retry")
+		if s.Hub.IsHeldTo("push-retry-current") {
+			current := s.Hub.Under("push-retry-current")
+			current.Expect(a.Cursor).To(Equal(s.cursor), "the cursor in a retry")
+			current.Expect(a.Pending).To(Equal(s.Model.Pending()), "pending in a retry")
+		}
 	default:
 		s.expectPing(nil, a.Ping)
 	}
@@ -203,8 +209,11 @@ func (s *Subject) answerAttempt() {
 	}
 	a.Answer(status)
 	s.Model.EndAttempt(status)
+	s.sign(byHub)
 	switch {
 	case status == http.StatusOK || s.Model.Push.Unsure || s.Model.Deleted:
+	case s.Model.Parked == model.Paused:
+		s.Sub.NeedLeaseEnd(a.Wake)
 	case s.Model.Parked != "":
 		s.awaitParking()
 	case s.Model.Push.Retry < prompt:
@@ -231,6 +240,8 @@ func (s *Subject) expectNoPush() {
 	switch {
 	case !s.Model.Pushing():
 		requirement, why = "push-replace", "the patch to polling"
+	case s.Model.Parked == model.Paused:
+		requirement = why
 	case why == "lease-holds":
 		requirement = "push-lease"
 	case why == "":

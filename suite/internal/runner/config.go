@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,7 @@ type Config struct {
 	Targets                  map[spec.Profile]string
 	Profiles                 []spec.Profile
 	Focus, Command           string
+	SpecVersion              string
 	Long, FailFast, Shared   bool
 	Rate                     float64
 	Confirm                  func(warning string) bool
@@ -63,6 +65,8 @@ func (c Config) withDefaults() (Config, error) {
 	switch {
 	case !c.hasHub() && len(c.Targets) == 0:
 		return c, errors.New("nothing to test: give a hub or a wake target")
+	case c.SpecVersion != "" && !slices.Contains(c.Spec.Versions(), c.SpecVersion):
+		return c, fmt.Errorf("--spec-version is %q; use one of %s", c.SpecVersion, strings.Join(c.Spec.Versions(), ", "))
 	case c.Parallel < 0 || c.Parallel > 1024:
 		return c, fmt.Errorf("--parallel is %d; use 1 to 1024", c.Parallel)
 	case c.Slack < 0 || c.Slack > time.Hour:

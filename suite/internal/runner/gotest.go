@@ -57,9 +57,11 @@ type inProcess struct {
 // admit skips a spec that the run does not cover.
 func (h *inProcess) admit() {
 	c := labels.CheckOf(h.role, ginkgo.CurrentSpecReport())
-	requirement, _ := h.Spec.Requirement(c.Requires)
+	requirement, inVersion := h.Spec.Requirement(c.Requires)
 	h.check = planned{c, requirement}
 	switch profile := requirement.Profile; {
+	case !inVersion:
+		ginkgo.Skip(fmt.Sprintf("version %s of the standard does not have %s", h.Spec.Version, c.Requires))
 	case !slices.Contains(h.profiles, profile):
 		ginkgo.Skip(fmt.Sprintf("the profile %s is not under test", profile))
 	case c.Long && !h.Long:

@@ -56,7 +56,7 @@ func (c Config) checkProfiles() error {
 
 // selectProfiles returns the profiles to test, in the standard's order.
 func (c Config) selectProfiles(claimed []spec.Profile) []spec.Profile {
-	return slices.DeleteFunc(spec.Profiles(), func(p spec.Profile) bool {
+	return slices.DeleteFunc(c.Spec.Profiles(), func(p spec.Profile) bool {
 		switch {
 		case len(c.Profiles) > 0:
 			return !slices.Contains(c.Profiles, p)

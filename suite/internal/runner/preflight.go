@@ -24,6 +24,7 @@ import (
 // hubInfo is read leniently: its format is a check's business.
 type hubInfo struct {
 	Spec           string
+	Specs          []string
 	Implementation report.Implementation
 	Profiles       []spec.Profile
 	Limits         struct {
@@ -93,7 +94,7 @@ func firstLine(body []byte) string {
 }
 
 func (h *hubUnderTest) adopt(info hubInfo) {
-	h.implementation = info.Implementation
+	h.implementation, h.versions = info.Implementation, info.versions()
 	h.env.Profiles = slices.DeleteFunc(spec.Profiles(), func(p spec.Profile) bool {
 		return p != spec.Core && (p.Target() || !slices.Contains(info.Profiles, p))
 	})

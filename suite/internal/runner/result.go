@@ -75,7 +75,7 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 		return res
 	}
 	for _, v := range r.contract.ValidateAll(exchanges) {
-		if !v.OfStatus || outcome.Ending == check.Held {
+		if r.binds(v.Requirement) && (!v.OfStatus || outcome.Ending == check.Held) {
 			res.violations = append(res.violations, finding{
 				requirement: v.Requirement, seenIn: c.ID, message: v.In(exchanges), exchanges: upTo(v.Index + 1),
 				signature: signature{fixed: v.Kind},

@@ -57,11 +57,13 @@ func Run(ctx context.Context, config Config) (*report.Report, error) {
 type run struct {
 	Config
 	// id is in the names of all that the run makes.
-	id       string
-	started  time.Time
-	catalog  []planned
-	profiles []spec.Profile
-	plan     []planned
+	id      string
+	started time.Time
+	// wholeSpec has every version, and Spec only what the one under test has.
+	wholeSpec *spec.Spec
+	catalog   []planned
+	profiles  []spec.Profile
+	plan      []planned
 	// unclaimed profiles were selected although /info does not list them.
 	unclaimed []spec.Profile
 	// barred says why the checks of a profile cannot run.
@@ -105,25 +107,32 @@ func begin(ctx context.Context, config Config) (*run, error) {
 
 // prepare does everything that can show, before any check, that the run is pointless.
 func (r *run) prepare(ctx context.Context) error {
-	focused, err := focusOn(r.catalog, r.Focus)
+	_, err := focusOn(r.catalog, r.Focus)
 	if err = cmp.Or(err, r.checkProfiles()); err != nil {
 		return err
 	}
-	var claimed []spec.Profile
 	ofHub := func(p spec.Profile) bool { return !p.Target() }
 	if r.hasHub() && (len(r.Profiles) == 0 || slices.ContainsFunc(r.Profiles, ofHub)) {
 		if err := r.prepareHub(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.settleVersion(); err != nil {
+		return err
+	}
+	var claimed []spec.Profile
+	if r.hub != nil {
 		r.assumeSelected()
 		claimed = r.hub.env.Profiles
 	}
 	r.profiles = r.selectProfiles(claimed)
+	focused, _ := focusOn(r.catalog, r.Focus) // the pattern is good, but may match only checks of a later version
 	r.plan = slices.DeleteFunc(focused, func(c planned) bool {
 		return !slices.Contains(r.profiles, c.requirement.Profile)
 	})
 	if len(r.plan) == 0 {
-		return fmt.Errorf("--focus %q matches no check of the profiles %v", r.Focus, r.profiles)
+		return fmt.Errorf("--focus %q matches no check of the profiles %v in version %s",
+			r.Focus, r.profiles, r.Spec.Version)
 	}
 
 	r.barred = map[spec.Profile]string{}
@@ -157,7 +166,7 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 	if r.hub, err = newHubUnderTest(r.Config, &r.secrets); err != nil {
 		return err
 	}
-	r.hub.env.Operations, r.hub.env.ErrorCodes = r.contract.Operations(), r.contract.ErrorCodes()
+	r.hub.env.ErrorCodes = r.contract.ErrorCodes()
 	if r.SoakFile != "" {
 		if r.hub.env.Soak, err = readSoak(r.SoakFile); err != nil {
 			return err

@@ -40,7 +40,9 @@ type hubUnderTest struct {
 	env            check.HubEnv
 	client         *client.Client
 	implementation report.Implementation
-	process        *launch.Process
+	// versions are those of the standard that it states.
+	versions []string
+	process  *launch.Process
 	// gone says why the hub will not come back.
 	gone error
 }

@@ -110,9 +110,13 @@ func (x *Exchange) NoContent() error {
 	return nil
 }
 
-// LinkNext names the next page relative to this one, which is right behind any proxy.
+// LinkNext names the next page relative to this one, which is right behind any proxy. It keeps a list's name.
 func (x *Exchange) LinkNext(after string) {
-	x.Writer.Header().Set("Link", `<?after=`+url.QueryEscape(after)+`>; rel="next"`)
+	next := url.Values{"after": {after}}
+	if name, given := x.Param("name"); given {
+		next.Set("name", name)
+	}
+	x.Writer.Header().Set("Link", `<?`+next.Encode()+`>; rel="next"`)
 }
 
 // Body reads a body of up to limit bytes.

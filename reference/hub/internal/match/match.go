@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/hub/internal/cloudevent"
 	"github.com/wakespec/wakespec/reference/hub/internal/record"
@@ -82,6 +84,15 @@ func CompileStored(spec client.Filter) (*Filter, error) {
 		f.where = append(f.where, compiled)
 	}
 	return f, nil
+}
+
+// Same reports whether two filters are equal as JSON.
+func Same(a, b client.Filter) bool {
+	text := func(f client.Filter) string {
+		encoded, _ := json.Marshal(f) // it has been compiled
+		return canonical(gjson.ParseBytes(encoded))
+	}
+	return text(a) == text(b)
 }
 
 // NeedsJSON reports whether the filter looks at more than an event's type, source and subject.

@@ -27,12 +27,17 @@ const (
 // Summary is all that the store needs to know of a subscription.
 type Summary struct {
 	ID, Owner, TokenHash string
+	Name, NamedBy        string
 	Filter               client.Filter
 	Pushing              bool
 	Settled              record.Seq
-	// Skipped points to the dead letters that a change hands over.
-	Skipped *[]record.DeadLetter
+	// These point to what a change hands over.
+	Skipped  *[]record.DeadLetter
+	Written  *[]record.Entry
+	Resolved *[]record.Seq
 }
+
+func (s Summary) nameKey() [2]string { return [2]string{s.Name, s.NamedBy} }
 
 // Store keeps subscriptions of the type S, which is a parameter because the package that declares it imports this one.
 type Store[S any] struct {
@@ -44,6 +49,9 @@ type Store[S any] struct {
 	subIDs  []string // sorted
 	keys    map[string]record.Key
 	bearers map[string]record.Bearer
+	names   map[[2]string]bool
+	// overdraft is how far entries may pass the limit, so that agents can still work off a full log.
+	overdraft int64
 }
 
 type subscription[S any] struct {
@@ -52,14 +60,15 @@ type subscription[S any] struct {
 	state    S
 	Summary
 	letters []record.DeadLetter
+	history []record.Entry
 	bytes   int64
 }
 
 // New returns a store that holds up to about maxBytes.
 func New[S any](maxBytes int64, summarize func(*S) Summary) *Store[S] {
 	m := &Store[S]{
-		summarize: summarize,
-		subs:      map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
+		summarize: summarize, names: map[[2]string]bool{}, overdraft: maxBytes / 4,
+		subs: map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
 	}
 	m.room.Store(maxBytes)
 	m.byID = map[[2]string]record.Seq{}
@@ -70,8 +79,10 @@ func New[S any](maxBytes int64, summarize func(*S) Summary) *Store[S] {
 // allowance is the room that is left.
 type allowance struct{ atomic.Int64 }
 
-func (a *allowance) take(bytes int64) error {
-	if a.Add(-bytes) < 0 && bytes > 0 {
+func (a *allowance) take(bytes int64) error { return a.takeDownTo(0, bytes) }
+
+func (a *allowance) takeDownTo(least, bytes int64) error {
+	if a.Add(-bytes) < least && bytes > 0 {
 		a.Add(bytes)
 		return record.ErrFull
 	}
@@ -109,9 +120,15 @@ func (m *Store[S]) CreateSubscription(_ context.Context, s S) error {
 	if _, known := m.keys[summary.Owner]; summary.Owner != "" && !known {
 		return record.ErrNotFound
 	}
+	if m.names[summary.nameKey()] {
+		return record.ErrNameTaken
+	}
 	entry := &subscription[S]{bytes: subscriptionBytes(summary.Filter)}
 	if err := m.room.take(entry.bytes); err != nil {
 		return err
+	}
+	if summary.Name != "" {
+		m.names[summary.nameKey()] = true
 	}
 	at, _ := slices.BinarySearch(m.subIDs, summary.ID)
 	m.subIDs = slices.Insert(m.subIDs, at, summary.ID)
@@ -144,7 +161,8 @@ func (m *Store[S]) Subscriptions(_ context.Context, l record.Listing) (page []S,
 	defer m.mu.RUnlock()
 	first := sort.Search(len(m.subIDs), func(i int) bool { return m.subIDs[i] > l.After })
 	for _, id := range m.subIDs[first:] {
-		if s := m.subs[id]; (l.Owner == "" || s.Owner == l.Owner) && (!l.Pushing || s.Pushing) {
+		s := m.subs[id]
+		if (l.Owner == "" || s.Owner == l.Owner) && (l.Name == "" || s.Name == l.Name) && (!l.Pushing || s.Pushing) {
 			page = append(page, s.state)
 			if len(page) == l.Limit {
 				break
@@ -179,17 +197,9 @@ func (m *Store[S]) Update(ctx context.Context, id string, change func(*S) error)
 	if m.subs[id] != entry {
 		return none, record.ErrNotFound
 	}
-	skipped := m.summarize(&s).Skipped
-	var letterBytes int64
-	for _, letter := range *skipped {
-		letterBytes += recordOverhead + int64(len(letter.Reason)+len(letter.Event.JSON))
-	}
-	if err := m.room.take(letterBytes); err != nil {
+	if err := m.file(entry, m.summarize(&s)); err != nil {
 		return none, err
 	}
-	entry.letters = append(entry.letters, *skipped...)
-	entry.bytes += letterBytes
-	*skipped = nil
 	m.replace(entry, s)
 	return s, nil
 }
@@ -204,26 +214,11 @@ func (m *Store[S]) DeleteSubscription(_ context.Context, id string) error {
 	at, _ := slices.BinarySearch(m.subIDs, id)
 	m.subIDs = slices.Delete(m.subIDs, at, at+1)
 	delete(m.subs, id)
+	delete(m.names, entry.nameKey())
 	delete(m.bearers, entry.TokenHash)
 	m.room.Add(entry.bytes)
 	m.notify(record.Change{Subscription: id, Deleted: true})
 	return nil
-}
-
-func (m *Store[S]) DeadLetters(_ context.Context, id string, after record.Seq, limit int) ([]record.DeadLetter, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	entry := m.subs[id]
-	if entry == nil {
-		return nil, nil
-	}
-	first := sort.Search(len(entry.letters), func(i int) bool { return entry.letters[i].Event.Seq > after })
-	rest := entry.letters[first:]
-	n := 0
-	for bytes := 0; n < min(limit, len(rest)) && bytes < record.BatchBytes; n++ {
-		bytes += len(rest[n].Event.JSON)
-	}
-	return slices.Clone(rest[:n]), nil
 }
 
 func (m *Store[S]) CreateKey(_ context.Context, k record.Key) error {

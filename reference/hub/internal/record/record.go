@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
 )
 
 var (
-	ErrNotFound = errors.New("not found")
-	ErrFull     = errors.New("the store is full")
+	ErrNotFound  = errors.New("not found")
+	ErrFull      = errors.New("the store is full")
+	ErrNameTaken = errors.New("the name is taken")
 )
 
 const (
@@ -18,7 +21,8 @@ const (
 	BySource  Attribute = "source"
 	BySubject Attribute = "subject"
 
-	BatchBytes = 4 << 20
+	BatchBytes  = 4 << 20
+	HistoryKept = 1000
 )
 
 type (
@@ -51,12 +55,18 @@ type Listing struct {
 	Limit   int
 	Owner   string
 	Pushing bool
+	Name    string
 }
 
 type DeadLetter struct {
 	Event      Event
 	Reason, By string
 	SkippedAt  time.Time
+}
+
+type Entry struct {
+	Number int64
+	client.Entry
 }
 
 type Key struct {

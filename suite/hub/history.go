@@ -1,0 +1,298 @@
+package hub
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/spec"
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+	"github.com/wakespec/wakespec/suite/internal/model"
+	. "github.com/wakespec/wakespec/suite/internal/modelrig"
+)
+
+// historyKept is how many entries a hub has to keep.
+const historyKept = 1000
+
+func historySpecs() {
+	Describe("history", Label("history"), func() {
+		historyTables()
+
+		It("each subscription lists its own entries, newest first and each with its time",
+			Check("listed", "history-listed"), Takes(1.1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				began, before := time.Now(), hub.Now()
+				owner := hub.Tenant()
+				sub, sibling := owner.Subscribe(), owner.Subscribe()
+				Expect(sub.History()).To(BeEmpty(), "the history of a new subscription")
+				e := hub.Emit()
+				sub.TakeWake()
+				sibling.Skip(e.Seq)
+				sub.Patch(Lease(5))
+				sub.CatchUp()
+				Expect(KindsOf(sub.History())).To(Equal(List("wake", "patch", "ack")), "the kinds, from the last listed")
+				Expect(KindsOf(sibling.History())).To(Equal(List("skip")), "the kinds in its sibling's history")
+
+				first := sub.History()
+				latest := before.Add(time.Since(began) + 2*time.Second)
+				for _, entry := range first {
+					Expect(entry.At).To(BeTemporally(">=", before.Add(-time.Second)), "at, by the hub's clock")
+					Expect(entry.At).To(BeTemporally("<=", latest), "at, by the hub's clock")
+				}
+				hub.Sleep(1100 * time.Millisecond)
+				sub.Patch(Lease(6))
+				later := sub.History()
+				Expect(later).To(HaveLen(4), "the history after another patch")
+				Expect(later[2].At).To(BeTemporally("==", first[2].At), "at, when the entry is read again")
+				Expect(later[3].At).To(BeTemporally(">", first[2].At), "at, of an entry that came a second later")
+			})
+
+		It("an entry names the operator, the owner or the subscription's token, whichever made the request",
+			Check("by", "history-by"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, callers := callersOf(hub)
+				events := hub.EmitSeveral(len(callers))
+				sub.Read()
+				var want []string
+				for i, c := range callers {
+					wake := sub.TakeWake().Wake
+					sub.As(c.token).Ack(events[i].Seq)
+					sub.As(c.token).Outcome(wake)
+					want = append(want, c.name, c.name)
+				}
+				got := Map(sub.History("ack", "outcome"), func(e HistoryEntry) string { return e.By })
+				hub.Under("history-moves").Expect(got).To(HaveLen(len(want)), "the entries of acks and outcomes")
+				Expect(got).To(Equal(want), "the by of each caller's ack and outcome")
+			})
+
+		It("an entry is there as soon as its change is", Check("at-once", "history-atomic"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, events := hub.Delivered(2)
+			for i, change := range List(func() { sub.TakeWake() }, func() { sub.Ack(events[0].Seq) },
+				func() { sub.Patch(Lease(5)) }, func() { sub.Skip(events[1].Seq) }) {
+				change()
+				if atOnce := len(sub.History()); atOnce <= i {
+					kind := List("wake", "ack", "patch", "skip")[i]
+					came := hub.WaitUntil(func() bool { return len(sub.History()) > i })
+					hub.Under(RuleOfKind[kind]).Expect(came).To(BeTrue(), "whether the %s has an entry", kind)
+					hub.Fail("the entry of the "+kind, "one in the next answer", "one only later")
+				}
+			}
+		})
+
+		It("concurrent changes are listed once each, in the order in which they took effect",
+			Check("concurrent", "history-atomic"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				subs := SetUpEach(hub, hub.Few(4), func() *Subscription { return hub.Subscribe() })
+				events := hub.EmitSeveral(6)
+				for _, sub := range subs {
+					sub.Read()
+					hub.Cases(2*len(events), hub.Few(2*len(events)), func(i int) { sub.Ack(events[i/2].Seq) })
+					cursor := sub.Initial
+					for _, entry := range sub.History("ack") {
+						Expect(entry.From).To(Equal(cursor), "from, against the to of the ack before")
+						Expect(entry.To).NotTo(Equal(cursor), "to, against from")
+						cursor = entry.To
+					}
+					Expect(cursor).To(Equal(events[len(events)-1].Seq), "the to of the newest ack")
+				}
+			})
+
+		It("the newest thousand entries are kept, and every page of them counts",
+			Check("kept", "history-kept"), Takes(2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				quiet, sub := hub.Subscribe(), hub.SubscribeAndEmit()
+				quiet.Patch(Lease(5))
+				const early = 10 // which may be dropped
+				for range early {
+					sub.TakeWake()
+				}
+				wakes := make([]string, historyKept-1)
+				hub.Spread(len(wakes), func(i int) { wakes[i] = sub.TakeWake().Wake })
+				wakes = append(wakes, sub.TakeWake().Wake)
+
+				pages := sub.HistoryPages()
+				all := EntriesOn(pages...)
+				Expect(len(all)).To(BeNumerically(">=", historyKept), "the entries after %d wakes", early+historyKept)
+				listed := wakesIn(all[len(all)-historyKept:])
+				Expect(listed).To(ContainElement(wakes[len(wakes)-1]), "the wakes in the newest entries")
+				slices.Sort(wakes)
+				for _, wake := range listed {
+					_, known := slices.BinarySearch(wakes, wake)
+					Expect(known).To(BeTrue(), "whether %s, among the newest entries, is one of the newest wakes", wake)
+				}
+				hub.Under("history-listed").Expect(repeatsIn(listed)).To(BeEmpty(), "the wakes that are listed twice")
+				Expect(KindsOf(quiet.History())).To(Equal(List("patch")), "the history of another subscription")
+
+				old := listed[len(listed)/10]
+				sub.Outcome(old)
+				if hub.HasCapabilities() && hub.Keys == nil {
+					needGuarded(hub, laterPages(hub, pages), quiet.OwnToken(), hub.SubscriberKey().Token)
+				}
+				if later := laterPages(hub, pages); len(later) > 0 {
+					moved := wakesIn(EntriesOn(pages[0], hub.Get(later[0]).Need("history-listed", 200)))
+					hub.Under("list-stable").Expect(repeatsIn(moved)).To(BeEmpty(),
+						"the wakes on both pages of a history that grew between them")
+				}
+			})
+
+		It("entries are kept however old, and carry the hub's time",
+			Check("aged", "history-kept"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.SubscribeAndEmit()
+				wake := sub.TakeWake().Wake
+				sub.CatchUp()
+				before := sub.History()
+				hub.Advance(400 * day)
+				sub.Patch(Lease(5)) // a hub may tidy up only when it writes
+				after := sub.History()
+				Expect(KindsOf(after)).To(Equal(append(KindsOf(before), "patch")), "the kinds, 400 days later")
+				Expect(after[:len(before)]).To(Equal(before), "the entries, 400 days later")
+				hub.Under("test-clock").Expect(after[len(before)].At).To(
+					BeTemporally("~", hub.Now(), time.Hour), "the at of a new entry, against the time of a new event")
+				sub.Outcome(wake)
+			})
+
+		It("no entry holds a token or a secret", Check("no-secret", "history-no-secret"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			sub, callers := callersOf(hub)
+			secrets := Map(callers, func(c caller) string { return c.token })
+			hub.Emit()
+			for i, c := range callers {
+				sub.As(c.token).Outcome(sub.As(c.token).TakeWake().Wake)
+				sub.Patch(Interval(float64(i) / 1e6))
+			}
+			sub.CatchUp()
+			if hub.HasCapabilities() {
+				secrets = append(secrets, sub.Rotate(), sub.Rotate())
+			}
+			if hub.ReachesCallback {
+				r := hub.NewReceiver()
+				sub.TryPatch(r.Delivery())
+				made := sub.TryPatch(Object{"delivery": Object{"mode": "webhook", "url": r.URL}})
+				secrets = append(secrets, r.Secret, Body[View](made).Delivery.Secret)
+			}
+			bare := Map(secrets, func(secret string) string { return strings.TrimPrefix(secret, "whsec_") })
+			for _, page := range sub.HistoryPages() {
+				Expect(page).NotTo(Reveal(bare...), "the history")
+			}
+		})
+
+		It("a subscription shows held in the list too, and only while a limit holds its wake back",
+			Check("held-only-then", "held-only-then"), Takes(1), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				owner := hub.Tenant()
+				subs, brief := owner.SubscribeEach(TimedLimits(AnHour)), owner.SubscribeEach(TimedLimits(0.2))
+				expectNotHeld := func(subs []*Subscription, why string) {
+					for _, sub := range subs {
+						Expect(sub.View().Held).To(BeNil(), "held, %s, for %s", why, sub.Made.RequestBody)
+					}
+				}
+				expectNotHeld(subs, "with nothing pending")
+				hub.Emit()
+				expectNotHeld(subs[1:], "while the first wake is due")
+				for _, sub := range slices.Concat(subs, brief) {
+					sub.Poll()
+				}
+				for _, page := range owner.Pages("/subscriptions", "sub-list") {
+					for _, shown := range Body[[]View](page) {
+						if slices.Contains(idsOf(subs), shown.ID) {
+							hub.Under("held-shown").Expect(shown.Held).NotTo(BeNil(), "held, in the list")
+						}
+					}
+				}
+				for _, sub := range subs {
+					sub.CatchUp()
+				}
+				expectNotHeld(subs, "once nothing is pending")
+				// A hub may be a second late, and give the end to the second.
+				hub.WaitUntil(func() bool {
+					return !slices.ContainsFunc(brief, func(sub *Subscription) bool { return sub.View().Held != nil })
+				})
+				expectNotHeld(brief, "long after the limit has ended")
+			})
+	})
+}
+
+// These are generated, as those of states.go are, but ask only what the history profile shows.
+func historyTables() {
+	states := append(slices.Clone(pollStates), paused)
+	DescribeTable("in every state", Takes(0.3), func(ctx SpecContext, operations []Operation) {
+		TryHistory(Connect(ctx), states, operations...)
+	},
+		Entry("each wake from the mailbox is written", Check("wakes", "history-wakes"), operationsNamed("wait")),
+		Entry("each move of the cursor is written", Check("moves", "history-moves"),
+			operationsNamed("ack-one", "ack-page", "skip")),
+		Entry("each parking and unparking is written", Check("parking", "history-parking"),
+			operationsNamed("resume", "revoke", "pause")),
+		Entry("each patch, rotation and resolving is written", Check("changes", "history-changes"),
+			operationsNamed("patch-longer", "patch-off", "rotate", "resolve")),
+		Entry("what changes nothing writes nothing", Check("no-change", "history-no-change"),
+			List(Operation{Title: "requests that change nothing", ChangesNothing: true,
+				Parts: slices.Concat(looks, noOps, refusals, elsewhere, recoveryNoOps, operationsNamed("read", "renew"))})),
+		Entry("a held wake shows its limit and its end", Check("held", "held-shown"),
+			operationsNamed("emit", "release", "patch-tighter")),
+	)
+
+	It("pushes, their retries and their failures are written as the hub's",
+		Check("pushes", "history-wakes"), needsCallback, Takes(0.6), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			hub.OnlyIf(hub.ReachesCallback)
+			retried := State{Name: "was pushed to at the second attempt", Limits: anHour,
+				Reach: withPast(pushTo(hasty, 500, 200))}
+			TryHistory(hub, needingPush(append(slices.Clone(pushStates), retried)...),
+				operationsNamed("emit", "ack-one", "release", "resume", "revoke", "pause", "to-webhook", "to-polling")...)
+		})
+
+	It("a held wake follows the limit that ends last, as time passes",
+		Check("held-over-time", "held-shown"), needsTestClock, Serial, func(ctx SpecContext) {
+			limits := model.Limits{Lease: time.Hour, MinInterval: 70 * time.Minute, Budget: 1}
+			state := State{Name: "is held by three limits", Needs: economics, Limits: limits, Reach: withPast(wait)}
+			TryTimed(Connect(ctx), state, operationsNamed("emit", "renew", "release", "ack-one", "patch-longer")...)
+		})
+}
+
+// needingPush marks the states for a check of another profile than push.
+func needingPush(states ...State) []State {
+	return Map(states, func(state State) State {
+		state.Needs = List(spec.Push)
+		return state
+	})
+}
+
+// A caller is a token, and the name by which a history knows it.
+type caller struct{ name, token string }
+
+// callersOf returns a new subscription, and all who may ack on it.
+func callersOf(hub *Hub) (*Subscription, []caller) {
+	if !hub.HasCapabilities() {
+		return hub.Subscribe(), List(caller{"anonymous", hub.Token})
+	}
+	key := hub.SubscriberKey()
+	sub := hub.As(key.Token).Subscribe()
+	return sub, List(caller{"operator", hub.Token}, caller{key.ID, key.Token}, caller{"subscription", sub.OwnToken()})
+}
+
+func wakesIn(entries []HistoryEntry) (wakes []string) {
+	for _, entry := range entries {
+		if entry.Kind == "wake" {
+			wakes = append(wakes, entry.Wake)
+		}
+	}
+	return wakes
+}
+
+func repeatsIn(items []string) (repeats []string) {
+	seen := map[string]bool{}
+	for _, item := range items {
+		if seen[item] {
+			repeats = append(repeats, item)
+		}
+		seen[item] = true
+	}
+	return repeats
+}

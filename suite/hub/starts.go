@@ -1,0 +1,141 @@
+package hub
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	. "github.com/wakespec/wakespec/suite/internal/labels"
+)
+
+func startSpecs() {
+	Describe("starts", Label("starts"), func() {
+		It("with after, a subscription begins at that position", Check("after", "start-after"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			earlier := hub.Subscribe()
+			first, other, second, third := hub.Emit(), hub.EmitType("other"), hub.Emit(), hub.Emit()
+			events := List(first, second, third)
+			positions := List(earlier.Initial, first.Seq, other.Seq, second.Seq, third.Seq)
+			for i, passed := range List(0, 1, 1, 2, 3) {
+				made := hub.Tenant().TrySubscribe(Object{"after": positions[i]})
+				Expect(made).To(HaveStatus(201), "creating a subscription after %s", positions[i])
+				sub, pending := hub.Adopt(made), events[passed:]
+				Expect(sub.Initial).To(Equal(positions[i]), "the cursor in that answer")
+				sub.ExpectCursor(positions[i], "as it was given")
+				ExpectCount(made, len(pending), len(pending), "at the creation")
+				if len(pending) > 0 {
+					Expect(sub.Poll()).To(BeAPing(), "a wait, with earlier events pending")
+				}
+				if len(pending) > 0 && hub.HasCapabilities() {
+					sub.TryAck(third.Seq).NeedExactly("ack-delivered-only", 409, "409, since nothing was read")
+				}
+				sub.ExpectPending("after "+string(positions[i]), pending...)
+			}
+		})
+
+		It("with since, a subscription begins by when events arrived, in any zone",
+			Check("since", "start-since"), Takes(2.2), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				before := hub.Now().Add(-time.Second)
+				older := hub.Emit(Object{"time": "2999-01-01T00:00:00Z"})
+				// A hub may give times in whole seconds, so there is more than one on either side.
+				between := hub.Now().Add(1100 * time.Millisecond)
+				hub.Sleep(2200 * time.Millisecond)
+				newer := List(hub.Emit(Object{"time": "2001-01-01T00:00:00Z"}), hub.Emit())
+				for _, minutes := range List(0, 345, -480) {
+					expectSince(hub, between.In(time.FixedZone("", minutes*60)), "between two events", newer...)
+				}
+				// A hub that has dropped events may refuse a time that is before all that it keeps.
+				if hub.TrySubscribe(Object{"since": before.Format(time.RFC3339Nano)}).Status != 410 {
+					expectSince(hub, before, "before the first event", older, newer[0], newer[1])
+				}
+
+				future := expectSince(hub, between.Add(time.Hour), "an hour from now")
+				future.ExpectPending("for a start at the head, since no event was as late", hub.Emit())
+			})
+
+		It("since counts an event of that very time, to the fraction that the hub shows",
+			Check("since-exactly", "start-since"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				for range 3 {
+					hub.Emit()
+					hub.Sleep(20 * time.Millisecond)
+				}
+				events := sub.Read()
+				hub.Under("sub-read").Expect(events).To(HaveLen(3), "the pending events")
+				at, _ := time.Parse(time.RFC3339, events[2].Time)
+				got := hub.Subscribe(Object{"since": events[2].Time}).Read()
+				Expect(SeqsOf(got)).To(ContainElement(events[2].Seq), "what is pending since that event's own time")
+				// The first had arrived before the second was sent, and so before the hub gave that its time.
+				if second, _ := time.Parse(time.RFC3339, events[1].Time); at.After(second) && at.Nanosecond() != 0 {
+					Expect(SeqsOf(got)).NotTo(ContainElement(events[0].Seq), "what is pending since a later event's time")
+				}
+			})
+
+		It("two starts, or a malformed one, are refused", Check("invalid", "start-invalid"), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			const when = "2026-01-05T00:00:00Z"
+			position := hub.Emit().Seq
+			name := Named(hub.Name())
+			ExpectInvalidSubscriptions(hub, Variants(name, slices.Concat(
+				Variants(Object{"after": position}, List(FromStart(), Object{"from": "head"}, Object{"since": when})),
+				Variants(Object{"since": when}, List(FromStart(), Object{"from": "head"})),
+				Each[any]("since", "", "yesterday", "2026-01-05", "2026-01-05T00:00:00", "2026-13-05T00:00:00Z",
+					1767571200, true)))...)
+			bad := List("no cursor", "")
+			if n, err := strconv.ParseInt(string(position), 10, 64); err == nil && n < 1<<30 && isCounting(hub, n) {
+				bad = append(bad, fmt.Sprint(n+1<<30))
+			}
+			for _, after := range bad {
+				a := hub.TrySubscribe(name, Object{"after": after})
+				Expect(a).To(BeInvalidCursor(), "creating a subscription after %q", after)
+			}
+			Expect(hub.Lookup(hub.Name())).To(BeEmpty(), "the subscriptions with the name of the refused ones")
+			hub.Subscribe(name, Object{"after": position})
+		})
+
+		It("a start before dropped events says so",
+			Check("expired", "start-expired"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				since, after := hub.Now().Add(-time.Second).Format(time.RFC3339), hub.Mark()
+				old := hub.EmitSeveral(2)
+				hub.Advance(400 * day)
+				later := hub.Emit()
+				hub.Sleep(100 * time.Millisecond) // a hub that takes longer to drop events is not failed for it
+				for _, start := range List(Object{"after": after}, Object{"since": since}) {
+					a := hub.TrySubscribe(start)
+					if a.Succeeded() {
+						read := SeqsOf(hub.Adopt(a).Read())
+						Expect(read).To(ContainElements(SeqsOf(append(old, later))), "what is pending, with no 410")
+						continue
+					}
+					Expect(a).To(BeRefused(410, "cursor_expired"), "creating a subscription with %s", Encode(start))
+					oldest := Body[struct{ Oldest Cursor }](a).Oldest
+					Expect(oldest).NotTo(BeEmpty(), "oldest, in the 410")
+					read := hub.Subscribe(Object{"after": oldest}).Read()
+					Expect(SeqsOf(read)).To(ContainElement(later.Seq), "what is pending after oldest")
+				}
+			})
+	})
+}
+
+// expectSince asserts which events of the check's usual type are pending since a time.
+func expectSince(hub *Hub, since time.Time, when string, want ...Event) *Subscription {
+	a := hub.TrySubscribe(Object{"since": since.Format(time.RFC3339Nano)})
+	Expect(a).To(HaveStatus(201), "creating a subscription since a time "+when)
+	sub := hub.Adopt(a)
+	sub.ExpectPending("since a time "+when, want...)
+	return sub
+}
+
+// isCounting reports whether the next event's cursor is a larger number, so that a far larger one lies beyond the end.
+func isCounting(hub *Hub, last int64) bool {
+	next, err := strconv.ParseInt(string(hub.Emit().Seq), 10, 64)
+	return err == nil && next > last && next < last+1<<20
+}
