@@ -91,7 +91,10 @@ func historySpecs() {
 				events := hub.EmitSeveral(6)
 				for _, sub := range subs {
 					sub.Read()
-					hub.Cases(2*len(events), hub.Few(2*len(events)), func(i int) { sub.Ack(events[i/2].Seq) })
+					hub.Cases(2*len(events), hub.Few(2*len(events)), func(i int) {
+						hub.Sleep(time.Duration(i) * 100 * time.Microsecond) // or the last might make all others stale
+						sub.Ack(events[i/2].Seq)
+					})
 					cursor := sub.Initial
 					for _, entry := range sub.History("ack") {
 						Expect(entry.From).To(Equal(cursor), "from, against the to of the ack before")

@@ -65,6 +65,9 @@ func (s *Subscription) Pass(d time.Duration) {
 	if ends[heldBy] != "" && s.HeldBy() == "" {
 		s.Because.Due = ends[heldBy]
 	}
+	if s.Parked == Paused {
+		s.Because.Parking = "pause-holds"
+	}
 	if leased && !s.Leased() {
 		s.Because.Lease = "lease-expires"
 	}

@@ -202,13 +202,24 @@ func (st stage) judge(r result, own spec.Profile) *result {
 			r = short
 		}
 	}
-	// The history has its own rule for what changes nothing.
-	ofHistory := profileOf(cmp.Or(r.BlockedBy, st.hub.Requirement())) == spec.History
-	if r.asked != nil && r.operation.ChangesNothing && !ofHistory {
+	if r.isOperationsFault(cmp.Or(r.BlockedBy, st.hub.Requirement())) {
 		r.Ending, r.BlockedBy = check.Blocked, r.operation.Requirement
 	}
 	st.report(r)
 	return nil
+}
+
+// isOperationsFault reports whether the operation's own requirement is to blame, in place of the one found.
+func (r result) isOperationsFault(found string) bool {
+	isAddition := func(p spec.Profile) bool { return p == spec.History || p == spec.Recovery }
+	ofOperation, ofFinding := profileOf(r.operation.Requirement), profileOf(found)
+	switch {
+	case isAddition(ofOperation) && !isAddition(ofFinding):
+		return r.applied // or a fault of an optional profile would fail a required one
+	case ofFinding == spec.History && ofOperation != spec.History:
+		return false // the history has its own rule for what changes nothing
+	}
+	return r.asked != nil && r.operation.ChangesNothing
 }
 
 func (st stage) report(r result) { st.hub.EndAs(r.told()) }
