@@ -121,19 +121,20 @@ func coalescingSpecs() {
 				Expect(sub.Wait(time.Second)).To(BeNoWake(), "a longer wait")
 			})
 
-		It("a burst of 300 events within the window is one wake",
-			Check("burst", "batch-window"), Takes(1.5), func(ctx SpecContext) {
+		// A burst of a thousand is tried where pending is counted, which needs as many events anyway.
+		It("a burst of events within the window is one wake",
+			Check("burst", "batch-window"), Takes(0.3), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				// No burst outlasts this window, however slow the hub; a patch then ends it.
 				sub := hub.Subscribe(BatchWindow(AnHour))
 				for range 3 {
-					hub.Burst(100)
+					hub.Burst(8)
 					Expect(sub.Poll()).To(BeNoWake(), "a wait during the burst")
 				}
 				sub.Patch(BatchWindow(0.1))
 				a := sub.Wait(hub.HoldTimeout())
 				a.NeedExactly("patch-applies", 200, "a ping, since the shortened window has ended")
-				Expect(Body[Ping](a).Pending).To(Equal(300), "the ping's pending")
+				Expect(Body[Ping](a).Pending).To(Equal(24), "the ping's pending")
 				Expect(sub.View().UnansweredWakes).To(Equal(1), "the number of wakes")
 				sub.CatchUp()
 				Expect(sub.Poll()).To(BeNoWake(), "a wait after the burst was acked")

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/suite/internal/check"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -265,6 +266,10 @@ func subscriptionsSpecs() {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				ExpectCount(sub.Made, 0, 0, "of a new subscription")
+				var batching *Subscription
+				if hub.HasEconomics() {
+					batching = hub.SubscribeIfOffered(BatchWindow(AnHour))
+				}
 				start, first := hub.Mark(), hub.Emit(hub.WithID("first"))
 				emitted := append(hub.EmitAll(make([]Object, 1002)), first)
 				ExpectCount(sub.Get(), 1000, 1003, "with 1003 events")
@@ -273,6 +278,9 @@ func subscriptionsSpecs() {
 
 				// No other check has so many events, so the rules that need them are tried here.
 				needRepeat(hub.TryEmit(hub.WithID("first")), first, "an event again, after 1002 more from its source")
+				if batching != nil {
+					noteEarlyWake(batching, "a wait after a burst of 1003 events within the batch window")
+				}
 				needLargestPages(hub, hub.Log(1000), start, emitted)
 				oldest := needLargestPages(hub, sub.Reader(1000), "", emitted)
 
@@ -347,5 +355,15 @@ func expectGone(hub *Hub, path string, position Cursor) {
 			}
 			Expect(hub.Do(op.Method, path+route, body)).To(BeRefused(404, "not_found"), "%s %s", op.Method, op.Path)
 		}
+	}
+}
+
+// noteEarlyWake passes a finding on and lets the check go on, so that a fault of economics leaves core its verdict.
+func noteEarlyWake(sub *Subscription, what string) {
+	aside := *sub
+	aside.Hub = sub.Hub.Aside()
+	aside.Hub.Step(func() { aside.Hub.Under("batch-window").Expect(aside.Poll()).To(BeNoWake(), what) })
+	if outcome := aside.Hub.Close(); outcome.Ending == check.Blocked {
+		sub.Hub.AlsoFound(outcome)
 	}
 }
