@@ -167,7 +167,7 @@ func historySpecs() {
 			hub.Emit()
 			for i, c := range callers {
 				sub.As(c.token).Outcome(sub.As(c.token).TakeWake().Wake)
-				sub.Patch(Interval(float64(i) / 1e6))
+				sub.Patch(Budget(100+i, AnHour))
 			}
 			sub.CatchUp()
 			if hub.HasCapabilities() {

@@ -24,14 +24,27 @@ func TestRequirementsChecksAndFaultsLinkUp(t *testing.T) {
 
 // oddStacks hold every legal variant of the hub, each in an order in which it works.
 var oddStacks = map[string][]string{
-	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters", "plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "nulls-are-refused", "method-not-allowed",
-		"proxy-pages", "late-timers", "clock-ends-waits",
-		"tiny-pages", "empty-pages", "has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone", "filters-normalised",
-		"other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors", "awkward-ids", "several-signatures", "spacious-json",
-		"wordy-headers", "gzip", "path-prefix"},
-	"no economics": {"without-economics", "required-only", "no-test-clock", "smallest-defaults", "busy-log", "pending-past-1000", "pages-end-at-last-match", "forbids-with-403",
-		"cursors-with-gaps", "falling-cursors", "no-keep-alive"},
-	"core alone": {"open", "core-only", "longest-cursors", "latency", "proxy-turns-away", "occasional-429", "occasional-503"},
+	"every profile": {"max-wait-55", "events-of-64-kib", "drops-old-events", "least-nesting", "least-filters",
+		"plain-schemas", "ignores-needless-bodies", "empty-body-subscribes", "method-not-allowed", "proxy-pages",
+		"late-timers", "clock-ends-waits", "own-history", "times-to-the-second", "tiny-pages", "empty-pages",
+		"has-more-only-if-true", "short-lists", "extra-members", "explicit-nulls", "times-in-another-zone",
+		"filters-normalised", "other-error-codes", "hides-with-404", "takes-any-predicate-value", "opaque-cursors",
+		"awkward-ids", "several-signatures", "spacious-json", "wordy-headers", "gzip", "path-prefix"},
+	"no economics": {"without-economics", "required-only", "no-test-clock", "smallest-defaults", "busy-log",
+		"pending-past-1000", "pages-end-at-last-match", "forbids-with-403", "cursors-with-gaps", "falling-cursors",
+		"no-keep-alive"},
+	"core alone": {"open", "core-only", "nulls-are-refused", "longest-cursors", "latency", "proxy-turns-away",
+		"occasional-429", "occasional-503"},
+	"version 0.1": {"first-version"},
+	"no history":  {"without-history"},
+	"no recovery": {"without-recovery"},
+}
+
+// oddFocus narrows the run of a stack that differs from the reference in few checks.
+var oddFocus = map[string]string{
+	"version 0.1": "hub/(info|events|parking|in-flight)/|states/(revoke|in-flight-last|timer-of-backoff)",
+	"no history":  "hub/(names|recovery)/",
+	"no recovery": "hub/(history|outcomes)/",
 }
 
 func TestOddHubsPassEverything(t *testing.T) {
@@ -41,7 +54,8 @@ func TestOddHubsPassEverything(t *testing.T) {
 		stacked = append(stacked, stack...)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			result, err := runAgainstVariants(t.Context(), suite.Config{Slack: 3 * suite.DefaultSlack}, stack...)
+			config := suite.Config{Slack: 3 * suite.DefaultSlack, Focus: oddFocus[name]}
+			result, err := runAgainstVariants(t.Context(), config, stack...)
 			if err != nil {
 				t.Fatal(err)
 			}
