@@ -171,6 +171,7 @@ func TestHubForOperators(t *testing.T) {
 	go func() { _, err := c.Wait(ctx, sub.ID, 2*time.Minute); held <- err }()
 	g.Eventually(get, patience).WithArguments("/metrics", hubOperatorToken).Should(And(
 		ContainSubstring("\nwake_held_waits 1\n"), ContainSubstring("\nwake_log_events 1\n"),
+		ContainSubstring("\nwake_pending_events 1\n"), ContainSubstring(`wake_parked_subscriptions{reason="paused"} 0`),
 		ContainSubstring(`wake_requests_total{code="201",method="POST",route="/events"} 1`)))
 
 	hub.Terminate()

@@ -85,6 +85,7 @@ func (o *Options) Run(ctx context.Context, stdout, stderr io.Writer) (err error)
 		return err
 	}
 	defer h.Close()
+	monitor.addCensus(ctx, h, path)
 	if len(o.Faults) > 0 {
 		config.Logger.Warn("this hub is a fake for tests", "fault", o.Faults)
 	}

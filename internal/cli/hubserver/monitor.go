@@ -30,10 +30,11 @@ const (
 
 // monitor gives a hub /healthz, /metrics and a request log, all from outside.
 type monitor struct {
-	store   hub.Store
-	token   string
-	log     *slog.Logger
-	metrics http.Handler
+	store    hub.Store
+	token    string
+	log      *slog.Logger
+	metrics  http.Handler
+	registry *prometheus.Registry
 
 	requests  *prometheus.CounterVec
 	durations *prometheus.HistogramVec
@@ -47,7 +48,7 @@ func newMonitor(config *hub.Config) *monitor {
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	auto := promauto.With(registry)
 	m := &monitor{
-		store: config.Store, token: config.OperatorToken, log: config.Logger,
+		store: config.Store, token: config.OperatorToken, log: config.Logger, registry: registry,
 		metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
 		requests: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: "wake_requests_total", Help: "Requests answered. A wait with code 200 is a wake.",
@@ -71,6 +72,12 @@ func newMonitor(config *hub.Config) *monitor {
 	})
 	config.Transport = countPushes(hub.PushTransport(config.AllowPrivateTargets), pushes)
 	return m
+}
+
+// addCensus adds the metrics of the subscriptions of a hub, whose routes begin with path.
+func (m *monitor) addCensus(ctx context.Context, h http.Handler, path string) {
+	count := func(ctx context.Context) (*tally, error) { return countSubscriptions(ctx, h, path, m.token) }
+	m.registry.MustRegister(&census{ctx: ctx, count: count, log: m.log})
 }
 
 func (m *monitor) countEvents() (int64, error) {
@@ -161,7 +168,8 @@ func routeOf(r *http.Request) (method, route string) {
 		switch _, action, _ := strings.Cut(rest, "/"); action {
 		case "":
 			return method, "/subscriptions/{id}"
-		case "events", "wait", "ack", "renew", "release", "resume", "skip", "dead-letters", "token":
+		case "events", "wait", "ack", "renew", "release", "resume", "skip", "dead-letters", "token",
+			"history", "outcome", "pause":
 			return method, "/subscriptions/{id}/" + action
 		}
 	}
