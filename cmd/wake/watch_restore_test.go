@@ -16,7 +16,7 @@ import (
 
 func TestWatchGoesOnWhenTheHubIsBackWithoutItsSubscription(t *testing.T) {
 	t.Parallel()
-	for _, how := range []string{"restored", "emptied", "rotated"} {
+	for _, how := range []string{"restored", "named", "emptied", "rotated"} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
 			g, dir := NewWithT(t), t.TempDir()
@@ -24,7 +24,9 @@ func TestWatchGoesOnWhenTheHubIsBackWithoutItsSubscription(t *testing.T) {
 			hub, c := startHubOn(t, db)
 			emitEach(t, c, "old1", "old2")
 			g.Expect(runWake(t, "hub", "backup", backup, "--db", db)).To(ContainSubstring("Wrote"))
-			watcher := startWake(t, cleanEnv(t), "watch", "--echo", "--hub", c.URL(), "--token", hubOperatorToken)
+			name := map[string]string{"named": "triage"}[how]
+			watcher := startWake(t, cleanEnv(t),
+				"watch", "--echo", "--hub", c.URL(), "--token", hubOperatorToken, "--name", name)
 			lost := watcher.await(`watching subscription (\S+) on`)
 			budget := client.Budget{Wakes: 77, PerS: 60}
 			g.Expect(c.Patch(t.Context(), lost, client.Settings{Budget: &budget})).Error().NotTo(HaveOccurred())
@@ -36,7 +38,7 @@ func TestWatchGoesOnWhenTheHubIsBackWithoutItsSubscription(t *testing.T) {
 			g.Expect(syscall.Kill(watcher.Pid(), syscall.SIGSTOP)).To(Succeed())
 
 			switch how {
-			case "restored":
+			case "restored", "named":
 				g.Expect(runWake(t, "hub", "restore", backup, "--db", db)).To(ContainSubstring("Restored"))
 			case "emptied":
 				db = "memory"
@@ -60,7 +62,7 @@ func TestWatchGoesOnWhenTheHubIsBackWithoutItsSubscription(t *testing.T) {
 			}
 			g.Expect(watcher.printed()).NotTo(ContainSubstring("(id old"))
 			subs, err := c.Subscriptions(t.Context())
-			g.Expect(subs, err).To(HaveExactElements(HaveField("Budget", budget)))
+			g.Expect(subs, err).To(HaveExactElements(And(HaveField("Budget", budget), HaveField("Name", name))))
 
 			g.Expect(c.Unsubscribe(t.Context(), subs[0].ID)).To(Succeed())
 			watcher.await("it was deleted")

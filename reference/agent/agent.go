@@ -15,6 +15,7 @@ import (
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
+	"github.com/wakespec/wakespec/reference/internal/runlog"
 )
 
 const (
@@ -145,6 +146,9 @@ func (a *Agent) work(ctx context.Context, tasks []Task) error {
 		a.failures++
 		return fmt.Errorf("%s: %w", describe(tasks), err)
 	}
+	for _, task := range tasks {
+		runlog.AddEvent(ctx, task.Event)
+	}
 	last := tasks[len(tasks)-1].Event.Seq
 	_, err = patiently(ctx, ackAttempts, func() (client.Subscription, error) {
 		return a.Hub.Ack(ctx, a.Subscription, last)
@@ -194,7 +198,7 @@ func (a *Agent) read(ctx context.Context, sub client.Subscription) ([]Task, erro
 			if size += len(encoded); size > maxBatchBytes && len(tasks) > 0 {
 				return tasks, nil
 			}
-			tasks = append(tasks, Task{IdempotencyKey(a.Subscription, event, "0", "handle", 0), event})
+			tasks = append(tasks, a.task(event))
 			if len(tasks) == limit {
 				return tasks, nil
 			}

@@ -80,6 +80,7 @@ type claudeResult struct {
 	StructuredOutput json.RawMessage `json:"structured_output"`
 	Errors           []string        `json:"errors"`
 	APIErrorStatus   int             `json:"api_error_status"`
+	Cost             json.RawMessage `json:"total_cost_usd"` // raw, so that an odd one fails no run
 	Denials          []struct {
 		Tool string `json:"tool_name"`
 	} `json:"permission_denials"`
@@ -156,6 +157,14 @@ func (t *claudeTranscript) finish() error {
 		return failure("it was denied "+denied+", and no tool worked; see --allowedTools", false)
 	}
 	return nil
+}
+
+func (t *claudeTranscript) costUSD() (usd float64, known bool) {
+	if t.result == nil {
+		return 0, false
+	}
+	usd, err := strconv.ParseFloat(string(t.result.Cost), 64)
+	return usd, err == nil
 }
 
 // unavailable trusts the kind of an error before its status and text.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/stoppable"
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/reference/internal/runlog"
 )
 
 const (
@@ -27,6 +28,11 @@ type transcript interface {
 	read(line []byte)
 	// finish shows the answer, and returns nil only if the work was done. It returns errNoResult if it cannot tell.
 	finish() error
+}
+
+// priced is a transcript whose program can say what a run cost.
+type priced interface {
+	costUSD() (usd float64, known bool)
 }
 
 var errNoResult = errors.New("it printed no result")
@@ -52,6 +58,11 @@ func (p Programs) model(m model) (Handler, error) {
 		cmd.Stdout = output
 		exit := p.run(ctx, cmd, input, tasks)
 		verdict := output.verdict(exit)
+		if t, ok := output.transcript.(priced); ok {
+			if usd, known := t.costUSD(); known {
+				runlog.AddCost(ctx, usd)
+			}
+		}
 		// A program may retry through an outage by itself until the time limit.
 		if ctx.Err() != nil && !errors.Is(verdict, ErrUnavailable) {
 			return context.Cause(ctx)

@@ -10,10 +10,11 @@ import (
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
+	"github.com/wakespec/wakespec/reference/internal/runlog"
 )
 
 // ErrUnavailable marks a handler's error that no event is to blame for: a rate limit, bad credentials or an outage.
-var ErrUnavailable = errors.New("unavailable")
+var ErrUnavailable = runlog.ErrUnavailable
 
 // waitOut tries again until the handler is available. It stays inside the run because every further wake would go
 // unanswered, a few of those park the subscription, and the subscription's own token cannot resume it.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"time"
 )
@@ -26,6 +27,24 @@ type Entry struct {
 	Reason  string `json:"reason,omitempty"`
 	// Outcome has only its Wake in an entry of the kind "wake".
 	Outcome
+}
+
+// UnmarshalJSON reads only At, Kind and By of a hub's own kind, whose other members may have any type.
+func (e *Entry) UnmarshalJSON(data []byte) error {
+	var common struct {
+		At       time.Time
+		Kind, By string
+	}
+	if err := json.Unmarshal(data, &common); err != nil {
+		return err
+	}
+	*e = Entry{At: common.At, Kind: common.Kind, By: common.By}
+	switch e.Kind {
+	case "wake", "ack", "skip", "park", "outcome":
+		type plain Entry
+		return json.Unmarshal(data, (*plain)(e))
+	}
+	return nil
 }
 
 // Outcome says how the run for a wake ended.

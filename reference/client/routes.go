@@ -2,9 +2,11 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +15,17 @@ import (
 // Info asks the hub what it is and which profiles it offers.
 func (c *Client) Info(ctx context.Context) (Info, error) {
 	return call[Info](ctx, c, http.MethodGet, "/info", nil)
+}
+
+// Offers reports whether the hub claims a profile. One that does not describe itself claims none.
+func (c *Client) Offers(ctx context.Context, profile string) (bool, error) {
+	info, err := c.Info(ctx)
+	noRoute := []int{http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed}
+	refusal, refused := errors.AsType[*Error](err)
+	if refused && slices.Contains(noRoute, refusal.Status) || errors.Is(err, ErrUnreadable) {
+		return false, nil
+	}
+	return slices.Contains(info.Profiles, profile), err
 }
 
 // Emit appends an event to the log.

@@ -32,11 +32,13 @@ func (w *Watcher) pauseAfterError(ctx context.Context, err error, failures int) 
 
 // pauseAfterNoPing keeps a hub that ends its waits early from making the watcher spin.
 func (w *Watcher) pauseAfterNoPing(ctx context.Context, parked bool, timeout time.Duration, began time.Time) {
+	early := time.Since(began) < max(min(timeout, shortestCap)*9/10, firstPause)
 	var now status
 	if parked {
 		now = w.look(ctx)
+	} else {
+		now = w.lookForHeld(ctx)
 	}
-	early := time.Since(began) < max(min(timeout, shortestCap)*9/10, firstPause)
 	if early || now.err != nil {
 		w.sleep(ctx, max(time.Second, now.retryAfter))
 	}

@@ -85,6 +85,7 @@ func (r *Receiver) dispatch(ctx context.Context) error {
 			if refused(now.err) {
 				return w.refusal(now.err)
 			}
+			w.sayHeld(now)
 			untilLook = max(idleLookInterval, now.retryAfter)
 		}
 	}

@@ -2,7 +2,8 @@
 // one at a time and never in a hot loop.
 //
 // Poll and wake, below, are the whole loop. The details are in run.go (starting the agent), lease.go,
-// pause.go, proxy.go and status.go (asking the hub about the subscription). receiver.go calls wake for each push.
+// pause.go, proxy.go, status.go (asking the hub about the subscription) and history.go (outcomes and held wakes).
+// receiver.go calls wake for each push.
 package watcher
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/runlog"
 )
 
 // Poll long-polls the mailbox until ctx ends, when it returns nil, or the hub refuses the subscription.
@@ -55,11 +57,15 @@ func (w *Watcher) wake(ctx context.Context, ping client.Ping) {
 	before := w.look(ctx)
 
 	w.say("wake: %d pending", ping.Pending)
-	if err := w.run(ctx, ping, before); err != nil && ctx.Err() == nil {
+	running, run := runlog.Begin(ctx)
+	err := w.run(running, ping, before)
+	if err != nil && ctx.Err() == nil {
 		w.say("the agent failed: %v", err)
 	}
 	after := w.releaseAndLook(ctx, ping)
+	after.retryAfter = w.report(ctx, run.End(ping.Wake, err), after.retryAfter)
 	if ctx.Err() == nil {
+		w.sayHeld(after)
 		w.pauseAfterRun(ctx, before, after)
 	}
 }
@@ -93,6 +99,7 @@ type Watcher struct {
 	stuckRuns    int    // runs in a row that left the cursor where it was
 	parkedNotice string // what was last said about parking, so that it is said once
 	proxy        proxyLimit
+	history      history
 	// pushed is the push that waits for a run. Pings say only that work is waiting, so the newest stands for all.
 	pushed atomic.Pointer[client.Ping]
 }

@@ -172,7 +172,7 @@ func agentCommand() *cobra.Command {
 		defer stop()
 		stopWritingWith(ctx, cmd)
 		a.Log = log.New(cmd.ErrOrStderr(), "", log.LstdFlags)
-		return adviseCACert(a.Run(ctx))
+		return adviseCACert(a.RunFor(ctx, ping.Wake))
 	}
 	return cmd
 }

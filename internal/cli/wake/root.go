@@ -141,6 +141,7 @@ type session struct {
 	cmd    *cobra.Command
 	args   []string
 	asJSON bool
+	hub    *hubFlags
 }
 
 // callsHub completes a command with the flags for that, and with its action.
@@ -155,7 +156,7 @@ func callsHub(cmd *cobra.Command, action func(s session) error) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return adviseCACert(action(session{c, cmd, args, *asJSON}))
+		return adviseCACert(action(session{c, cmd, args, *asJSON, flags}))
 	}
 	return cmd
 }

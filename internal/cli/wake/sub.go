@@ -23,12 +23,15 @@ func subCommand() *cobra.Command {
 		plainCommand("show ID", func(s session) error {
 			return s.showSubscription(s.Subscription(s.cmd.Context(), s.args[0]))
 		}),
+		plainCommand("history ID", showHistory),
 		subSetCommand(),
+		plainCommand("pause ID", pauseSubscription),
 		plainCommand("resume ID", func(s session) error {
 			return s.showSubscription(s.Resume(s.cmd.Context(), s.args[0]))
 		}),
 		subSkipCommand(),
 		plainCommand("dead-letters ID", listDeadLetters),
+		subRetryCommand(),
 		plainCommand("rotate ID", func(s session) error {
 			token, err := s.RotateToken(s.cmd.Context(), s.args[0])
 			if err != nil {
@@ -49,7 +52,7 @@ func subCommand() *cobra.Command {
 
 func subCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "create"}
-	from := cmd.Flags().String("from", "", "head for new events only (the default), or start for the whole log")
+	startFlags := addSubStartFlags(cmd)
 	filterFlags, settingFlags := addSubFilterFlags(cmd), addSubSettingFlags(cmd)
 	return callsHub(cmd, func(s session) error {
 		filter, filterErr := filterFlags.filter(cmd)
@@ -57,8 +60,12 @@ func subCreateCommand() *cobra.Command {
 		if err := errors.Join(filterErr, settingsErr); err != nil {
 			return err
 		}
-		request := client.NewSubscription{Filter: filter, From: *from, Settings: settings}
-		return s.showSubscription(s.Subscribe(cmd.Context(), request))
+		request, err := startFlags.request(s)
+		if err != nil {
+			return err
+		}
+		request.Filter, request.Settings = filter, settings
+		return s.subscribe(request)
 	})
 }
 
@@ -89,7 +96,7 @@ func subSkipCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if sub.Parked == nil || sub.Parked.Blocking == nil {
+		if sub.Parked == nil || sub.Parked.Blocking == nil || isPaused(sub) {
 			return fmt.Errorf("no event blocks this subscription; name the one to skip, "+
 				"which `wake events --limit 1 --sub %s` shows", textsafe.ShellWord(id))
 		}
@@ -103,11 +110,11 @@ func listSubscriptions(s session) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"ID", "STATE", "PENDING", "CURSOR", "DELIVERY", "FILTER"}}
+	rows := [][]string{{"ID", "STATE", "PENDING", "CURSOR", "DELIVERY", "NAME", "FILTER"}}
 	for _, sub := range subs {
 		mode := cmp.Or(sub.Delivery, &client.Delivery{Mode: "poll"}).Mode
-		rows = append(rows, []string{sub.ID, stateText(sub), pendingText(sub), string(sub.Cursor), mode,
-			textsafe.Cut(filterText(sub.Filter), 100)})
+		rows = append(rows, []string{sub.ID, stateText(sub), countText(sub.Pending), string(sub.Cursor), mode,
+			textsafe.Cut(cmp.Or(sub.Name, "-"), 40), textsafe.Cut(filterText(sub.Filter), 100)})
 	}
 	return s.print(subs, rows...)
 }
@@ -136,15 +143,20 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 		}
 	}
 	add("id", sub.ID)
+	add("name", sub.Name)
 	add("filter", filterText(sub.Filter))
 	add("cursor", string(sub.Cursor))
-	add("pending", pendingText(sub))
+	add("pending", countText(sub.Pending))
 	add("state", stateText(sub))
+	add("held", s.heldText(sub))
 	if u := sub.Undecided; u.Count > 0 {
 		add("undecided", fmt.Sprintf("%d events were not delivered, because the schema costs too much on them; "+
 			"the last is at seq %d", u.Count, u.Last))
 	}
-	if p := sub.Parked; p != nil {
+	if p := sub.Parked; isPaused(sub) {
+		add("parked at", p.At.Format(time.RFC3339))
+		add("to go on", s.subCommandLine("resume", sub.ID))
+	} else if p != nil {
 		add("parked at", p.At.Format(time.RFC3339))
 		if p.Blocking != nil {
 			add("blocking", fmt.Sprintf("event %s at seq %s", p.Blocking.ID, p.Blocking.Seq))
@@ -185,12 +197,12 @@ func stateText(sub client.Subscription) string {
 	return cmp.Or(sub.State, "active")
 }
 
-// pendingText marks a count that the protocol lets a hub stop at.
-func pendingText(sub client.Subscription) string {
-	if sub.Pending >= 1000 {
-		return strconv.Itoa(sub.Pending) + "+"
+// countText marks a count of pending events that the protocol lets a hub stop at.
+func countText(pending int) string {
+	if pending >= 1000 {
+		return strconv.Itoa(pending) + "+"
 	}
-	return strconv.Itoa(sub.Pending)
+	return strconv.Itoa(pending)
 }
 
 func filterText(f client.Filter) string {

@@ -37,7 +37,7 @@ func watchCommand() *cobra.Command {
 		"watch the subscription with this `id` (default $SUB_ID, or one that wake creates and remembers)")
 	flags.Var((*patternList)(&o.Types), "types", "subscribe to these event types only; a * at the end matches a prefix")
 	flags.StringVar(&o.Name, "name", "",
-		"remember the subscription under this `name`, to give each of several agents its own")
+		"find or create the subscription with this `name`, which the same key can take over on another machine")
 	flags.StringVar(&o.Listen, "listen", "", "take pushes at /wake on this `address` (default $WAKE_LISTEN)")
 	flags.StringVar(&o.URL, "url", "",
 		"the `URL` at which the hub reaches --listen, if that is behind a proxy or a tunnel")

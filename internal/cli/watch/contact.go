@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path"
 	"sync"
 	"time"
 )
@@ -29,6 +30,7 @@ func (c *contact) RoundTrip(request *http.Request) (*http.Response, error) {
 	case errors.Is(request.Context().Err(), context.Canceled):
 	case err != nil || response.StatusCode >= http.StatusInternalServerError:
 		c.away = true
+	case path.Base(request.URL.Path) == "info": // which a hub answers whether or not it has the subscription
 	case response.StatusCode < http.StatusBadRequest || time.Since(began) >= leastHeld:
 		c.accepted, c.away = time.Now(), false
 	}

@@ -37,5 +37,10 @@ func TestOnlyARefusalStraightAfterAnOutageIsALoss(t *testing.T) {
 		g.Expect(awayAfter(up, refused)).To(BeFalse())
 		g.Expect(awayAfter(down, up, refused)).To(BeFalse())
 		g.Expect(awayAfter(down, hubAnswer{404, 20 * time.Second})).To(BeFalse(), "deleted during a wait")
+
+		c := contact{next: up, away: true}
+		response, _ := c.RoundTrip(httptest.NewRequest(http.MethodGet, "/prefix/info", nil))
+		response.Body.Close()
+		g.Expect(c.away).To(BeTrue(), "a hub describes itself also without the subscription")
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/gofrs/flock"
 
@@ -39,7 +38,7 @@ type ownSubscription struct {
 	seen client.Subscription
 }
 
-// remember returns the subscription of the last start with these settings, or creates one.
+// remember returns the subscription of the last start with these settings, or finds or creates one.
 // Until unlock is called no other watcher can take it.
 func (o *Options) remember(ctx context.Context) (saved ownSubscription, unlock func(), err error) {
 	dir, err := userfile.ConfigDir()
@@ -59,7 +58,10 @@ func (o *Options) remember(ctx context.Context) (saved ownSubscription, unlock f
 		return saved, nil, errors.New("another `wake watch` is running with the same hub and types; " +
 			"give this one a subscription of its own with --name")
 	}
-	if saved, err = o.resumeOrSubscribe(ctx, path); err != nil {
+	if saved, err = o.resumeOrSubscribe(ctx, path); err == nil {
+		err = o.stopPushes(ctx, saved.seen)
+	}
+	if err != nil {
 		lock.Close()
 		return saved, nil, err
 	}
@@ -86,28 +88,40 @@ func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (ownSubscr
 	sub, err := lookAs(o.Owner.WithToken(cmp.Or(saved.Token, o.Token)))
 	if HasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
 		// Only its owner can tell a subscription that is gone from a token that was revoked.
-		if _, err = lookAs(o.Owner); err == nil {
+		if sub, err = lookAs(o.Owner); err == nil && sub.Name != "" {
+			return saved, saved.takenOver()
+		} else if err == nil {
 			return saved, fmt.Errorf("the remembered token of subscription %s was revoked; "+
 				"go on with --sub %[1]s and its new token, or remove %s to start afresh", saved.ID, path)
 		}
 	}
 	// A hub that was reset may have given the id to somebody else.
-	sameTypes := slices.Equal(slices.Sorted(slices.Values(sub.Filter.Types)), o.Types)
-	if HasStatus(err, http.StatusNotFound) || err == nil && saved.Token == "" && !sameTypes {
-		o.Log.Printf("the hub no longer has subscription %s; a new one gets the events from now on",
-			textsafe.Line(saved.ID))
+	same := o.hasTypesOf(sub) || o.Name != "" && sub.Name == o.Name
+	if HasStatus(err, http.StatusNotFound) || err == nil && saved.Token == "" && !same {
+		next := "a new one gets the events from now on"
+		if o.Name != "" {
+			next = "unless another has its name, " + next
+		}
+		o.Log.Printf("the hub no longer has subscription %s; %s", textsafe.Line(saved.ID), next)
 		return o.subscribe(ctx, path)
 	}
-	if err == nil && o.Listen == "" && sub.Delivery != nil && sub.Delivery.Mode == "webhook" {
-		// Pushes to a port that nobody serves any more would park it.
-		err = o.deliverBy(ctx, saved.ID, client.Delivery{Mode: "poll"})
+	if err == nil && o.Name != "" && sub.Name == "" {
+		o.Log.Printf("only this machine knows subscription %s by its name; on another, use --sub", textsafe.Line(saved.ID))
 	}
 	saved.seen = sub
 	return saved, err
 }
 
+// stopPushes switches to polling, because pushes to a port that nobody serves any more would park the subscription.
+func (o *Options) stopPushes(ctx context.Context, sub client.Subscription) error {
+	if o.Listen != "" || sub.Delivery == nil || sub.Delivery.Mode != "webhook" {
+		return nil
+	}
+	return o.deliverBy(ctx, sub.ID, client.Delivery{Mode: "poll"})
+}
+
 func (o *Options) subscribe(ctx context.Context, path string) (ownSubscription, error) {
-	sub, err := o.create(ctx, client.NewSubscription{})
+	sub, err := o.findOrCreate(ctx, client.NewSubscription{Name: o.Name, Filter: client.Filter{Types: o.Types}})
 	if err != nil {
 		return ownSubscription{}, err
 	}
@@ -115,7 +129,6 @@ func (o *Options) subscribe(ctx context.Context, path string) (ownSubscription, 
 }
 
 func (o *Options) create(ctx context.Context, request client.NewSubscription) (client.Subscription, error) {
-	request.Filter.Types = o.Types
 	sub, err := untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
 		return o.Owner.Subscribe(ctx, request)
 	})
@@ -131,15 +144,19 @@ func (o *Options) create(ctx context.Context, request client.NewSubscription) (c
 func (o *Options) save(ctx context.Context, path string, sub client.Subscription) (ownSubscription, error) {
 	saved := savedSubscription{savedFormat, o.Owner.URL(), o.Name, o.Types, sub.ID, sub.Token}
 	if err := userfile.WritePrivateJSON(path, saved); err != nil {
-		o.discard(ctx, sub.ID)
+		o.discard(ctx, sub)
 		return ownSubscription{}, fmt.Errorf("remember the subscription: %w", err)
 	}
 	return ownSubscription{saved, path, sub}, nil
 }
 
 // discard deletes a subscription that nobody will remember, which would hold its events in the log for good.
-func (o *Options) discard(ctx context.Context, id string) {
+// One that was found by its name is not this start's to delete.
+func (o *Options) discard(ctx context.Context, sub client.Subscription) {
+	if sub.Repeat {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookLimit)
 	defer cancel()
-	_ = o.Owner.Unsubscribe(ctx, id)
+	_ = o.Owner.Unsubscribe(ctx, sub.ID)
 }

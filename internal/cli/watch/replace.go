@@ -38,7 +38,14 @@ func (o *Options) watchOwn(ctx context.Context, stdout io.Writer) error {
 		}
 		ended := o.watch(ctx, stdout, w)
 		accepted, wasAway := contact.last()
-		if !HasStatus(ended, http.StatusUnauthorized, http.StatusNotFound) || !o.isGone(ctx, saved.ID) {
+		if !HasStatus(ended, http.StatusUnauthorized, http.StatusNotFound) {
+			return ended
+		}
+		// Only its owner can tell a subscription that is gone from a token that was revoked.
+		switch err := o.lookAsOwner(ctx, saved.ID); {
+		case err == nil && saved.seen.Name != "":
+			return saved.takenOver()
+		case !HasStatus(err, http.StatusNotFound):
 			return ended
 		}
 		if !wasAway {
@@ -49,6 +56,9 @@ func (o *Options) watchOwn(ctx context.Context, stdout io.Writer) error {
 		o.Log.Printf("the hub is back without subscription %s, as after a restore; a new one goes on where it stopped",
 			textsafe.Line(saved.ID))
 		if saved, err = o.replace(ctx, saved, accepted); err != nil {
+			return err
+		}
+		if err := o.stopPushes(ctx, saved.seen); err != nil {
 			return err
 		}
 	}
@@ -63,23 +73,26 @@ func (s *ownSubscription) look(ctx context.Context, hub *client.Client) {
 	}
 }
 
-// isGone is false if only a token or the owner's key was revoked.
-func (o *Options) isGone(ctx context.Context, id string) bool {
+func (o *Options) lookAsOwner(ctx context.Context, id string) error {
 	_, err := untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
 		return o.Owner.Subscription(ctx, id)
 	})
-	return HasStatus(err, http.StatusNotFound)
+	return err
 }
 
 // replace subscribes from the start, because the head has moved past the events that came since the hub is back.
 func (o *Options) replace(ctx context.Context, lost ownSubscription, lastContact time.Time) (ownSubscription, error) {
-	sub, err := o.create(ctx, client.NewSubscription{From: "start", Settings: limitsOf(lost.seen)})
+	request := client.NewSubscription{Filter: client.Filter{Types: o.Types}, From: "start", Settings: limitsOf(lost.seen)}
+	if lost.seen.Name != "" { // then its filter may say more than --types
+		request.Name, request.Filter = lost.seen.Name, lost.seen.Filter
+	}
+	sub, err := o.findOrCreate(ctx, request)
 	if err != nil {
 		return lost, err
 	}
 	hub := o.Owner.WithToken(cmp.Or(sub.Token, o.Token))
 	if err := o.advance(ctx, hub, &sub, lost.seen.Cursor, lastContact); err != nil {
-		o.discard(ctx, sub.ID)
+		o.discard(ctx, sub)
 		return lost, fmt.Errorf("move a new subscription to where the lost one stopped: %w", err)
 	}
 	return o.save(ctx, lost.path, sub)

@@ -1,0 +1,132 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/reference/client"
+)
+
+// leaseLookInterval is how often a watcher that is taking over checks whether a run elsewhere has ended.
+const leaseLookInterval = time.Second
+
+func (o *Options) hubOffers(ctx context.Context, profile string) (bool, error) {
+	return untilAnswered(ctx, o.Log, func(ctx context.Context) (bool, error) { return o.Owner.Offers(ctx, profile) })
+}
+
+// findOrCreate returns, with its token, the subscription that has the request's name, or else a new one.
+func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscription) (client.Subscription, error) {
+	if request.Name == "" {
+		return o.create(ctx, request)
+	}
+	keepsNames, err := o.hubOffers(ctx, "recovery")
+	if err != nil {
+		return client.Subscription{}, fmt.Errorf("ask whether the hub keeps names: %w", err)
+	}
+	if !keepsNames {
+		o.Log.Print("this hub lacks the recovery profile, so only this machine knows the subscription by its name; " +
+			"on another, use --sub")
+		request.Name = ""
+	}
+	sub, err := o.create(ctx, request)
+	if hasCode(err, "name_conflict") {
+		sub, err = o.withOtherFilter(ctx, request.Name, err)
+	}
+	if err != nil || !sub.Repeat {
+		return sub, err
+	}
+	return o.takeOver(ctx, sub)
+}
+
+// withOtherFilter finds a subscription whose filter says more than --types does, as `wake sub create` can make one.
+func (o *Options) withOtherFilter(ctx context.Context, name string, conflict error) (client.Subscription, error) {
+	candidates, err := untilAnswered(ctx, o.Log, func(ctx context.Context) ([]client.Subscription, error) {
+		return o.Owner.Named(ctx, name)
+	})
+	if err != nil {
+		return client.Subscription{}, fmt.Errorf("look up the name: %w", err)
+	}
+	for _, candidate := range candidates {
+		// The operator also sees every key's, and only a repeat tells which is its own.
+		sub, err := o.create(ctx, client.NewSubscription{Name: name, Filter: candidate.Filter})
+		switch {
+		case hasCode(err, "name_conflict"):
+			continue
+		case err != nil || len(o.Types) == 0 || o.hasTypesOf(sub):
+			return sub, err
+		}
+		return sub, fmt.Errorf("the name %q belongs to subscription %s, which is for %s, and a filter never changes.\n"+
+			"Leave out --types to go on with it, choose another --name, or delete it with `%s`",
+			name, textsafe.Line(sub.ID), typesText(sub),
+			textsafe.ShellCommand("wake", "sub", "delete", "--hub", o.Owner.URL(), sub.ID))
+	}
+	return client.Subscription{}, conflict
+}
+
+func (o *Options) hasTypesOf(sub client.Subscription) bool {
+	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(sub.Filter.Types))), o.Types)
+}
+
+func typesText(sub client.Subscription) string {
+	if len(sub.Filter.Types) == 0 {
+		return "every type"
+	}
+	return "the types " + textsafe.Line(strings.Join(sub.Filter.Types, ","))
+}
+
+// takeOver gives a subscription that was found a new token, since a hub shows each only once. That also stops
+// a watcher which still has the old one, so that two machines do not pay for the same events.
+func (o *Options) takeOver(ctx context.Context, sub client.Subscription) (client.Subscription, error) {
+	o.Log.Printf("found %q at the hub: subscription %s, for %s, with %d pending",
+		sub.Name, textsafe.Line(sub.ID), typesText(sub), sub.Pending)
+	hasTokens, err := o.hubOffers(ctx, "capabilities")
+	if err != nil || !hasTokens {
+		return sub, err
+	}
+	if err := o.awaitEndOfRun(ctx, sub); err != nil {
+		return sub, err
+	}
+	sub.Token, err = untilAnswered(ctx, o.Log, func(ctx context.Context) (string, error) {
+		return o.Owner.RotateToken(ctx, sub.ID)
+	})
+	if err != nil {
+		return sub, fmt.Errorf("get a token for subscription %s: %w", textsafe.Line(sub.ID), err)
+	}
+	o.Log.Print("it has a new token, so a watcher with the old one stops")
+	return sub, nil
+}
+
+// awaitEndOfRun lets a run elsewhere ack its work. That costs no time, because its lease holds back any wake.
+func (o *Options) awaitEndOfRun(ctx context.Context, sub client.Subscription) (err error) {
+	if sub.Held.By == "lease" {
+		o.Log.Print("a run elsewhere holds its lease; waiting for that to end")
+	}
+	// A watcher with a backlog begins its next run at once, so an ack has to count as the end.
+	id, began := sub.ID, sub.Cursor
+	// A run that waits out an outage keeps its lease for good.
+	giveUp := time.After(o.RunTimeout)
+	for err == nil && sub.Held.By == "lease" && sub.Cursor == began {
+		select {
+		case <-giveUp:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(leaseLookInterval):
+		}
+		sub, err = untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
+			return o.Owner.Subscription(ctx, id)
+		})
+	}
+	return err
+}
+
+// takenOver is the end of a watcher whose named subscription has a newer token. It does not take the subscription
+// back by itself, or two machines that restart their watchers would take it from each other for ever.
+func (s *ownSubscription) takenOver() error {
+	return fmt.Errorf("the token of %q (subscription %s) was revoked, as when another machine takes it over.\n"+
+		"To go on with it here, remove %s and start the watcher again", s.Name, textsafe.Line(s.ID), s.path)
+}

@@ -1,0 +1,87 @@
+package watcher
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/internal/refusal"
+	"github.com/wakespec/wakespec/reference/internal/runlog"
+)
+
+// askAgainAfter is how long a hub is believed to lack the history profile, which an upgrade may bring.
+const askAgainAfter = time.Hour
+
+// history is what the watcher knows of that profile at its hub, and what it has said.
+type history struct {
+	offered bool
+	asked   time.Time
+	held    client.Held
+}
+
+func (w *Watcher) hubKeepsHistory(ctx context.Context) (bool, error) {
+	known := &w.history
+	if known.offered || !known.asked.IsZero() && time.Since(known.asked) < askAgainAfter {
+		return known.offered, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, runlog.ReportLimit)
+	defer cancel()
+	offered, err := w.Hub.Offers(ctx, "history")
+	if err != nil {
+		return false, err
+	}
+	if !offered && known.asked.IsZero() {
+		w.say("this hub lacks the history profile, so it keeps no outcomes and does not say what holds a wake back")
+	}
+	known.offered, known.asked = offered, time.Now()
+	return offered, nil
+}
+
+// report tells the hub how a run ended, also when the watcher is being stopped. It tries once, because the next wake
+// matters more. It returns the pause that the hub has asked for, before or now.
+func (w *Watcher) report(ctx context.Context, ended client.Outcome, asked time.Duration) time.Duration {
+	if ended.Wake == "" || asked > 0 {
+		return asked
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runlog.ReportLimit)
+	defer cancel()
+	offered, err := w.hubKeepsHistory(ctx)
+	if offered {
+		err = w.Hub.ReportOutcome(ctx, w.Subscription, ended)
+	}
+	if err != nil {
+		w.say("report the outcome: %v", err)
+	}
+	answer := refusal.In(err)
+	if answer.Status == http.StatusNotFound { // the hub may have been replaced by an older one
+		w.history = history{}
+	}
+	return answer.RetryAfter
+}
+
+// lookForHeld follows a wait that brought no wake, which does not say whether a limit was the cause.
+func (w *Watcher) lookForHeld(ctx context.Context) status {
+	if offered, err := w.hubKeepsHistory(ctx); !offered {
+		return status{err: err, retryAfter: refusal.In(err).RetryAfter}
+	}
+	now := w.look(ctx)
+	w.sayHeld(now)
+	return now
+}
+
+// sayHeld says once which limit holds a wake back. It is not called during a run, whose own lease would be that limit.
+func (w *Watcher) sayHeld(now status) {
+	held, said := now.Held, w.history.held
+	if now.err != nil || now.Parked != nil || w.pushed.Load() != nil {
+		return
+	}
+	w.history.held = held
+	// Each renewal of another watcher's lease moves its end.
+	if held.By == "" || held.By == said.By && (held.By == "lease" || held.Until.Equal(said.Until)) {
+		return
+	}
+	w.say("held: %d pending, but the %s allows no wake until %s",
+		now.Pending, strings.ReplaceAll(held.By, "_", " "), held.Until.Local().Format(time.RFC3339))
+}
