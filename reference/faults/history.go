@@ -25,6 +25,18 @@ var historyFaults = []variant{
 	{"pushes-unwritten", "history-wakes", "writes the wakes of the mailbox only", func(r *rig) {
 		r.hideEntries(func(e hub.Entry) bool { return e.Kind == "wake" && e.By == "hub" })
 	}},
+	{"wake-written-with-answer", "history-wakes", "shows a pushed wake only once its attempt has succeeded", func(r *rig) {
+		r.editHistory(func(ctx context.Context, id string, page []hub.Entry) []hub.Entry {
+			s, _ := r.config.Store.Subscription(ctx, id)
+			return slices.DeleteFunc(page, func(e hub.Entry) bool { return e.Kind == "wake" && e.Wake == s.Retry.Wake })
+		})
+	}},
+	{"budget-span-unwritten", "history-changes", "writes no patch that changes only the budget's per_s",
+		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+			if s.Budget.Wakes == was.Budget.Wakes && s.Budget.PerS != was.Budget.PerS {
+				s.Written, s.Entries = was.Written, was.Entries
+			}
+		})},
 	{"move-from-is-to", "history-moves", "writes where a skip went as where it came from",
 		amendEntries(skip, func(e *hub.Entry) { e.From = e.To })},
 	{"unpark-unwritten", "history-parking", "writes no unparking", hidesKind("unpark")},

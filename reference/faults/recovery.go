@@ -133,6 +133,12 @@ var pauseFaults = []variant{
 				s.Parked = hub.Parking{}
 			}
 		})},
+	{"skip-ends-pause", "pause-holds", "takes a pause for any other parking, which a skip ends",
+		afterUpdate(skip, func(was hub.Subscription, s *hub.Subscription) {
+			if s.Cursor != was.Cursor {
+				s.Parked = hub.Parking{}
+			}
+		})},
 	{"pause-expires", "pause-holds", "ends a pause after 30 days", func(r *rig) {
 		r.use(before(anySubRoute, func(x *exchange) {
 			if s := x.storedSub(); s.Parked.Reason == "paused" && r.now().Sub(s.Parked.At) > 30*24*time.Hour {

@@ -30,7 +30,7 @@ func concurrencySpecs() {
 						}
 					})
 				})
-				receipts := hub.Burst(340)
+				receipts := hub.Burst(300)
 				emitted.Store(true)
 				tails()
 

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -69,6 +70,49 @@ func historySpecs() {
 				Expect(got).To(Equal(want), "the by of each caller's ack and outcome")
 			})
 
+		It("an ack that passes only events which do not match is written, from where the subscription began",
+			Check("ack-of-a-gap", "history-moves"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				hub.EmitType("other")
+				_, end := sub.Reader(0).ToEnd("")
+				moved := sub.Ack(end).Cursor
+				e := hub.Emit()
+				sub.Skip(e.Seq)
+				var want []string
+				if moved != sub.Initial { // a page need not pass what does not match
+					want = append(want, fmt.Sprint("ack from ", sub.Initial, " to ", moved))
+				}
+				want = append(want, fmt.Sprint("skip from ", moved, " to ", e.Seq))
+				got := Map(sub.History(), func(e HistoryEntry) string {
+					return fmt.Sprint(e.Kind, " from ", e.From, " to ", e.To)
+				})
+				Expect(got).To(Equal(want), "the history, oldest first")
+			})
+
+		It("a patch of any one member is written, and its repeat is not",
+			Check("each-member", "history-changes"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				patches := List(BatchWindow(0.5), Interval(0.5), Lease(5), Lease(5.5), Budget(3, 60), Budget(4, 60),
+					Budget(4, 61), Object{"budget": nil}, BatchWindow(0), ParkLimit(7))
+				for i, patch := range patches {
+					sub.Patch(patch)
+					Expect(sub.History()).To(HaveLen(i+1), "the history after the patch %s", Encode(patch))
+					sub.Patch(patch)
+					hub.Under("history-no-change").Expect(sub.History()).To(HaveLen(i+1), "the history after its repeat")
+				}
+				if !hub.ReachesCallback {
+					return
+				}
+				r := hub.NewReceiver()
+				for i, patch := range List(r.Delivery(), r.Delivery(Retry(6)),
+					r.Delivery(Retry(6), Object{"secret": NewSecret(32)}), Merged(polling, Interval(1))) {
+					sub.TryPatch(patch).Need("delivery-shown", 200)
+					Expect(sub.History()).To(HaveLen(len(patches)+i+1), "the history after patch %d of delivery", i+1)
+				}
+			})
+
 		It("an entry is there as soon as its change is", Check("at-once", "history-atomic"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			sub, events := hub.Delivered(2)
@@ -103,6 +147,18 @@ func historySpecs() {
 					}
 					Expect(cursor).To(Equal(events[len(events)-1].Seq), "the to of the newest ack")
 				}
+				sub, e := hub.Subscribe(Lease(AnHour)), hub.Emit()
+				want := List("wake", "patch", "skip")
+				requests := List(sub.Poll, func() *Answer { return sub.TryPatch(Lease(5)) },
+					func() *Answer { return sub.TrySkip(e.Seq) })
+				if hub.HasRecovery() {
+					want = append(want, "resolve", "park", "unpark")
+					requests = append(requests, func() *Answer { return sub.TryResolve(e.Seq) }, sub.TryPause, sub.Resume)
+				}
+				for _, request := range requests {
+					hub.AtOnce(hub.Few(8), request)
+				}
+				Expect(KindsOf(sub.History())).To(Equal(want), "the kinds, after each request was sent many times at once")
 			})
 
 		It("the newest thousand entries are kept, and every page of them counts",
@@ -111,7 +167,8 @@ func historySpecs() {
 				quiet, sub := hub.Subscribe(), hub.SubscribeAndEmit()
 				quiet.Patch(Lease(5))
 				const early = 10 // which may be dropped
-				for range early {
+				first := sub.TakeWake().Wake
+				for range early - 1 {
 					sub.TakeWake()
 				}
 				wakes := make([]string, historyKept-1)
@@ -131,8 +188,10 @@ func historySpecs() {
 				hub.Under("history-listed").Expect(repeatsIn(listed)).To(BeEmpty(), "the wakes that are listed twice")
 				Expect(KindsOf(quiet.History())).To(Equal(List("patch")), "the history of another subscription")
 
-				old := listed[len(listed)/10]
-				sub.Outcome(old)
+				if !slices.Contains(wakesIn(all), first) {
+					hub.Under("outcome-invalid").Expect(sub.TryOutcome(first)).To(BeInvalid(), "an outcome of a dropped wake")
+				}
+				sub.Outcome(listed[min(2, len(listed)-1)])
 				if hub.HasCapabilities() && hub.Keys == nil {
 					needGuarded(hub, laterPages(hub, pages), quiet.OwnToken(), hub.SubscriberKey().Token)
 				}
@@ -198,6 +257,9 @@ func historySpecs() {
 				expectNotHeld(subs, "with nothing pending")
 				hub.Emit()
 				expectNotHeld(subs[1:], "while the first wake is due")
+				late := owner.Subscribe(BatchWindow(AnHour), FromStart())
+				hub.Under("held-shown").Expect(Body[View](late.Made).Held).NotTo(BeNil(),
+					"held, in the answer that creates a subscription with a young backlog")
 				for _, sub := range slices.Concat(subs, brief) {
 					sub.Poll()
 				}
@@ -227,7 +289,6 @@ func historyTables() {
 	DescribeTable("in every state", Takes(0.3), func(ctx SpecContext, operations []Operation) {
 		TryHistory(Connect(ctx), states, operations...)
 	},
-		Entry("each wake from the mailbox is written", Check("wakes", "history-wakes"), operationsNamed("wait")),
 		Entry("each move of the cursor is written", Check("moves", "history-moves"),
 			operationsNamed("ack-one", "ack-page", "skip")),
 		Entry("each parking and unparking is written", Check("parking", "history-parking"),
@@ -241,21 +302,48 @@ func historyTables() {
 			operationsNamed("emit", "release", "patch-tighter")),
 	)
 
+	It("each wake from the mailbox is written, also that of a held wait",
+		Check("wakes", "history-wakes"), Takes(0.5), func(ctx SpecContext) {
+			waiting := List(awaited(caughtUp), awaited(leased), awaited(lastLease), awaited(parked))
+			hub := Connect(ctx)
+			TryHistory(hub, states, operationsNamed("wait")...)
+			TryHistory(hub, waiting, operationsNamed("emit", "release", "resume")...)
+		})
+
+	It("attempts in flight change no entry, however they end",
+		Check("in-flight", "history-wakes"), needsCallback, Takes(0.6), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			hub.OnlyIf(hub.ReachesCallback)
+			flying := needingPush(inFlight("will succeed", patient, 200), inFlight("will be retried", hasty, 500),
+				inFlight("will get 410", patient, 410), inFlight("will fail for the last time", hasty, 500, 500))
+			TryHistory(hub, flying, operationsNamed("emit", "pause", "revoke", "failed-challenge")...)
+		})
+
 	It("pushes, their retries and their failures are written as the hub's",
 		Check("pushes", "history-wakes"), needsCallback, Takes(0.6), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.OnlyIf(hub.ReachesCallback)
 			retried := State{Name: "was pushed to at the second attempt", Limits: anHour,
 				Reach: withPast(pushTo(hasty, 500, 200))}
-			TryHistory(hub, needingPush(append(slices.Clone(pushStates), retried)...),
-				operationsNamed("emit", "ack-one", "release", "resume", "revoke", "pause", "to-webhook", "to-polling")...)
+			last := State{Name: "was pushed to for the last time before parking",
+				Limits: model.Limits{Lease: time.Hour, ParkAfter: 1}, Reach: withPast(pushTo(patient))}
+			TryHistory(hub, needingPush(append(slices.Clone(pushStates), retried, last)...),
+				operationsNamed("emit", "skip", "release", "resume", "revoke", "to-webhook", "to-polling")...)
 		})
 
 	It("a held wake follows the limit that ends last, as time passes",
 		Check("held-over-time", "held-shown"), needsTestClock, Serial, func(ctx SpecContext) {
 			limits := model.Limits{Lease: time.Hour, MinInterval: 70 * time.Minute, Budget: 1}
-			state := State{Name: "is held by three limits", Needs: economics, Limits: limits, Reach: withPast(wait)}
-			TryTimed(Connect(ctx), state, operationsNamed("emit", "renew", "release", "ack-one", "patch-longer")...)
+			three := State{Name: "is held by three limits", Needs: economics, Limits: limits, Reach: withPast(wait)}
+			oneLeft := State{Name: "has one wake left", Needs: economics, Limits: model.Limits{Budget: 2},
+				Reach: withPast(wait)}
+			newest := Operation{Title: "an ack of all but a new event", Do: func(s *Subject) {
+				s.Emit()
+				s.Read(0)
+				s.Ack(Backlog)
+			}}
+			TryTimedHistory(Connect(ctx), List(three, oneLeft, batching),
+				append(operationsNamed("wait", "renew", "release", "ack-one", "patch-longer"), newest)...)
 		})
 }
 

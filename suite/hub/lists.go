@@ -263,5 +263,9 @@ func needStableLetters(sub *Subscription, secondPage string) {
 	if again := eventsOn(secondPage); len(second) > 0 {
 		sub.Hub.Under("list-stable").Expect(again[:min(1, len(again))]).To(BeEvents(second[0]),
 			"the start of the second page of dead letters, after some on the first were resolved")
+		last := again[len(again)-1].Seq
+		sub.Resolve(last)
+		sub.Hub.Under("letter-resolved").Expect(SeqsOf(sub.DeadEvents())).NotTo(ContainElement(last),
+			"the dead letters, after one on a later page was resolved")
 	}
 }

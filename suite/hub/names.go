@@ -2,8 +2,10 @@ package hub
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -102,10 +104,21 @@ func nameSpecs() {
 				hub := Connect(ctx)
 				for round := range 4 {
 					name := Named(hub.Name(fmt.Sprint(round)))
+					if round == 0 && hub.ReachesCallback { // a challenge lies between the look for the name and its taking
+						slow := hub.NewReceiver()
+						slow.OnChallenge(func(w http.ResponseWriter, challenge string) {
+							time.Sleep(50 * time.Millisecond)
+							fmt.Fprint(w, challenge)
+						})
+						name = Merged(name, slow.Delivery())
+					}
 					answers := hub.AtOnce(hub.Few(8), func() *Answer { return hub.TrySubscribe(name) })
 					for _, a := range answers {
 						Expect(a).To(HaveStatus(200, 201), "one of several requests for a name")
 						Expect(Body[View](a).ID).To(Equal(Body[View](answers[0]).ID), "its id, against another's")
+						if shown := Body[View](a); a.Status == 200 {
+							Expect(shown.Token+shown.Delivery.Secret).To(BeEmpty(), "a token or a secret, in a 200")
+						}
 					}
 					Expect(CountStatus(answers, 201)).To(Equal(1), "how many of them got 201")
 				}
@@ -130,6 +143,9 @@ func nameSpecs() {
 			for _, change := range changes {
 				a := hub.TrySubscribe(Filter(Merged(filter, change)), name, Lease(7))
 				Expect(a).To(BeRefused(409, "name_conflict"), "the name, with a filter that has %s", Encode(change))
+			}
+			if hub.Keys == nil {
+				Expect(hub.Post("/subscriptions", hub.Marked(name))).To(BeRefused(409, "name_conflict"), "the name, with no filter")
 			}
 			ExpectMembers(sub.Get(), Merged(Lease(0), Object{"filter": sub.Made.Member("filter")}), "after the conflicts")
 			Expect(hub.Lookup(hub.Name())).To(Equal(List(sub.ID)), "the subscriptions with that name")
@@ -159,14 +175,13 @@ func nameSpecs() {
 					seen = append(seen, Body[View](a).ID)
 					return owner.Adopt(a)
 				}
-				var key Key
-				if hub.HasCapabilities() && hub.Keys == nil {
-					key = hub.SubscriberKey()
-					expectNew(hub.As(key.Token), "that nobody has")
-					expectNew(hub.AsSubscriber(), "that another key has")
-					hub.Revoke(key)
+				hub.TrySubscribe(name, Lease(-1))
+				if hub.ReachesCallback {
+					refusing := hub.NewReceiver()
+					refusing.OnChallenge(func(w http.ResponseWriter, _ string) { fmt.Fprint(w, "no") })
+					hub.TrySubscribe(name, refusing.Delivery())
 				}
-				sub := expectNew(hub, "that only keys have or had")
+				sub := expectNew(hub, "that only refused requests gave")
 				sub.Pause()
 				hub.Delete(sub.Path).Need("sub-delete", 204)
 				again := expectNew(hub, "whose subscription was deleted")
@@ -174,10 +189,29 @@ func nameSpecs() {
 				if hub.HasHistory() {
 					hub.Under("history-listed").Expect(again.History()).To(BeEmpty(), "the history under a name used before")
 				}
-				if key.ID != "" {
-					expectNew(hub.AsSubscriber(), "that the operator has")
-					Expect(Body[View](hub.TrySubscribe(name)).ID).To(Equal(again.ID), "the id, for the operator's repeat")
+				if !hub.HasCapabilities() || hub.Keys != nil {
+					return
 				}
+				expectKept := func(sub *Subscription, why string) {
+					a := sub.Hub.TrySubscribe(name)
+					hub.Under("name-repeat").Expect(Body[View](a).ID).To(Equal(sub.ID), "the id for a repeat, "+why)
+				}
+				key := hub.SubscriberKey()
+				owner, other := hub.As(key.Token), expectNew(hub.AsSubscriber(), "that the operator has")
+				for _, deleter := range List(owner, hub) {
+					deleter.Delete(expectNew(owner, "that others have, or that was deleted").Path).Need("sub-delete", 204)
+					expectKept(again, "after a key's subscription of that name was deleted")
+					expectKept(other, "after another key's subscription of that name was deleted")
+				}
+				orphan := expectNew(owner, "whose subscription the operator has deleted")
+				hub.Revoke(key)
+				expectKept(again, "after a key with that name was revoked")
+				hub.Delete(again.Path).Need("sub-delete", 204)
+				again = expectNew(hub, "that a revoked key had")
+				hub.Under("name-lookup").Expect(hub.Lookup(hub.Name())).To(BeInAnyOrder(idsOf(List(other, orphan, again))),
+					"the operator's list for a name that a revoked key had too")
+				hub.Delete(orphan.Path).Need("sub-delete", 204)
+				expectKept(again, "after a revoked key's subscription of that name was deleted")
 			})
 
 		It("a name finds exactly those that have it, among what its caller may list",
@@ -192,7 +226,7 @@ func nameSpecs() {
 				for suffix, want := range SortedMembers(map[string]*Subscription{"": sub, ".first": first, ".last": last}) {
 					Expect(owner.Lookup(name+suffix)).To(Equal(List(want.ID)), "the list for a name")
 				}
-				for _, unknown := range List(name+".", name+"*", name+"%", ".first") {
+				for _, unknown := range List(name+".", name+"*", name+"%", ".first", "") {
 					Expect(owner.Lookup(unknown)).To(BeEmpty(), "the list for %q, which nobody has", unknown)
 				}
 				if owner != hub {
@@ -200,7 +234,13 @@ func nameSpecs() {
 					Expect(stranger.Lookup(name)).To(BeEmpty(), "another key's list for that name")
 					all := List(sub.ID, stranger.Subscribe(Named(name)).ID, hub.Subscribe(Named(name)).ID)
 					Expect(owner.Lookup(name)).To(Equal(all[:1]), "a key's list for a name that others have too")
-					Expect(hub.Lookup(name)).To(BeInAnyOrder(all), "the operator's list for that name")
+					growPastOnePage(hub, LookupPath(name), "name-lookup", func(n int) {
+						more := make([]string, n)
+						hub.Spread(n, func(i int) { more[i] = hub.AsSubscriber().Subscribe(Named(name)).ID })
+						all = append(all, more...)
+					})
+					hub.Subscribe() // for a later page that forgets the name
+					Expect(hub.Lookup(name)).To(BeInAnyOrder(all), "the operator's list for a name that many keys have")
 				}
 				owner.Delete(last.Path).Need("sub-delete", 204)
 				Expect(owner.Lookup(name+".last")).To(BeEmpty(), "the list for the name of a deleted one")

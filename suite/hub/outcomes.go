@@ -18,7 +18,7 @@ func outcomeSpecs() {
 			Check("recorded", "outcome-recorded"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.SubscribeAndEmit()
-				outcomes := List(
+				given := List(
 					Object{"status": "done", "cost_usd": 0, "note": "3 events"},
 					Object{"status": "failed", "cost_usd": 0.000123, "note": strings.Repeat("𝒲", 1000)},
 					Object{"status": "unavailable", "cost_usd": 12345.678901, "note": " <b>'é'</b> \"\\\n"},
@@ -26,16 +26,16 @@ func outcomeSpecs() {
 					Object{"status": "failed", "note": "no cost"},
 					Object{"status": "unavailable"},
 				)
-				wakes := Map(outcomes, func(Object) string { return sub.TakeWake().Wake })
+				wakes := Map(given, func(Object) string { return sub.TakeWake().Wake })
 				sub.CatchUp()
 				slices.Reverse(wakes)
-				for i, outcome := range outcomes {
+				for i, outcome := range given {
 					Expect(sub.TryOutcome(wakes[i], outcome)).To(HaveStatus(204), "the outcome of an earlier wake")
 				}
 				entries := sub.History("outcome")
-				Expect(entries).To(HaveLen(len(outcomes)), "the entries of the kind outcome")
+				Expect(entries).To(HaveLen(len(given)), "the entries of the kind outcome")
 				for i, entry := range entries {
-					want := Merged(outcomes[i], Object{"wake": wakes[i]})
+					want := Merged(given[i], Object{"wake": wakes[i]})
 					Expect(Raw(string(Encode(outcomeIn(entry))))).To(BeJSON(want), "what the entry says")
 				}
 			})
@@ -111,12 +111,23 @@ func outcomeSpecs() {
 
 		It("an outcome changes nothing but the history, in every state",
 			Check("no-effect", "outcome-no-effect"), Takes(0.5), func(ctx SpecContext) {
-				woken := func(s *Subject) bool { return s.Model.Wakes > 0 }
-				Try(Connect(ctx), pollStates, Map(List("done", "failed", "unavailable"), func(status string) Operation {
-					return Operation{Title: "the outcome " + status, Requirement: "outcome-no-effect",
-						ChangesNothing: true, When: woken, Do: func(s *Subject) { s.Outcome(s.Model.Wakes, status) }}
-				})...)
+				Try(Connect(ctx), List(caughtUp, leased, budgetSpent, inInterval, lastLease, parked, paused), outcomes()...)
 			})
+
+		It("an outcome is no answer to a push", Check("no-effect-on-pushes", "outcome-no-effect"), needsCallback,
+			Takes(0.5), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				hub.OnlyIf(hub.ReachesCallback)
+				Try(hub, needingPush(pushed, inBackoff, pushGone, inFlight("will be retried", hasty, 500)), outcomes()...)
+			})
+	})
+}
+
+// outcomes has an operation for each status, on the newest wake.
+func outcomes() []Operation {
+	return Map(List("done", "failed", "unavailable"), func(status string) Operation {
+		return Operation{Title: "the outcome " + status, Requirement: "outcome-no-effect", ChangesNothing: true,
+			Do: func(s *Subject) { s.Outcome(s.Model.Wakes, status) }}
 	})
 }
 

@@ -86,6 +86,34 @@ func recoverySpecs() {
 			Try(Connect(ctx), List(paused), Operation{Title: "400 days pass", Passes: 400 * day})
 		})
 
+		It("a pause during the challenge of a patch, or before an ack of no event, holds",
+			Check("paused-meanwhile", "pause-holds"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				if hub.ReachesCallback {
+					holdChallenge(hub, 200, sub.TryPatch).endAfter(sub.Pause)
+					ExpectMembers(sub.Get(), ParkedAs("paused"), afterChallenge)
+				}
+				sub.Pause()
+				hub.EmitType("other")
+				_, end := sub.Reader(0).ToEnd("")
+				ExpectMembers(sub.TryAck(end), ParkedAs("paused"), "after an ack of an empty page")
+				sub.Skip(hub.Emit().Seq)
+				ExpectMembers(sub.Get(), ParkedAs("paused"), "after a skip of its only event")
+			})
+
+		It("a dead letter can be resolved when the log may have dropped its event",
+			Check("resolve-old", "letter-resolved"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub, events := hub.Backlogged(2)
+				sub.Skip(events[0].Seq)
+				sub.Skip(events[1].Seq)
+				hub.Advance(400 * day)
+				hub.EmitType("other") // a hub may tidy up only when it writes
+				Expect(sub.TryResolve(events[0].Seq)).To(HaveStatus(204), "resolving it 400 days later")
+				Expect(sub.DeadEvents()).To(BeEvents(events[1]), "the dead letters that are left")
+			})
+
 		It("resolving takes exactly that dead letter, of that subscription",
 			Check("resolve-one", "letter-resolved"), func(ctx SpecContext) {
 				hub := Connect(ctx)
@@ -102,6 +130,8 @@ func recoverySpecs() {
 					left = slices.Delete(left, i, i+1)
 					Expect(sub.DeadEvents()).To(BeEvents(left...), "the dead letters that are left")
 				}
+				sub.Skip(events[3].Seq)
+				hub.Under("skip-repeat").Expect(sub.DeadEvents()).To(BeEmpty(), "the dead letters, after a repeated skip")
 				Expect(sibling.DeadEvents()).To(BeEvents(events...), "the dead letters of another subscription")
 				sub.ExpectPending("after its dead letters were resolved")
 				reader.ExpectPending("for a subscription that has not skipped them", events...)

@@ -36,27 +36,40 @@ func startSpecs() {
 				}
 				sub.ExpectPending("after "+string(positions[i]), pending...)
 			}
+			if hub.ReachesCallback {
+				r := hub.NewReceiver()
+				hub.Subscribe(r.Delivery(), Object{"after": first.Seq})
+				push := r.ExpectPush(0, "the receiver of a subscription that begins with a backlog").Answer(200)
+				Expect(push.Cursor).To(Equal(first.Seq), "the cursor in that push")
+			}
 		})
 
 		It("with since, a subscription begins by when events arrived, in any zone",
 			Check("since", "start-since"), Takes(2.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				before := hub.Now().Add(-time.Second)
-				older := hub.Emit(Object{"time": "2999-01-01T00:00:00Z"})
+				older := hub.Emit(hub.WithID("older"), Object{"time": "2999-01-01T00:00:00Z"})
 				// A hub may give times in whole seconds, so there is more than one on either side.
 				between := hub.Now().Add(1100 * time.Millisecond)
 				hub.Sleep(2200 * time.Millisecond)
 				newer := List(hub.Emit(Object{"time": "2001-01-01T00:00:00Z"}), hub.Emit())
+				hub.TryEmit(hub.WithID("older")) // a repeat is no arrival
 				for _, minutes := range List(0, 345, -480) {
 					expectSince(hub, between.In(time.FixedZone("", minutes*60)), "between two events", newer...)
 				}
-				// A hub that has dropped events may refuse a time that is before all that it keeps.
-				if hub.TrySubscribe(Object{"since": before.Format(time.RFC3339Nano)}).Status != 410 {
-					expectSince(hub, before, "before the first event", older, newer[0], newer[1])
+				// The years lie beyond what 64 bits of nanoseconds, or a count from 1970, can hold.
+				for _, early := range List(before, before.AddDate(-100, 0, 0), before.AddDate(-1000, 0, 0)) {
+					// A hub that has dropped events may refuse a time that is before all that it keeps.
+					if hub.TrySubscribe(Object{"since": early.Format(time.RFC3339Nano)}).Status != 410 {
+						expectSince(hub, early, "before the first event", older, newer[0], newer[1])
+					}
 				}
-
-				future := expectSince(hub, between.Add(time.Hour), "an hour from now")
-				future.ExpectPending("for a start at the head, since no event was as late", hub.Emit())
+				future := Map(List(between.Add(time.Hour), between.AddDate(400, 0, 0), between.AddDate(7000, 0, 0)),
+					func(since time.Time) *Subscription { return expectSince(hub, since, "in the future") })
+				next := hub.Emit()
+				for _, sub := range future {
+					sub.ExpectPending("for a start at the head, since no event was as late", next)
+				}
 			})
 
 		It("since counts an event of that very time, to the fraction that the hub shows",
@@ -106,8 +119,13 @@ func startSpecs() {
 				since, after := hub.Now().Add(-time.Second).Format(time.RFC3339), hub.Mark()
 				old := hub.EmitSeveral(2)
 				hub.Advance(400 * day)
+				moved := hub.Now().Add(-time.Minute)
 				later := hub.Emit()
 				hub.Sleep(100 * time.Millisecond) // a hub that takes longer to drop events is not failed for it
+				if a := hub.TrySubscribe(Object{"since": moved.Format(time.RFC3339)}); a.Status != 410 {
+					hub.Under("start-since").Expect(hub.Adopt(a).Read()).To(BeEvents(later),
+						"what is pending since a time after the clock was moved")
+				}
 				for _, start := range List(Object{"after": after}, Object{"since": since}) {
 					a := hub.TrySubscribe(start)
 					if a.Succeeded() {

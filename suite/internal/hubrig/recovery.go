@@ -9,11 +9,13 @@ import (
 // Named is the member that gives a subscription a name.
 func Named(name string) Object { return Object{"name": name} }
 
-// Lookup lists the ids of the subscriptions with a name.
-func (h *Hub) Lookup(name string) []string {
-	escaped := strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
-	return h.Listed("/subscriptions?name="+escaped, "name-lookup")
+// LookupPath is that of the list of the subscriptions with a name.
+func LookupPath(name string) string {
+	return "/subscriptions?name=" + strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
 }
+
+// Lookup returns the ids in that list.
+func (h *Hub) Lookup(name string) []string { return h.Listed(LookupPath(name), "name-lookup") }
 
 func (s *Subscription) TryPause() *Answer { return s.Post("pause", nil) }
 

@@ -17,7 +17,8 @@ import (
 
 var (
 	historyProbe  = probe{"what is its history", (*Subject).probeHistory}
-	historyProbes = []probe{{"what does it show", (*Subject).probeShown}, historyProbe}
+	historyProbes = []probe{{"what does it show", (*Subject).probeShown}, historyProbe,
+		{"can its wakes have outcomes", (*Subject).probeOutcomes}}
 )
 
 // A witness has what the model leaves out of an entry.
@@ -94,7 +95,8 @@ func (s *Subject) probeHistory() {
 	if !s.Has(spec.History) {
 		return
 	}
-	want, got := s.expectedLines(), Map(s.Agent().History(), lineOf)
+	entries := s.Agent().History()
+	want, got := s.expectedLines(), Map(entries, lineOf)
 	if s.Model.Push.Unsure {
 		ofPushes := func(l line) bool { return l.kind == "wake" || strings.HasSuffix(l.kind, "park") }
 		want, got = slices.DeleteFunc(want, ofPushes), slices.DeleteFunc(got, ofPushes)
@@ -111,6 +113,20 @@ func (s *Subject) probeHistory() {
 		if s.Hub.Keys == nil { // the id of a key that the run was given is not known
 			s.Hub.Under("history-by").Expect(got[i].by[0]).To(BeElementOf(l.by), "the by of the entry %q", l.text)
 		}
+	}
+	for i, earlier := range s.entries[:min(len(s.entries), len(entries))] {
+		s.Hub.Under("history-kept").Expect(entries[i].At).To(BeTemporally("==", earlier.At),
+			"the at of the entry %q, against what it was", lineOf(earlier).text)
+	}
+	s.entries = entries
+}
+
+// probeOutcomes tries the oldest wake, which has outlasted the most, and the newest.
+func (s *Subject) probeOutcomes() {
+	if len(s.wakes) > 0 && !s.Model.Push.Unsure {
+		s.Outcome(1, "failed")
+		s.Outcome(len(s.wakes), "done")
+		s.probeHistory()
 	}
 }
 

@@ -107,11 +107,12 @@ func TryHistory(hub *Hub, states []State, operations ...Operation) {
 
 // TryTimed does each operation while the state's timers run, and then lets them run out, by the test clock.
 func TryTimed(hub *Hub, state State, operations ...Operation) {
-	probes := timeProbes
-	if profileOf(hub.Requirement()) == spec.History {
-		probes = slices.Concat(historyProbes, timeProbes)
-	}
-	stage{hub: hub, timed: true}.try(List(state), operations, probes)
+	stage{hub: hub, timed: true}.try(List(state), operations, timeProbes)
+}
+
+// TryTimedHistory is TryTimed, and also asks for what the history profile shows.
+func TryTimedHistory(hub *Hub, states []State, operations ...Operation) {
+	stage{hub: hub, timed: true}.try(states, operations, slices.Concat(historyProbes, timeProbes))
 }
 
 // try does not let a fault of one profile leave another without a verdict: it leaves out a state that is wrong

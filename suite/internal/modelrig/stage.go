@@ -112,6 +112,9 @@ func (s *Subject) reach(r *result) {
 		s.create()
 	}
 	r.state.Reach(s)
+	if s.inFlight != nil || s.stage.timed {
+		s.probeHistory() // which must not wait for an answer, nor change with the time
+	}
 	r.reached = true
 }
 

@@ -39,6 +39,8 @@ type Subject struct {
 	skippers map[int]string
 	// witnesses has one for each entry of the model's history.
 	witnesses []witness
+	// entries are the history as it was last read.
+	entries []HistoryEntry
 	// parkedAt is the time that the hub first showed for the present parking.
 	parkedAt time.Time
 	// onlyStatus is set during an operation that changes nothing, whose answers the probes make up for.
