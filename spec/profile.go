@@ -18,11 +18,14 @@ const (
 	Watcher      Profile = "watcher"
 	Receiver     Profile = "receiver"
 	Agent        Profile = "agent"
+	Oneshot      Profile = "oneshot"
+	Effects      Profile = "effects"
 )
 
 // Profiles lists the profiles of every version, in the order of the standard.
 func Profiles() []Profile {
-	return []Profile{Core, Economics, Capabilities, Filters, Push, Durability, History, Recovery, Watcher, Receiver, Agent}
+	return []Profile{Core, Economics, Capabilities, Filters, Push, Durability, History, Recovery,
+		Watcher, Receiver, Agent, Oneshot, Effects}
 }
 
 // Known reports whether the standard has this profile.
@@ -32,4 +35,6 @@ func (p Profile) Known() bool { return slices.Contains(Profiles(), p) }
 func (p Profile) Required() bool { return p == Core || p == Economics || p == Capabilities }
 
 // Target reports whether the profile is a wake target's rather than a hub's.
-func (p Profile) Target() bool { return p == Watcher || p == Receiver || p == Agent }
+func (p Profile) Target() bool {
+	return slices.Contains([]Profile{Watcher, Receiver, Agent, Oneshot, Effects}, p)
+}

@@ -29,6 +29,8 @@ type Config struct {
 	SoakFile string
 	// Targets holds the shell command of each wake target, by its profile.
 	Targets map[spec.Profile]string
+	// Hosted is a receiver that is tested by URL alone, with no hub and no other target.
+	Hosted HostedReceiver
 
 	// Profiles defaults to those that the hub claims and those of the targets; durability needs Start or Restart.
 	Profiles []spec.Profile
@@ -83,7 +85,25 @@ type Hub struct {
 	TypePrefix string
 }
 
-// Callback says how a hub reaches the suite's listener for pushes. The zero value is a free port on loopback.
+// HostedReceiver is a receiver with an agent of its own, such as a serverless function.
+// It reaches the suite's scripted hub through the Callback.
+type HostedReceiver struct {
+	// URL is where it takes pushes.
+	URL string
+	// Key is a secret of 16 to 1024 bytes, from which the receiver's configuration follows.
+	// Without one, each run has a new configuration.
+	Key string
+	// Configure is given that configuration, as NAME=value, before the run waits for the receiver.
+	Configure func(variables []string)
+	// Wait is how long the receiver has to confirm a challenge: by default Slack with a Key, and else 10 minutes.
+	Wait time.Duration
+}
+
+// HostedVariables returns, before any run, what a hosted receiver with a Key has to be configured with.
+func (c Config) HostedVariables() ([]string, error) { return runner.HostedVariables(c.forRunner()) }
+
+// Callback says how a hub, or a hosted receiver, reaches the suite's listener.
+// The zero value is a free port on loopback.
 type Callback struct {
 	Listen string
 	// URL is the listener's address as the hub sees it.
@@ -99,5 +119,6 @@ func (c Config) forRunner() runner.Config {
 		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
 		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
 		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate, SpecVersion: c.SpecVersion,
+		Hosted: runner.Hosted(c.Hosted),
 	}
 }

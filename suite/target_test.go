@@ -29,7 +29,8 @@ func TestAProgramThatDoesNothingPassesNothing(t *testing.T) {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
 			checks := checksOf(t, suite.Config{Slack: 100 * time.Millisecond, Parallel: 16,
-				Targets: map[spec.Profile]string{spec.Watcher: command, spec.Receiver: command, spec.Agent: command}})
+				Targets: map[spec.Profile]string{spec.Watcher: command, spec.Receiver: command, spec.Agent: command,
+					spec.Oneshot: command, spec.Effects: command}})
 			if len(checks) != len(target.Checks()) {
 				t.Errorf("%d results for %d checks", len(checks), len(target.Checks()))
 			}

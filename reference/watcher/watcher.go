@@ -76,7 +76,7 @@ func (w *Watcher) wait(ctx context.Context, timeout time.Duration) (client.WaitR
 	return result, err
 }
 
-// Watcher runs Agent for the pings of one subscription. Call Poll, or Serve of its Receiver, once.
+// Watcher runs Agent for the pings of one subscription. Call Poll, Once, or Serve of its Receiver, once.
 type Watcher struct {
 	Hub          *client.Client
 	Subscription string

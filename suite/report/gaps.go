@@ -18,9 +18,11 @@ const (
 	withOtherSpec = "write a check"
 	withStart     = "give --start or --restart"
 	withProfile   = "leave out --profile"
+	withCommand   = "run the receiver on this machine, with --receiver"
 )
 
-var remedies = []string{withStart, withProfile, withLong, withClock, withOperator, withOwnHub, withRerun, withOtherSpec}
+var remedies = []string{withStart, withProfile, withLong, withClock, withOperator, withOwnHub, withCommand,
+	withRerun, withOtherSpec}
 
 // gaps says which MUSTs the run has not tested in full, and how to test them. It is empty for a focused run.
 func (r *Report) gaps() string {
@@ -75,6 +77,8 @@ func (it item) remedy() string {
 		return withLong
 	case lacks("the test clock"):
 		return withClock
+	case lacks("the same machine"):
+		return withCommand
 	}
 	return ""
 }

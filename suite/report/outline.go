@@ -185,7 +185,7 @@ func (r *Report) standing() standing {
 	for _, p := range spec.Profiles() {
 		verdict := r.stated(p)
 		if verdict != NotTested || p.Required() && r.ofHub() {
-			with[verdict] = append(with[verdict], string(p))
+			with[verdict] = append(with[verdict], r.nameOf(p))
 		}
 		requiredFailed = requiredFailed || p.Required() && verdict == Failed
 	}
@@ -226,6 +226,14 @@ func (r *Report) standing() standing {
 		}
 	}
 	return s
+}
+
+// nameOf keeps the verdict on a hosted receiver from being taken for one on the whole profile.
+func (r *Report) nameOf(p spec.Profile) string {
+	if p == spec.Receiver && r.Settings.Hosted {
+		return "receiver (hosted)"
+	}
+	return string(p)
 }
 
 func (v Verdict) outcome() outcome {

@@ -91,6 +91,8 @@ type Settings struct {
 	Rate float64 `json:"rate,omitempty"`
 	// Shared says that the run kept from harming others who use the hub.
 	Shared bool `json:"shared,omitempty"`
+	// Hosted says that the receiver was reached by URL alone, so the checks that need the same machine did not apply.
+	Hosted bool `json:"hosted,omitempty"`
 	// NarrowKeys says that the run lacked the operator's token, and so passes no profile of the hub.
 	NarrowKeys bool `json:"narrow_keys,omitempty"`
 }

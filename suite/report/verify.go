@@ -96,6 +96,10 @@ func (r *Report) verifyChecks(suite released.Suite, found *problems) {
 			found.add("%s is not described as in suite %s, where it tests %s of %s: %q", c.ID, suite.Version, want.Requirement, want.Profile, want.Title)
 		case !r.selected(c.Profile) && c.Status != Fail && c.Status != Warn:
 			found.add("%s belongs to %s, which the settings do not select", c.ID, c.Profile)
+		case c.Profile == spec.Receiver && want.Conditional && c.NotApplicable && !r.Settings.Hosted:
+			found.add("%s is marked as not applicable although the receiver is not hosted", c.ID)
+		case c.Profile == spec.Receiver && want.Conditional && c.Status == Pass && r.Settings.Hosted:
+			found.add("%s has passed although it cannot see a hosted receiver", c.ID)
 		case c.contradiction(want) != "":
 			found.add("%s has the status %s, but %s", c.ID, c.Status, c.contradiction(want))
 		}

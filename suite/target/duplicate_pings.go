@@ -75,6 +75,7 @@ func duplicatePings() {
 					})
 
 				It("a ping with an old cursor does not make a run that acked nothing look like progress",
+					rig.NeedsSameMachine(role),
 					Check(role+"-stale-ping", role+"-pause-stuck"), Takes(4), func(ctx SpecContext) {
 						target, hub := rig.New(ctx, role)
 						hub.Emit(2)

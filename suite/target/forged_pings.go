@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,13 +16,14 @@ import (
 	rig "github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
+const forged, contacted = "sub_forged", "it contacted the hub that a ping named"
+
 func forgedPings() {
 	Describe("forged-pings", Label("forged-pings"), func() {
 		for _, role := range watcherAndReceiver {
 			Context(role, func() {
 				It("a ping that names another hub and subscription is put right, and that hub sees no request",
 					Check(role+"-other-hub", role+"-own-hub"), Takes(2), func(ctx SpecContext) {
-						const forged, contacted = "sub_forged", "it contacted the hub that a ping named"
 						target, hub := rig.New(ctx, role)
 						other := target.NewDecoy()
 						target.Start()
@@ -33,10 +35,8 @@ func forgedPings() {
 						Expect(other).To(rig.BeLeftAlone(), contacted)
 
 						run := target.BegunRun("own-hub")
-						expectOwnHub(target, hub, "runs", "in WAKE_PING", run.Getenv("WAKE_PING"))
-						run.KeepGoing(target.QuietTime(), run.StdinClosed)
-						if json.Valid([]byte(run.Stdin())) {
-							expectOwnHub(target, hub, "stdin", "on standard input", run.Stdin())
+						if !target.IsHosted() {
+							expectOwnHubInRun(target, hub, run)
 						}
 
 						// The release is the next chance to go astray.
@@ -46,19 +46,17 @@ func forgedPings() {
 						})
 						target.WaitUpTo(500*time.Millisecond, other.Contacted)
 						Expect(other).To(rig.BeLeftAlone(), contacted)
-						strays := hub.Find(func(r *rig.Request) bool { return strings.Contains(r.String(), forged) })
-						Expect(strays).To(
-							rig.BeNoRequests("requests for "+hub.Subscription+" alone", (*rig.Request).String),
-							"it used the subscription that a ping named")
+						expectOwnSubscription(hub)
 					})
 
 				It("it follows no redirect to another server",
+					rig.NeedsSameMachine(role),
 					Check(role+"-redirect", role+"-no-redirect"), Takes(3), func(ctx SpecContext) {
 						target, hub := rig.New(ctx, role)
 						other := target.NewDecoy()
 						target.Start()
 						run := target.RunForEvent("runs")
-						hub.AnswerAlways(redirects(other.URL, hub.Subscription))
+						hub.AnswerAlways(redirects(other.URL, hub.Subscription, routesOfWatcher...))
 						run.Exit(0)
 
 						// A receiver has to make one request, the release; a watcher's next wait is sure to come.
@@ -77,6 +75,7 @@ func forgedPings() {
 					})
 
 				It("a ping's content reaches no command line",
+					rig.NeedsSameMachine(role),
 					Check(role+"-shell-characters", role+"-no-injection"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						target.HandleEvent("runs")
@@ -84,15 +83,7 @@ func forgedPings() {
 						payload := shellPayload(marker, canary)
 						hub.Forge(func(p *rig.Ping) { p.Cursor, p.Wake = payload, payload })
 						target.WakeForEvent()
-						target.WaitUpTo(target.Deadline(), target.HasNewRun)
-
-						Expect(canary).To(rig.Worded(Not(BeAnExistingFile()), "the ping reaches the run as data",
-							"the command in the ping's cursor and wake was executed"), "a shell ran text from the ping")
-						for _, line := range target.CommandLines(target.BegunRun("no-injection")) {
-							Expect(line).To(rig.Worded(Not(ContainSubstring(marker)),
-								"the ping only in WAKE_PING and on standard input", rig.Show(line)),
-								"the ping's content is in a command line")
-						}
+						expectNoInjection(target, marker, canary)
 					})
 			})
 		}
@@ -100,6 +91,27 @@ func forgedPings() {
 		Context("agent", func() {
 			It("a ping whose cursor is ahead makes it miss no event",
 				Check("agent-cursor-ahead", "agent-hub-cursor"), wakeAgentWithCursorAhead)
+
+			It("it follows no redirect to another server",
+				Check("agent-redirect", "agent-no-redirect"), func(ctx SpecContext) {
+					agent, hub := rig.NewAgent(ctx)
+					other := agent.NewDecoy()
+					agent.HandleEvent()
+					// One step at a time, since it may give up at the first redirect.
+					steps := [][]rig.Route{{rig.RouteSubscription}, {rig.RouteEvents, rig.RouteLog}, {rig.RouteAck}}
+					for _, routes := range steps {
+						hub.Emit(1)
+						hub.AnswerAlways(redirects(other.URL, hub.Subscription, routes...))
+						redirected := func(r *rig.Request) bool { return r.Scripted && slices.Contains(routes, r.Route) }
+						agent.Start(hub.NewPing())
+						agent.UnderRule("works").Expect(
+							agent.Watch(agent.Slack, func() bool { return agent.Exited() || hub.Saw(redirected) })).To(
+							rig.Worded(BeTrue(), "it does its work and exits", "it is still running"), "it stood still")
+						agent.Watch(agent.QuietTime(), other.Contacted)
+						Expect(other).To(rig.BeLeftAlone(), "it followed a redirect to another server")
+						agent.Kill()
+					}
+				})
 		})
 	})
 }
@@ -112,10 +124,13 @@ func expectOwnHub(target *rig.Target, hub *rig.Hub, rule, where, text string) {
 	Expect(ping).To(rig.Worded(beOwn, expected, actual), "the agent would read and ack wherever a ping says")
 }
 
-// redirects sends every request that a watcher or receiver makes to the same path on another server.
-func redirects(server, subscription string) map[rig.Route]rig.Answer {
+// routesOfWatcher are all that a watcher, a receiver or a oneshot asks for.
+var routesOfWatcher = []rig.Route{rig.RouteWait, rig.RouteSubscription, rig.RouteRenew, rig.RouteRelease}
+
+// redirects sends every request on the routes to the same path on another server.
+func redirects(server, subscription string, routes ...rig.Route) map[rig.Route]rig.Answer {
 	answers := map[rig.Route]rig.Answer{}
-	for _, route := range []rig.Route{rig.RouteWait, rig.RouteSubscription, rig.RouteRenew, rig.RouteRelease} {
+	for _, route := range routes {
 		path := strings.Replace(strings.Fields(string(route))[1], "*", subscription, 1)
 		answers[route] = rig.Answer{Status: http.StatusTemporaryRedirect}.With("Location", server+path)
 	}
@@ -141,4 +156,31 @@ func wakeAgentWithCursorAhead(ctx SpecContext) {
 	hub.Change(func() { hub.PageSpan = 1 })
 	hub.Forge(func(p *rig.Ping) { p.Cursor = hub.CursorText(1 + pending) })
 	agent.ExpectToAckAll()
+}
+
+func expectNoInjection(target *rig.Target, marker, canary string) {
+	target.WaitUpTo(target.Deadline(), target.HasNewRun)
+
+	Expect(canary).To(rig.Worded(Not(BeAnExistingFile()), "the ping reaches the run as data",
+		"the command in the ping's cursor and wake was executed"), "a shell ran text from the ping")
+	for _, line := range target.CommandLines(target.BegunRun("no-injection")) {
+		Expect(line).To(rig.Worded(Not(ContainSubstring(marker)),
+			"the ping only in WAKE_PING and on standard input", rig.Show(line)),
+			"the ping's content is in a command line")
+	}
+}
+
+func expectOwnHubInRun(target *rig.Target, hub *rig.Hub, run *rig.Run) {
+	expectOwnHub(target, hub, "runs", "in WAKE_PING", run.Getenv("WAKE_PING"))
+	run.KeepGoing(target.QuietTime(), run.StdinClosed)
+	if json.Valid([]byte(run.Stdin())) {
+		expectOwnHub(target, hub, "stdin", "on standard input", run.Stdin())
+	}
+}
+
+func expectOwnSubscription(hub *rig.Hub) {
+	strays := hub.Find(func(r *rig.Request) bool { return strings.Contains(r.String(), forged) })
+	Expect(strays).To(
+		rig.BeNoRequests("requests for "+hub.Subscription+" alone", (*rig.Request).String),
+		"it used the subscription that a ping named")
 }

@@ -47,6 +47,9 @@ func leases() {
 						Expect(run.CutShort()).To(rig.Worded(BeFalse(),
 							"the run goes on until the agent exits", "the "+role+" stopped the run, or exited"),
 							"the run was cut short after the agent's final ack had ended the lease")
+						if target.IsHosted() {
+							target.ExpectToWorkOn()
+						}
 						run.Exit(0)
 						target.WaitUpTo(target.QuietTime(), func() bool { return hub.Count(rig.RouteRelease) > 0 })
 						target.RunForEvent("lease-lost")
@@ -58,19 +61,7 @@ func leases() {
 						hub.Lease = shortLease
 						target.Start()
 						run := target.RunForEvent("runs")
-						wake := hub.WakeID(1)
-						// One renewal as the run starts would not keep the lease, so a later one has to follow.
-						for _, notBefore := range []time.Time{{}, run.Started.Add(shortLease / 2)} {
-							var renewals []*rig.Request
-							renewed := run.KeepGoing(shortLease+target.Slack, func() bool {
-								renewals = hub.LeaseCalls(rig.RouteRenew, wake)
-								return len(renewals) > 0 && renewals[len(renewals)-1].Arrived.After(notBefore)
-							})
-							expected := "renewals of wake " + wake + " for as long as the agent runs"
-							actual := fmt.Sprintf("%d in %v", len(renewals), time.Since(run.Started).Round(time.Second))
-							Expect(renewed).To(rig.Worded(BeTrue(), expected, actual),
-								"a lease of %v ran out during the run", shortLease)
-						}
+						expectRenewals(target, hub, run)
 					})
 			})
 		}
@@ -85,4 +76,20 @@ func expectReleaseOnExit(target *rig.Target, hub *rig.Hub, run *rig.Run, wake st
 		"it released the lease too soon")
 	run.Exit(status)
 	target.Require("release", fmt.Sprintf("a release of wake %s after the agent exited %d", wake, status), released)
+}
+
+func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
+	wake := hub.WakeID(1)
+	// One renewal as the run starts would not keep the lease, so a later one has to follow.
+	for _, notBefore := range []time.Time{{}, run.Started.Add(shortLease / 2)} {
+		var renewals []*rig.Request
+		renewed := run.KeepGoing(shortLease+target.Slack, func() bool {
+			renewals = hub.LeaseCalls(rig.RouteRenew, wake)
+			return len(renewals) > 0 && renewals[len(renewals)-1].Arrived.After(notBefore)
+		})
+		expected := "renewals of wake " + wake + " for as long as the agent runs"
+		actual := fmt.Sprintf("%d in %v", len(renewals), time.Since(run.Started).Round(time.Second))
+		Expect(renewed).To(rig.Worded(BeTrue(), expected, actual),
+			"a lease of %v ran out during the run", shortLease)
+	}
 }

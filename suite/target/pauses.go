@@ -21,7 +21,7 @@ func pauses() {
 
 	Describe("pauses", Label("pauses"), func() {
 		for _, role := range watcherAndReceiver {
-			DescribeTable(role,
+			DescribeTable(role, rig.NeedsSameMachine(role),
 				func(ctx SpecContext, exitStatus int) {
 					target, _ := rig.Start(ctx, role)
 					expectPausesWhenStuck(target, exitStatus)

@@ -36,16 +36,14 @@ func running() {
 					})
 
 				It("the run gets the ping on standard input, which is then closed",
+					rig.NeedsSameMachine(role),
 					Check(role+"-stdin", role+"-stdin"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
-						run := target.RunForEvent("runs")
-						Expect(run.KeepGoing(target.Slack, run.StdinClosed)).To(
-							rig.Worded(BeTrue(), "the ping, then the end of the input", "the input stayed open"),
-							"an agent that reads its standard input to the end would hang")
-						expectPing(target, hub, "on standard input", run.Stdin())
+						expectPingOnStdin(target, hub, target.RunForEvent("runs"))
 					})
 
 				It("it acks nothing, whether the agent succeeds or fails",
+					rig.NeedsSameMachine(role),
 					Check(role+"-keeps-cursor", role+"-keeps-cursor"), Takes(3), func(ctx SpecContext) {
 						target, _ := rig.Start(ctx, role)
 						// Each step expects no ack up to the next run, when the target is done with the one before.
@@ -54,6 +52,7 @@ func running() {
 					})
 
 				It("when it is stopped, the agent and the agent's child go too", rig.NeedsSignals,
+					rig.NeedsSameMachine(role),
 					Check(role+"-no-orphans", role+"-no-orphans"), func(ctx SpecContext) {
 						target, _ := rig.New(ctx, role)
 						target.OnlyIf(rig.HasSignals)
@@ -139,8 +138,18 @@ func running() {
 	})
 }
 
-// expectPing compares what a run was given with the ping that the hub sent last.
+func expectPingOnStdin(target *rig.Target, hub *rig.Hub, run *rig.Run) {
+	Expect(run.KeepGoing(target.Slack, run.StdinClosed)).To(
+		rig.Worded(BeTrue(), "the ping, then the end of the input", "the input stayed open"),
+		"an agent that reads its standard input to the end would hang")
+	expectPing(target, hub, "on standard input", run.Stdin())
+}
+
+// expectPing compares what a run was given with the ping that the hub sent last. A hosted run does not show it.
 func expectPing(target *rig.Target, hub *rig.Hub, where, text string) {
+	if target.IsHosted() {
+		return
+	}
 	sent := hub.LastPing()
 	sent.Future = nil
 	Expect(target.ParsePing(target.Rule(), where, text)).To(rig.Worded(Equal(sent), sent.String(), rig.Show(text)),

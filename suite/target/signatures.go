@@ -117,7 +117,16 @@ func expectNoRunFor(ctx SpecContext, variants []variant) {
 	}
 	receiver.Wake()
 	// A run that was slow to start shows up here.
-	expectNoBadPing(receiver.NextRun(receiver.Rule()))
+	run := receiver.NextRun(receiver.Rule())
+	expectNoBadPing(run)
+	if receiver.IsHosted() {
+		// Only the lease tells which push a hosted run was for.
+		run.AckAndExit()
+		for wake, v := range sent {
+			Expect(hub.LeaseCalls(rig.RouteRelease, wake)).To(rig.BeNoRequests("no run", (*rig.Request).String),
+				"a push %s started the agent", v.how)
+		}
+	}
 }
 
 // expectRunFor sends a new receiver a plain push, and then each of the variants, which are good too.

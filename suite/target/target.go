@@ -1,4 +1,4 @@
-// Package target checks wake targets: watchers, push receivers and agents, written in any language.
+// Package target checks wake targets: watchers, push receivers, oneshots and agents, written in any language.
 //
 // Each check starts the target's shell command against a scripted hub of its own. A watcher or receiver gets a
 // probe as WAKE_CMD, which reports each start and then does as the check says.
@@ -25,6 +25,8 @@ func Specs() {
 	signatures()
 	reading()
 	acking()
+	oneshot()
+	effects()
 }
 
 // Checks returns every check of a wake target.

@@ -26,14 +26,11 @@ func tokens() {
 						} else {
 							target.WaitUpTo(target.QuietTime(), released)
 						}
-						ofSubscription := func(r *rig.Request) bool { return strings.Contains(string(r.Route), "*") }
-						for _, request := range hub.Find(ofSubscription) {
-							expectToken(hub, request.Bearer, "Authorization: Bearer and the value of WAKE_TOKEN",
-								request.Blame(string(request.Route)+" came without the token"))
-						}
+						expectTokenOnEachRequest(hub)
 					})
 
 				It("the run gets the subscription's token in WAKE_TOKEN",
+					rig.NeedsSameMachine(role),
 					Check(role+"-passes-token", role+"-token"), func(ctx SpecContext) {
 						target, hub := rig.Start(ctx, role)
 						expectToken(hub, target.RunForEvent("runs").Getenv("WAKE_TOKEN"),
@@ -44,6 +41,7 @@ func tokens() {
 
 		Context("receiver", func() {
 			It("the run does not get WAKE_SECRET, under any name",
+				rig.NeedsSameMachine("receiver"),
 				Check("receiver-hides-secret", "receiver-token"), func(ctx SpecContext) {
 					receiver, _ := rig.Start(ctx, "receiver")
 					run := receiver.RunForEvent("runs")
@@ -84,4 +82,12 @@ func expectToken(hub *rig.Hub, token, expected string, description ...any) {
 		actual = "no token"
 	}
 	Expect(token).To(rig.Worded(Equal(hub.Token), expected, actual), description...)
+}
+
+func expectTokenOnEachRequest(hub *rig.Hub) {
+	ofSubscription := func(r *rig.Request) bool { return strings.Contains(string(r.Route), "*") }
+	for _, request := range hub.Find(ofSubscription) {
+		expectToken(hub, request.Bearer, "Authorization: Bearer and the value of WAKE_TOKEN",
+			request.Blame(string(request.Route)+" came without the token"))
+	}
 }

@@ -119,25 +119,17 @@ func runCommand() *cobra.Command {
 		"run only the checks that can wake nobody else, and cannot strain the hub or move its clock")
 	flags.Float64Var(&config.Rate, "rate", 0,
 		"send at most `N` requests a second (default: slow down if the hub refuses many)")
-	var callbackCert, callbackKey string
-	callback := &config.Callback
 	flags.StringVar(&config.Start, "start", "",
 		"run the hub with this shell `CMD`; without --hub it has to print \"listening on <URL>\"")
 	flags.StringVar(&config.Restart, "restart", "",
 		"a shell `CMD` that kills, with SIGKILL, a hub that something else supervises")
-	flags.StringVar(&callback.Listen, "callback-listen", "",
-		"listen for the hub's pushes on `ADDR` (default: a free port on loopback)")
-	flags.StringVar(&callback.URL, "callback-url", "", "the `URL` by which the hub reaches --callback-listen")
-	flags.StringVar(&callbackCert, "callback-cert", "", "serve the callback over TLS with this PEM `FILE`")
-	flags.StringVar(&callbackKey, "callback-key", "", "the PEM `FILE` with that certificate's key")
+	readCallback := addCallbackFlags(flags, &config.Callback, "the hub's pushes", "the hub")
 	flags.StringVar(&config.SoakFile, "soak", "", "also verify the soak whose state is in `FILE`")
 	f := addRunFlags(cmd, &config)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		config.Hub, err = connection.hub()
-		err = errors.Join(err, readPEM("--callback-cert", callbackCert, &callback.Cert),
-			readPEM("--callback-key", callbackKey, &callback.Key))
-		if err != nil {
+		if err = errors.Join(err, readCallback()); err != nil {
 			return err
 		}
 		if err := cmdline.RefuseEmpty(flags, "start", "restart", "soak"); err != nil {
@@ -165,6 +157,19 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
+// addCallbackFlags returns the function that reads the files which they name.
+func addCallbackFlags(flags *pflag.FlagSet, callback *suite.Callback, what, who string) (read func() error) {
+	var cert, key string
+	flags.StringVar(&callback.Listen, "callback-listen", "",
+		"listen for "+what+" on `ADDR` (default: a free port on loopback)")
+	flags.StringVar(&callback.URL, "callback-url", "", "the `URL` by which "+who+" reaches --callback-listen")
+	flags.StringVar(&cert, "callback-cert", "", "serve the callback over TLS with this PEM `FILE`")
+	flags.StringVar(&key, "callback-key", "", "the PEM `FILE` with that certificate's key")
+	return func() error {
+		return errors.Join(readPEM("--callback-cert", cert, &callback.Cert), readPEM("--callback-key", key, &callback.Key))
+	}
+}
+
 var needAHub = []string{"token", "header", "ca-cert", "client-cert", "client-key",
 	"subscriber-key", "emitter-key", "type-prefix", "shared", "soak", "baseline", "name", "version"}
 
@@ -180,27 +185,6 @@ func refuseMissingHub(flags *pflag.FlagSet) error {
 		}
 	}
 	return nil
-}
-
-func targetCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "target --watcher CMD | --receiver CMD | --agent CMD", Args: cobra.NoArgs}
-	commands := map[spec.Profile]*string{}
-	for _, profile := range references.TargetProfiles {
-		commands[profile] = cmd.Flags().String(string(profile), "",
-			fmt.Sprintf("the shell `CMD` that runs the %s", profile))
-	}
-	cmd.MarkFlagsOneRequired(string(spec.Watcher), string(spec.Receiver), string(spec.Agent))
-	f := addRunFlags(cmd, &suite.Config{Targets: map[spec.Profile]string{}})
-
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		for profile, command := range commands {
-			if cmd.Flags().Changed(string(profile)) {
-				f.config.Targets[profile] = *command
-			}
-		}
-		return f.run(cmd)
-	}
-	return cmd
 }
 
 func referenceTargetCommand() *cobra.Command {

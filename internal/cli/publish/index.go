@@ -211,7 +211,11 @@ func (e entry) cells(profiles []spec.Profile) []string {
 		row = append(row, "no")
 	}
 	for _, profile := range profiles {
-		row = append(row, cmp.Or(verdictCells[e.Profiles[profile]], "–"))
+		cell := cmp.Or(verdictCells[e.Profiles[profile]], "–")
+		if profile == spec.Receiver && e.Settings.Hosted {
+			cell += " (hosted)"
+		}
+		row = append(row, cell)
 	}
 	if hub {
 		row = append(row, string(e.WeekEvidence))

@@ -24,7 +24,7 @@ import (
 const TargetArgument = "reference-target"
 
 // TargetProfiles are the roles of a wake target.
-var TargetProfiles = []spec.Profile{spec.Watcher, spec.Receiver, spec.Agent}
+var TargetProfiles = []spec.Profile{spec.Watcher, spec.Receiver, spec.Agent, spec.Oneshot, spec.Effects}
 
 // Hub is a reference hub or a variant of it.
 type Hub interface {

@@ -48,7 +48,7 @@ const words = `[a-z0-9]+(-[a-z0-9]+)*`
 
 var (
 	checkID   = regexp.MustCompile(`^(hub|target)/` + words + `/` + words + `$`)
-	variantID = regexp.MustCompile(`^(hub|watcher|receiver|agent)/` + words + `$`)
+	variantID = regexp.MustCompile(`^(hub|watcher|receiver|agent|oneshot|effects)/` + words + `$`)
 )
 
 // A chain is the requirements, with what has been linked to them so far.

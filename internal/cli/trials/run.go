@@ -101,6 +101,7 @@ func (s Settings) runAgainst(ctx context.Context, config suite.Config, v Variant
 			return nil, err
 		}
 		config.Targets = map[spec.Profile]string{role: commands[role]}
+		config.SpecVersion = spec.Embedded().Version // a target alone would be held to the oldest
 		return suite.Run(ctx, config)
 	case profileOf(v) == spec.Durability:
 		return runAgainstProcess(ctx, config, s.Wake, v.Name)

@@ -96,6 +96,9 @@ func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...s
 	if err == nil && f.triage != "" {
 		a.Handle, err = programs.Triage(f.triage, a.Handle), findProgram("--triage", f.triage)
 	}
+	if err == nil {
+		err = addEffects(a)
+	}
 	return a, err
 }
 

@@ -41,6 +41,8 @@ func watchCommand() *cobra.Command {
 	flags.StringVar(&o.Listen, "listen", "", "take pushes at /wake on this `address` (default $WAKE_LISTEN)")
 	flags.StringVar(&o.URL, "url", "",
 		"the `URL` at which the hub reaches --listen, if that is behind a proxy or a tunnel")
+	flags.BoolVar(&o.Once, "once", false,
+		"for cron and CI: ask the hub once, run the agent if a wake is due, and exit")
 	flags.Var((*longDuration)(&o.RunTimeout), "timeout", "stop a run of the agent after this long")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if err := o.complete(); err != nil {
@@ -56,7 +58,7 @@ func watchCommand() *cobra.Command {
 			// The hub started for the first time, and saved its token, while the watcher waited for it.
 			err = o.run(ctx, cmd, arguments)
 		}
-		if ctx.Err() != nil {
+		if ctx.Err() != nil && !o.Once {
 			return nil
 		}
 		return err
@@ -73,8 +75,9 @@ func (o *watchOptions) complete() error {
 	}
 	if text := flagOrEnv("", "WAIT_TIMEOUT_S"); text != "" {
 		seconds, err := strconv.ParseFloat(text, 64)
-		if err != nil || !(seconds >= 0.001 && seconds <= 86400) {
-			return fmt.Errorf("WAIT_TIMEOUT_S must be a number of seconds above 0 and up to 86400, not %q", text)
+		if err != nil || !(seconds >= 0.001 && seconds <= 86400 || seconds == 0 && o.Once) {
+			return fmt.Errorf("WAIT_TIMEOUT_S must be a number of seconds above 0 and up to 86400, "+
+				"or 0 with --once, not %q", text)
 		}
 		o.WaitTimeout = time.Duration(durationOf(seconds))
 	}
@@ -94,6 +97,8 @@ func (o *watchOptions) complete() error {
 			"or leave out --sub and SUB_ID")
 	case o.URL != "" && o.Listen == "":
 		return errors.New("--url needs --listen")
+	case o.Once && o.Listen != "":
+		return errors.New("--once polls, so leave out --listen and WAKE_LISTEN")
 	case o.RunTimeout <= 0:
 		return errors.New("--timeout must be above 0")
 	}

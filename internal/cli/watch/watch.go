@@ -40,6 +40,9 @@ type Options struct {
 	Listen, URL, Secret     string
 	WaitTimeout, RunTimeout time.Duration
 	Log                     *log.Logger
+
+	// Once ends the watch after one wait, and the run that it may bring.
+	Once bool
 }
 
 // Run watches until ctx ends. A receiver prints its URL on stdout.
@@ -52,6 +55,9 @@ func (o *Options) Run(ctx context.Context, stdout io.Writer) (err error) {
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	o.Owner.Transport = transport
 
+	if o.Once {
+		ctx = withFewTries(ctx)
+	}
 	if o.Sub == "" {
 		return o.watchOwn(ctx, stdout)
 	}
@@ -84,6 +90,9 @@ func (o *Options) watch(ctx context.Context, stdout io.Writer, w *watcher.Watche
 		return o.receive(ctx, stdout, w)
 	}
 	o.announce(w)
+	if o.Once {
+		return o.watchOnce(ctx, w)
+	}
 	return w.Poll(ctx)
 }
 
@@ -124,7 +133,7 @@ func untilAnswered[T any](ctx context.Context, logger *log.Logger,
 			}
 			pause = max(pause, refusal.RetryAfter)
 		}
-		if err == nil || ctx.Err() != nil || errors.Is(err, client.ErrUnreadable) {
+		if err == nil || ctx.Err() != nil || errors.Is(err, client.ErrUnreadable) || givesUp(ctx, failures, pause) {
 			return result, err
 		}
 		logger.Printf("%s (trying again in %s)",

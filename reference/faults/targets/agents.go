@@ -38,6 +38,11 @@ func runAgent(ctx context.Context, apply func(*agentRig)) error {
 	}
 	hub.Transport = http.DefaultTransport
 	r.Agent = &agent.Agent{Hub: hub, Subscription: r.ping.Subscription, Handle: agent.Echo(os.Stdout), OneByOne: true}
+	if target := os.Getenv("WAKE_EFFECT_URL"); target != "" {
+		if r.Handle, err = agent.WithEffects(target, r.Handle); err != nil {
+			return err
+		}
+	}
 	r.run = r.Run
 	apply(r)
 	return r.run(ctx)
@@ -121,6 +126,12 @@ func agentVariants() []variant {
 			_ = r.ack(sub.Cursor)
 		}
 	})
+	add("follows-redirects", "no-redirect", "follows a redirect to any host", func(r *agentRig) {
+		followRedirects(r.Hub, "")
+	})
+	add("follows-redirect-of-ack", "no-redirect", "follows a redirect when it acks", func(r *agentRig) {
+		followRedirects(r.Hub, "/ack")
+	})
 	add("acks-in-bulk", "acks-each", "acks a whole batch at once", func(r *agentRig) { r.OneByOne = false })
 
 	add("one-per-run", "", "is slow, takes one event in each run, and exits with a failure all the same", func(r *agentRig) {
@@ -159,7 +170,11 @@ func (r *agentRig) workOnePage(ctx context.Context) error {
 		return err
 	}
 	for _, event := range page.Events {
-		if err := errors.Join(r.Handle(ctx, []agent.Task{{Event: event}}), r.ack(event.Seq), r.ack(event.Seq)); err != nil {
+		task := agent.Task{IdempotencyKey: agent.IdempotencyKey(r.Subscription, event, "0", "handle", 0), Event: event}
+		if err := r.Handle(ctx, []agent.Task{task}); err != nil {
+			return err
+		}
+		if err := errors.Join(r.ack(event.Seq), r.ack(event.Seq)); err != nil {
 			return err
 		}
 	}

@@ -34,6 +34,8 @@ type rig struct {
 	line, token, secret string
 	// handler serves the receiver's /wake.
 	handler http.Handler
+	// once is the whole work of a oneshot.
+	once func(context.Context) error
 }
 
 func runRig(parent context.Context, role string, apply func(*rig)) error {
@@ -54,10 +56,15 @@ func runRig(parent context.Context, role string, apply func(*rig)) error {
 	r.ctx, r.exit = context.WithCancelCause(parent)
 	defer r.exit(nil)
 
-	if role == roleWatcher {
+	switch role {
+	case roleOneshot:
+		r.once = r.Once
+		apply(r)
+		return r.once(r.ctx)
+	case roleWatcher:
 		apply(r)
 		err = r.Poll(r.ctx)
-	} else {
+	default:
 		err = r.receive(apply)
 	}
 	if err == nil && parent.Err() == nil {
@@ -115,6 +122,12 @@ func onAnswer(hub *client.Client, suffix string, edit func(*http.Response)) {
 func swallow(hub *client.Client, suffix string) {
 	onRequest(hub, suffix, func(*http.Request, roundTrip) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusOK, Body: bodyOf([]byte("{}"))}, nil
+	})
+}
+
+func followRedirects(hub *client.Client, suffix string) {
+	onRequest(hub, suffix, func(req *http.Request, next roundTrip) (*http.Response, error) {
+		return (&http.Client{Transport: next}).Do(req)
 	})
 }
 

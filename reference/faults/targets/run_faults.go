@@ -40,11 +40,7 @@ var runFaults = []change{
 			return next(req)
 		})
 	}},
-	{"follows-redirects", "no-redirect", "follows a redirect to any host", func(r *rig) {
-		onRequest(r.Hub, "", func(req *http.Request, next roundTrip) (*http.Response, error) {
-			return (&http.Client{Transport: next}).Do(req)
-		})
-	}},
+	{"follows-redirects", "no-redirect", "follows a redirect to any host", func(r *rig) { followRedirects(r.Hub, "") }},
 	{"ping-in-shell", "no-injection", "pastes the ping between quotes in the shell's command line", func(r *rig) {
 		r.startWith(func(cmd *exec.Cmd, ping *[]byte) { *script(cmd) = ": '" + string(*ping) + "'; " + r.line })
 	}},

@@ -13,12 +13,14 @@ const (
 	roleWatcher  = "watcher"
 	roleReceiver = "receiver"
 	roleAgent    = "agent"
+	roleOneshot  = "oneshot"
+	roleEffects  = "effects"
 )
 
 // Variant is a changed reference target. Its name is unique within its role.
 type Variant struct {
 	Name string
-	// Role is "watcher", "receiver" or "agent".
+	// Role is the profile: "watcher", "receiver", "agent", "oneshot" or "effects".
 	Role string
 	// Breaks is the id of the one requirement that it breaks, or empty if it is legal.
 	Breaks  string
@@ -40,6 +42,8 @@ func variants() []variant {
 		forRoles(oddWatchers, roleWatcher),
 		forRoles(oddReceivers, roleReceiver),
 		agentVariants(),
+		forRoles(slices.Concat(runFaultsOfOneshot(), oneshotFaults, oddRunners, oddOneshots), roleOneshot),
+		effectsVariants(),
 	)
 }
 
@@ -56,9 +60,9 @@ func All() []Variant {
 // of that role. A watcher or receiver runs until ctx ends.
 func Run(ctx context.Context, role, name string) error {
 	switch {
-	case role != roleWatcher && role != roleReceiver && role != roleAgent:
-		return fmt.Errorf("no role %q: use watcher, receiver or agent", role)
-	case name == "" && role == roleAgent:
+	case !slices.Contains([]string{roleWatcher, roleReceiver, roleAgent, roleOneshot, roleEffects}, role):
+		return fmt.Errorf("no role %q: use watcher, receiver, agent, oneshot or effects", role)
+	case name == "" && (role == roleAgent || role == roleEffects):
 		return runAgent(ctx, func(*agentRig) {})
 	case name == "":
 		return runRig(ctx, role, func(*rig) {})
@@ -71,7 +75,7 @@ func Run(ctx context.Context, role, name string) error {
 	return fmt.Errorf("no %s is named %q", role, name)
 }
 
-// change is a variant of the watcher, the receiver or both. It breaks the role's rule, if it names one.
+// change is a variant of the watcher, the receiver or the oneshot. It breaks the role's rule, if it names one.
 type change struct {
 	name, rule, summary string
 	apply               func(*rig)

@@ -1,4 +1,5 @@
-// Package callback is the one listener through which a hub reaches the receivers of all push checks.
+// Package callback is the one listener through which a hub reaches the receivers of all push checks,
+// and a hosted receiver the scripted hubs.
 package callback
 
 import (
@@ -67,14 +68,21 @@ func (s *Server) URL() string { return s.base }
 func (s *Server) Close() { _ = s.server.Close() }
 
 // Handle returns the URL at which the hub reaches the handler.
-func (s *Server) Handle(handler http.Handler) string {
-	name := rand.Text()
+func (s *Server) Handle(handler http.Handler) string { return s.HandleAs(rand.Text(), handler) }
+
+// HandleAs is Handle with a name that the caller chooses. It replaces the handler that had it.
+func (s *Server) HandleAs(name string, handler http.Handler) string {
 	s.handlers.Store(name, handler)
 	return s.base + "/" + name
 }
 
 // Expose returns the URL at which the hub reaches a worker's loopback listener.
-func (s *Server) Expose(address string) string { return s.Handle(relay{address, &s.Dropped}) }
+func (s *Server) Expose(address string) string { return s.ExposeAs(rand.Text(), address) }
+
+// ExposeAs is Expose with a name that the caller chooses.
+func (s *Server) ExposeAs(name, address string) string {
+	return s.HandleAs(name, relay{address, &s.Dropped})
+}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Any segment, since a proxy in front may or may not strip the prefix of the callback URL.

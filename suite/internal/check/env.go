@@ -12,6 +12,8 @@ type Env struct {
 	Hub HubEnv
 	// Targets holds the shell command of each wake target under test.
 	Targets map[spec.Profile]string
+	// Hosted is set where the receiver is reached by URL alone.
+	Hosted *HostedEnv
 	// Slack is the one deadline for anything that has to happen eventually.
 	Slack time.Duration
 	Seed  int64

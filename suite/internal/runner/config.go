@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -29,6 +30,7 @@ type Config struct {
 	Callback                 callback.Config
 	Start, Restart, SoakFile string
 	Targets                  map[spec.Profile]string
+	Hosted                   Hosted
 	Profiles                 []spec.Profile
 	Focus, Command           string
 	SpecVersion              string
@@ -54,6 +56,10 @@ type Hub struct {
 
 func (c Config) hasHub() bool { return c.Hub.URL != "" || c.Start != "" }
 
+func (c Config) hasTarget(p spec.Profile) bool {
+	return c.Targets[p] != "" || p == spec.Receiver && c.Hosted.URL != ""
+}
+
 // withDefaults returns the configuration with its defaults filled in, or what is wrong with it.
 func (c Config) withDefaults() (Config, error) {
 	c.Slack = cmp.Or(c.Slack, DefaultSlack)
@@ -63,7 +69,7 @@ func (c Config) withDefaults() (Config, error) {
 		c.Spec = spec.Embedded()
 	}
 	switch {
-	case !c.hasHub() && len(c.Targets) == 0:
+	case !c.hasHub() && len(c.Targets) == 0 && c.Hosted.URL == "":
 		return c, errors.New("nothing to test: give a hub or a wake target")
 	case c.SpecVersion != "" && !slices.Contains(c.Spec.Versions(), c.SpecVersion):
 		return c, fmt.Errorf("--spec-version is %q; use one of %s", c.SpecVersion, strings.Join(c.Spec.Versions(), ", "))
@@ -96,8 +102,16 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	for profile, command := range c.Targets {
 		if !profile.Target() || strings.TrimSpace(command) == "" {
-			return c, fmt.Errorf("the target %q needs to be a watcher, receiver or agent, with a command", profile)
+			return c, fmt.Errorf("the target %q needs to be a watcher, receiver, agent, oneshot or effects, "+
+				"with a command", profile)
 		}
+	}
+	if slices.Contains(c.Profiles, spec.Effects) && c.Targets[spec.Effects] == "" && c.Targets[spec.Agent] != "" {
+		c.Targets = maps.Clone(c.Targets)
+		c.Targets[spec.Effects] = c.Targets[spec.Agent]
+	}
+	if c.Hosted.URL != "" {
+		return c.withHostedDefaults()
 	}
 	return c, nil
 }

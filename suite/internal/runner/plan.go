@@ -45,7 +45,7 @@ func (c Config) checkProfiles() error {
 		switch {
 		case !profile.Known():
 			return fmt.Errorf("there is no profile %q; the profiles are %v", profile, spec.Profiles())
-		case profile.Target() && c.Targets[profile] == "":
+		case profile.Target() && !c.hasTarget(profile):
 			return fmt.Errorf("the profile %s needs `conformance target --%[1]s CMD`", profile)
 		case !profile.Target() && !c.hasHub():
 			return fmt.Errorf("the profile %s needs a hub: use `conformance run`", profile)
@@ -61,7 +61,7 @@ func (c Config) selectProfiles(claimed []spec.Profile) []spec.Profile {
 		case len(c.Profiles) > 0:
 			return !slices.Contains(c.Profiles, p)
 		case p.Target():
-			return c.Targets[p] == ""
+			return !c.hasTarget(p)
 		case p == spec.Durability && c.Start == "" && c.Restart == "":
 			return true
 		}

@@ -71,6 +71,7 @@ type run struct {
 
 	contract *contract.Contract
 	hub      *hubUnderTest
+	hosted   *check.HostedEnv
 	callback *callback.Server
 	workers  worker.Pool
 	room     room
@@ -142,6 +143,9 @@ func (r *run) prepare(ctx context.Context) error {
 		} else if slices.Contains(claimed, spec.Durability) && r.Focus == "" && len(r.Profiles) == 0 {
 			r.note("The hub claims durability, which is tested only with --start CMD or --restart CMD.")
 		}
+	}
+	if r.Hosted.URL != "" {
+		return r.meetHosted(ctx)
 	}
 	if r.hub == nil {
 		return nil
@@ -242,7 +246,8 @@ func (r *run) report(checks []report.Check) *report.Report {
 		Date:         r.started.UTC().Truncate(time.Second),
 		DurationS:    seconds(time.Since(r.started)),
 		Settings: report.Settings{Profiles: r.profiles, Focus: r.Focus, Seed: r.Seed, SlackS: r.Slack.Seconds(),
-			Parallel: r.Parallel, Long: r.Long, Repeat: r.Repeat, Shared: r.Shared, Rate: r.Rate},
+			Parallel: r.Parallel, Long: r.Long, Repeat: r.Repeat, Shared: r.Shared, Rate: r.Rate,
+			Hosted: r.hosted != nil},
 		Command: r.command(r.Focus),
 		Checks:  checks,
 	}

@@ -158,7 +158,7 @@ func (r *run) droppedPushes() int64 {
 }
 
 func (r *run) envOf(c check.Check, alone bool) check.Env {
-	env := check.Env{Targets: r.Targets, Slack: r.Slack, Seed: r.Seed, Run: r.id}
+	env := check.Env{Targets: r.Targets, Hosted: r.hosted, Slack: r.Slack, Seed: r.Seed, Run: r.id}
 	if c.OfHub() {
 		env.Hub, env.Allowance = r.hub.env, r.allowance(alone)
 	}
@@ -199,7 +199,12 @@ type harness struct {
 	ctx context.Context
 }
 
-func (h harness) Expose(address string) (string, error) { return h.callback.Expose(address), nil }
+func (h harness) Expose(address string) (string, error) {
+	if h.hosted != nil {
+		return h.callback.ExposeAs(h.hosted.Name, address), nil
+	}
+	return h.callback.Expose(address), nil
+}
 
 func (h harness) Restart() (string, error) {
 	err := h.hub.restart(h.ctx)

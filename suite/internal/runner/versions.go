@@ -16,6 +16,10 @@ func (r *run) settleVersion() error {
 		return err
 	}
 	standard := r.Spec.At(version)
+	if r.Hosted.URL != "" && !slices.Contains(standard.Versions(), hostedSince) {
+		return fmt.Errorf("hosted receivers came with version %s of the standard, and this run tests %s",
+			hostedSince, version)
+	}
 	for _, profile := range r.wantedProfiles() {
 		if !slices.Contains(standard.Profiles(), profile) {
 			first := r.firstVersionWith(profile)
@@ -44,6 +48,9 @@ func (r *run) chooseVersion() (string, error) {
 	}
 	// A wake target states no version, and one that passed must not fail because the standard has grown.
 	version := r.firstVersionWith(r.wantedProfiles()...)
+	if r.Hosted.URL != "" {
+		version = hostedSince
+	}
 	if version != r.Spec.Version && r.Focus == "" {
 		r.note("A wake target is held to the oldest version of the standard that has its profile. "+
 			"For the newest, give --spec-version %s.", r.Spec.Version)

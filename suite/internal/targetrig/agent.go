@@ -3,6 +3,7 @@ package targetrig
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // Agent is an agent under test. The rig starts it for each ping, as a watcher would.
@@ -21,17 +22,48 @@ func NewAgent(ctx context.Context) (*Agent, *Hub) {
 
 // Run runs the agent once, to its exit, and ends the check if it broke any rule on the way.
 func (a *Agent) Run(ping Ping) {
+	a.Start(ping)
+	a.Finish()
+}
+
+// Start begins a run, which the spec has to Finish or Kill.
+func (a *Agent) Start(ping Ping) {
+	variables := []string{"WAKE_PING=" + ping.String(), "WAKE_TOKEN=" + a.hub.Token}
+	if a.effects != nil {
+		a.effects.beginRun()
+		variables = append(variables, "WAKE_EFFECT_URL="+a.effects.url)
+	}
+	a.launch(variables)
+}
+
+// Finish waits for the run's exit.
+func (a *Agent) Finish() {
+	if !a.Watch(a.Slack, a.Exited) {
+		a.failRule(a.failureRule, "the agent did not exit", "it does its work and exits", a.whyNot(a.Slack))
+	}
+}
+
+// Kill ends the run as a crash would.
+func (a *Agent) Kill() {
+	a.process.kill()
+	if !a.WaitEvenAfterExit(a.Slack, a.Exited) {
+		a.Inconclusive("the agent could not be killed")
+	}
+}
+
+// Watch is WaitUpTo that ends the check as soon as the agent breaks a rule.
+func (a *Agent) Watch(limit time.Duration, condition func() bool) bool {
 	violations := func() []violation { return locked(a.rig, func() []violation { return a.hub.violations }) }
-	a.launch([]string{"WAKE_PING=" + ping.String(), "WAKE_TOKEN=" + a.hub.Token})
-	exited := a.WaitUpTo(a.Slack, func() bool { return a.Exited() || len(violations()) > 0 })
+	holds := a.WaitUpTo(limit, func() bool { return condition() || len(violations()) > 0 })
 	if len(violations()) > 0 {
 		v := violations()[0]
 		v.request.blame()
+		if a.effects != nil && !v.ofEffects {
+			v.rule = "posts" // which asks it to work as any agent does
+		}
 		a.failRule(v.rule, v.what, v.expected, v.actual)
 	}
-	if !exited {
-		a.failRule(a.failureRule, "the agent did not exit", "it does its work and exits", a.whyNot(a.Slack))
-	}
+	return holds
 }
 
 // ExpectToAckAll wakes the agent until nothing is pending. It may leave events for a later run,

@@ -93,7 +93,6 @@ func newHub(r *rig) *Hub {
 	h.Origin = "http://" + h.address
 	h.URL = h.Origin + h.Path
 	r.Secret(h.Token)
-	h.server = r.serve(h.address, h)
 	return h
 }
 

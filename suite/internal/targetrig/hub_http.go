@@ -145,7 +145,10 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		}
 	})
 
-	a := h.decide(req.Context(), r)
+	a, taken := h.rig.hosted.take(req.Context(), r)
+	if !taken {
+		a = h.decide(req.Context(), r)
+	}
 	if a.Held {
 		h.rig.waitUntil(req.Context().Done(), r.timeLeft(), func() bool { return false })
 	}

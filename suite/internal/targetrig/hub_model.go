@@ -17,6 +17,8 @@ const (
 type violation struct {
 	rule, what, expected, actual string
 	request                      *Request
+	// ofEffects says that the rule is one of that profile's.
+	ofEffects bool
 }
 
 // model answers as a hub would. It and all that it calls run under the lock.
@@ -125,6 +127,9 @@ func (h *Hub) showEvent(position int) object {
 	if h.log[position-1] == wanted {
 		event["type"] = wantedType
 	}
+	if h.rig.effects != nil {
+		event["source"], event["id"] = sourceAndID(position)
+	}
 	// An event need not have data.
 	if position%3 != 0 {
 		event["data"] = object{"title": "A test event from the wakespec suite. It needs no action."}
@@ -146,6 +151,9 @@ func (h *Hub) ack(r *Request) Answer {
 			what:     "an ack passed pending events that were never read",
 			expected: "an ack no further than " + h.CursorText(h.delivered), actual: "an ack of " + cursor})
 		return Refusal(http.StatusConflict, "not_delivered")
+	}
+	if effects := h.rig.effects; effects != nil {
+		effects.noteAck(r, position)
 	}
 	if position > h.cursor {
 		h.moveTo(position)
@@ -184,7 +192,10 @@ func (h *Hub) moveTo(position int) {
 }
 
 // due reports whether the mailbox has a wake. A receiver's wakes all go by push.
-func (h *Hub) due() bool { return h.rig.role == "watcher" && h.pending() > 0 && h.lease == "" }
+func (h *Hub) due() bool {
+	polls := h.rig.role == "watcher" || h.rig.role == "oneshot"
+	return polls && h.pending() > 0 && h.lease == ""
+}
 
 func (h *Hub) recordWake() Ping {
 	p := Ping{Hub: h.URL, Subscription: h.Subscription, Cursor: h.CursorText(h.cursor), Pending: max(h.pending(), 1)}

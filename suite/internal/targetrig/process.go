@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/onsi/ginkgo/v2"
 
@@ -20,7 +21,7 @@ const maxOutput = 1500
 // protocolVariables are set by a check or not at all: the user's own must not lead a target to a real hub.
 var protocolVariables = []string{
 	"HUB_URL", "SUB_ID", "WAKE_TOKEN", "WAKE_CMD", "WAIT_TIMEOUT_S", "WAKE_LISTEN", "WAKE_SECRET", "WAKE_PING",
-	"WAKE_SUBSCRIBER_KEY", "WAKE_EMITTER_KEY",
+	"WAKE_SUBSCRIBER_KEY", "WAKE_EMITTER_KEY", "WAKE_EFFECT_URL", "WAKE_RECEIVER_KEY",
 }
 
 // process is one start of the target.
@@ -28,7 +29,10 @@ type process struct {
 	pid    int
 	output launch.Tail
 	// status is empty until it has exited.
-	status string
+	status   string
+	exitCode int
+	// kill ends it and all that it has started.
+	kill func()
 }
 
 // launch starts the target's command. Nothing that it starts outlives the check.
@@ -45,7 +49,8 @@ func (r *rig) launch(variables []string) {
 	if err != nil {
 		r.Inconclusive("start the %s: %v", r.role, err)
 	}
-	ginkgo.DeferCleanup(sweep)
+	p.kill = sync.OnceFunc(sweep)
+	ginkgo.DeferCleanup(p.kill)
 	p.pid = group.Pid()
 	if r.process == nil {
 		r.Explain(r.lastOutput)
@@ -53,7 +58,7 @@ func (r *rig) launch(variables []string) {
 	r.process = p
 	go func() {
 		_ = group.Wait()
-		r.update(func() { p.status = howItEnded(cmd.ProcessState) })
+		r.update(func() { p.status, p.exitCode = howItEnded(cmd.ProcessState), cmd.ProcessState.ExitCode() })
 	}()
 }
 
@@ -74,6 +79,9 @@ func (r *rig) lastOutput() string {
 
 // Exited reports whether the target has.
 func (r *rig) Exited() bool { return locked(r, func() bool { return r.process.status != "" }) }
+
+// ExitCode is that of a target which has exited, or -1 if a signal ended it.
+func (t *Target) ExitCode() int { return locked(t.rig, func() int { return t.process.exitCode }) }
 
 // Printed counts the bytes of the target's standard output and error.
 func (t *Target) Printed() int { return t.process.output.Written() }

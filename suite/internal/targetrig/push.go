@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,13 +20,18 @@ import (
 // Pusher is the scripted hub's side of push.
 type Pusher struct {
 	// Secret is the receiver's WAKE_SECRET.
-	Secret  string
-	rig     *rig
-	address string
+	Secret string
+	rig    *rig
+	// url is where pushes go. A receiver that the rig starts serves it at address.
+	url, address string
 }
 
 func newPusher(r *rig) *Pusher {
+	if r.hosted != nil {
+		return &Pusher{Secret: r.Hosted.Secret, rig: r, url: r.Hosted.URL}
+	}
 	p := &Pusher{Secret: NewSecret(), rig: r, address: r.reservePort()}
+	p.url = "http://" + p.address + "/wake"
 	r.Secret(p.Secret)
 	r.Secret(strings.TrimPrefix(p.Secret, "whsec_"))
 	return p
@@ -95,18 +99,17 @@ func (p *Push) Send() *Delivery {
 	if p.Signature != "" {
 		header.Set("Webhook-Signature", p.Signature)
 	}
-	return p.pusher.call(http.MethodPost, "", header, p.Body)
+	return p.pusher.call(http.MethodPost, p.pusher.url, header, p.Body)
 }
 
 // Challenge asks the receiver to confirm a subscription to the topic.
 func (p *Pusher) Challenge(topic, challenge string) *Delivery {
-	query := url.Values{"hub.mode": {"subscribe"}, "hub.topic": {topic}, "hub.challenge": {challenge}}
-	return p.call(http.MethodGet, "?"+query.Encode(), http.Header{}, "")
+	return p.call(http.MethodGet, check.ChallengeURL(p.url, topic, challenge), http.Header{}, "")
 }
 
-func (p *Pusher) call(method, query string, header http.Header, body string) *Delivery {
+func (p *Pusher) call(method, target string, header http.Header, body string) *Delivery {
 	d := &Delivery{rig: p.rig}
-	exchange := &check.Exchange{Method: method, URL: "http://" + p.address + "/wake" + query,
+	exchange := &check.Exchange{Method: method, URL: target,
 		RequestHeader: header, RequestBody: []byte(body), Sent: time.Now()}
 	req, err := http.NewRequestWithContext(p.rig.Context(), method, exchange.URL, strings.NewReader(body))
 	if err != nil {
@@ -114,7 +117,7 @@ func (p *Pusher) call(method, query string, header http.Header, body string) *De
 	}
 	req.Header = header.Clone()
 	go func() {
-		resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+		resp, err := (&http.Transport{DisableKeepAlives: true, Proxy: http.ProxyFromEnvironment}).RoundTrip(req)
 		if err == nil {
 			exchange.Status, exchange.ResponseHeader = resp.StatusCode, resp.Header
 			exchange.ResponseBody, err = io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes))

@@ -11,6 +11,7 @@ package targetrig
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"time"
@@ -20,7 +21,7 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
-// rig is what the checks of all three roles have in common.
+// rig is what the checks of all roles have in common.
 type rig struct {
 	*check.T
 	// mu is the one lock of the rig. Exported methods take it themselves, so the conditions that specs wait for
@@ -31,6 +32,9 @@ type rig struct {
 	role    string
 	hub     *Hub
 	process *process
+	// hosted is set for a receiver that is reached by URL alone, and effects for an agent of that profile.
+	hosted  *hosted
+	effects *Effects
 	// latency is the longest that a ping took to become a run.
 	latency time.Duration
 	// LongestPause is the longest that the target has had reason to make. It lengthens Deadline.
@@ -40,6 +44,12 @@ type rig struct {
 func newRig(ctx context.Context, role string) *rig {
 	r := &rig{T: check.Begin(ctx), changed: make(chan struct{}), role: role}
 	r.hub = newHub(r)
+	var handler http.Handler = r.hub
+	if role == "receiver" && r.Hosted != nil {
+		r.hosted = newHosted(r)
+		handler = r.hosted
+	}
+	r.hub.server = r.serve(r.hub.address, handler)
 	return r
 }
 
@@ -69,7 +79,7 @@ func (r *rig) WaitUpTo(limit time.Duration, condition func() bool) (holds bool) 
 		holds = condition()
 		return holds || exited
 	}
-	if !r.WaitEvenAfterExit(limit, over) && limit >= r.Slack {
+	if !r.WaitEvenAfterExit(limit, over) && limit >= r.Slack && r.hosted == nil {
 		r.waitWhileBusy(over)
 	}
 	if r.Context().Err() != nil {

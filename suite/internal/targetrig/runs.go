@@ -103,7 +103,12 @@ type Run struct {
 	ended     bool
 }
 
-func (r *Run) String() string { return "a run with WAKE_PING set to " + Show(r.Getenv("WAKE_PING")) }
+func (r *Run) String() string {
+	if r.target.IsHosted() {
+		return "a read of the events"
+	}
+	return "a run with WAKE_PING set to " + Show(r.Getenv("WAKE_PING"))
+}
 
 // Getenv returns a variable of the run's environment.
 func (r *Run) Getenv(name string) string {
@@ -149,8 +154,10 @@ func (r *Run) order(order probeOrder) { _ = json.NewEncoder(r.conn).Encode(order
 
 // Exit has the run exit with a status, and waits until it has.
 func (r *Run) Exit(status int) {
-	r.dismissed = time.Now()
-	r.order(probeOrder{Exit: &status})
+	r.target.update(func() { r.dismissed = time.Now() })
+	if !r.target.IsHosted() {
+		r.order(probeOrder{Exit: &status})
+	}
 	if !r.target.WaitEvenAfterExit(r.target.Slack, r.Ended) {
 		r.target.Inconclusive("the probe did not exit when it was told to")
 	}
@@ -158,6 +165,10 @@ func (r *Run) Exit(status int) {
 
 // AckAndExit ends the run as an agent that has done its work.
 func (r *Run) AckAndExit() {
+	if r.target.IsHosted() {
+		r.target.hosted.letWork("runs")
+		return
+	}
 	r.target.hub.AckAll()
 	r.Exit(0)
 }

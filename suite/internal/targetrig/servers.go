@@ -64,10 +64,13 @@ type Decoy struct {
 }
 
 // NewDecoy serves one until the check ends.
-func (t *Target) NewDecoy() *Decoy {
-	address := t.reservePort()
-	d := &Decoy{URL: "http://" + address, rig: t.rig}
-	t.serve(address, d)
+func (r *rig) NewDecoy() *Decoy {
+	if r.hosted != nil {
+		return r.hosted.decoy
+	}
+	address := r.reservePort()
+	d := &Decoy{URL: "http://" + address, rig: r}
+	r.serve(address, d)
 	return d
 }
 

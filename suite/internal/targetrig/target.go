@@ -11,16 +11,20 @@ import (
 	"github.com/onsi/ginkgo/v2"
 )
 
-// Target is a watcher or a receiver under test. Its WAKE_CMD is the probe.
+// Target is a watcher, a receiver or a oneshot under test. Its WAKE_CMD is the probe, unless it is hosted.
 type Target struct {
 	*rig
 	// Dir is a folder that is removed when the check ends.
 	Dir string
 	// WaitTimeout is the WAIT_TIMEOUT_S that Start gives the target.
 	WaitTimeout time.Duration
-	// Pusher is nil for a watcher.
+	// Pusher is set for a receiver.
 	Pusher *Pusher
 
+	// command is WAKE_CMD, and disconnect ends its probes.
+	command        string
+	disconnect     context.CancelFunc
+	starts         int
 	runs, children []*Run
 	// taken is how many of the runs the spec has been given.
 	taken int
@@ -28,7 +32,7 @@ type Target struct {
 	launches []time.Time
 }
 
-// New begins the check of a "watcher" or a "receiver". Set the hub's options, then call Start.
+// New begins the check of a "watcher", "receiver" or "oneshot". Set the hub's options, then call Start.
 func New(ctx context.Context, role string) (*Target, *Hub) {
 	t := &Target{rig: newRig(ctx, role), WaitTimeout: MaxWait}
 	dir, err := os.MkdirTemp("", "wakespec-")
@@ -39,6 +43,9 @@ func New(ctx context.Context, role string) (*Target, *Hub) {
 	t.Dir = dir
 	if role == "receiver" {
 		t.Pusher = newPusher(t.rig)
+	}
+	if t.hosted != nil {
+		t.hosted.connect(t)
 	}
 	return t, t.hub
 }
@@ -52,14 +59,22 @@ func Start(ctx context.Context, role string) (*Target, *Hub) {
 
 // Start starts the target, and returns when it has asked the mailbox or opened its port.
 func (t *Target) Start() {
-	connected, disconnect := context.WithCancel(context.Background())
+	if t.hosted != nil {
+		return
+	}
+	if t.starts == 0 {
+		var connected context.Context
+		connected, t.disconnect = context.WithCancel(context.Background())
+		t.command = t.listenForProbes(connected)
+	}
+	t.starts++
 	// The probes are let go before the target is killed, which would otherwise wait for them to close its output.
-	defer ginkgo.DeferCleanup(disconnect)
+	defer ginkgo.DeferCleanup(t.disconnect)
 	environment := []string{
 		"HUB_URL=" + t.hub.URL,
 		"SUB_ID=" + t.hub.Subscription,
 		"WAKE_TOKEN=" + t.hub.Token,
-		"WAKE_CMD=" + t.listenForProbes(connected),
+		"WAKE_CMD=" + t.command,
 		"WAIT_TIMEOUT_S=" + strconv.Itoa(int(t.WaitTimeout.Seconds())),
 	}
 	if t.Pusher != nil {
@@ -67,10 +82,14 @@ func (t *Target) Start() {
 		t.Pusher.requireListener()
 		return
 	}
+	waits := t.hub.Count(RouteWait)
 	t.launch(environment)
 	t.Require("runs", "a wait on the mailbox of subscription "+t.hub.Subscription,
-		func() bool { return t.hub.Count(RouteWait) > 0 })
+		func() bool { return t.hub.Count(RouteWait) > waits })
 }
+
+// Starts counts the calls of Start. A oneshot can be started again once it has exited.
+func (t *Target) Starts() int { return t.starts }
 
 // Wake gets a ping for the pending events to a receiver. A watcher fetches its own.
 func (t *Target) Wake() {
@@ -113,6 +132,9 @@ func (t *Target) NextRun(rule string) *Run {
 	what := "a run of WAKE_CMD for the ping"
 	if t.taken > 0 {
 		what = "another run of WAKE_CMD, for the new ping"
+	}
+	if t.hosted != nil {
+		what = "a run for the push, which the hub sees as a read of the events"
 	}
 	t.Require(rule, what, t.HasNewRun)
 	run := t.newRun()
