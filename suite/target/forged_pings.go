@@ -47,6 +47,9 @@ func forgedPings() {
 						target.WaitUpTo(500*time.Millisecond, other.Contacted)
 						Expect(other).To(rig.BeLeftAlone(), contacted)
 						expectOwnSubscription(hub)
+						if target.IsHosted() {
+							expectReleaseAtOwnHub(target, hub)
+						}
 					})
 
 				It("it follows no redirect to another server",
@@ -114,6 +117,18 @@ func forgedPings() {
 				})
 		})
 	})
+}
+
+// expectReleaseAtOwnHub makes up for a decoy that has the hub's own host. A release that goes elsewhere is missed here.
+func expectReleaseAtOwnHub(target *rig.Target, hub *rig.Hub) {
+	released := func(n int) func() bool {
+		return func() bool { return len(hub.LeaseCalls(rig.RouteRelease, hub.WakeID(n))) > 0 }
+	}
+	target.Require("release", "a release of the lease", released(1))
+	elsewhere := target.UnusedURL() + hub.Path
+	hub.Forge(func(p *rig.Ping) { p.Hub = elsewhere })
+	target.RunForEvent("own-hub").Exit(0)
+	target.Require("own-hub", "a release at its own hub, for a ping that names another host", released(3))
 }
 
 func expectOwnHub(target *rig.Target, hub *rig.Hub, rule, where, text string) {

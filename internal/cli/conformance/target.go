@@ -65,6 +65,9 @@ func targetCommand() *cobra.Command {
 		}
 		config.Hosted.Key = strings.TrimSpace(os.Getenv(receiverKeyVariable))
 		if *printConfig {
+			if err := f.complete(cmd); err != nil {
+				return err
+			}
 			return printHostedConfig(cmd.OutOrStdout(), config)
 		}
 		config.Hosted.Configure = func(variables []string) {

@@ -23,7 +23,7 @@ import (
 // TargetArgument is the first argument with which this executable is started as a wake target.
 const TargetArgument = "reference-target"
 
-// TargetProfiles are the roles of a wake target.
+// TargetProfiles are the profiles of wake targets, each of which is a role.
 var TargetProfiles = []spec.Profile{spec.Watcher, spec.Receiver, spec.Agent, spec.Oneshot, spec.Effects}
 
 // Hub is a reference hub or a variant of it.
