@@ -166,7 +166,8 @@ func addCallbackFlags(flags *pflag.FlagSet, callback *suite.Callback, what, who 
 	flags.StringVar(&cert, "callback-cert", "", "serve the callback over TLS with this PEM `FILE`")
 	flags.StringVar(&key, "callback-key", "", "the PEM `FILE` with that certificate's key")
 	return func() error {
-		return errors.Join(readPEM("--callback-cert", cert, &callback.Cert), readPEM("--callback-key", key, &callback.Key))
+		return errors.Join(readPEM("--callback-cert", cert, &callback.Cert),
+			readPEM("--callback-key", key, &callback.Key))
 	}
 }
 

@@ -80,7 +80,7 @@ func effectsVariants() []variant {
 	add("random-key", "key", "makes up a key for each effect", withKey(func(*agentRig, client.Event) string {
 		return fmt.Sprintf("%x", sha256.Sum256([]byte(rand.Text())))
 	}))
-	add("key-without-source", "key", "leaves the source out of the key", withKey(func(r *agentRig, e client.Event) string {
+	add("key-without-source", "key", "omits the source in the key", withKey(func(r *agentRig, e client.Event) string {
 		return fmt.Sprintf("%x", sha256.Sum256([]byte(r.Subscription+"/"+e.ID+":0:handle:0")))
 	}))
 	add("key-of-escaped-id", "key", "URL-encodes the id in the key", withKey(func(r *agentRig, e client.Event) string {
@@ -117,7 +117,8 @@ func effectsVariants() []variant {
 			})
 		})
 
-	add("persistent", "", "repeats a failed effect until it succeeds", tryEffects(1000, func(err error) error { return err }))
+	add("persistent", "", "repeats a failed effect until it succeeds",
+		tryEffects(1000, func(err error) error { return err }))
 	add("all-at-once", "", "posts the effects of a batch side by side, and acks them together", postSideBySide)
 	add("page-by-page", "", "reads one page in each run, and acks each event twice", func(r *agentRig) {
 		r.run = r.workOnePage
