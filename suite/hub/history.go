@@ -199,6 +199,7 @@ func historySpecs() {
 					moved := wakesIn(EntriesOn(pages[0], hub.Get(later[0]).Need("history-listed", 200)))
 					hub.Under("list-stable").Expect(repeatsIn(moved)).To(BeEmpty(),
 						"the wakes on both pages of a history that grew between them")
+					needWholeAcrossPages(sub, len(EntriesOn(pages[0])))
 				}
 			})
 
@@ -345,6 +346,20 @@ func historyTables() {
 			TryTimedHistory(Connect(ctx), List(three, oneLeft, batching),
 				append(operationsNamed("wait", "renew", "release", "ack-one", "patch-longer"), newest)...)
 		})
+}
+
+// needWholeAcrossPages writes two entries in one step, which so have one time, and then as many more as put the end
+// of the first page between the two. The subscription has one pending event, and has left many wakes unanswered.
+func needWholeAcrossPages(sub *Subscription, pageSize int) {
+	hub := sub.Hub
+	hub.Emit()
+	sub.Patch(ParkLimit(1))
+	sub.NeedNoWake("park-after")
+	sub.Patch(hub.Marked())
+	sub.Skip(sub.Read()[0].Seq)
+	hub.Spread(pageSize-1, func(int) { sub.TakeWake() })
+	hub.Under("history-listed").Expect(KindsOf(sub.History("skip", "unpark"))).To(BeInAnyOrder(List("skip", "unpark")),
+		"the entries of a skip that unparked, where a page ends between them")
 }
 
 // needingPush marks the states for a check of another profile than push.

@@ -207,8 +207,12 @@ func nameSpecs() {
 				hub.Revoke(key)
 				expectKept(again, "after a key with that name was revoked")
 				hub.Delete(again.Path).Need("sub-delete", 204)
-				again = expectNew(hub, "that a revoked key had")
-				hub.Under("name-lookup").Expect(hub.Lookup(hub.Name())).To(BeInAnyOrder(idsOf(List(other, orphan, again))),
+				key = hub.SubscriberKey()
+				second := expectNew(hub.As(key.Token), "that a revoked key had")
+				hub.Revoke(key)
+				again = expectNew(hub, "that revoked keys had, as the operator")
+				all := idsOf(List(other, orphan, second, again))
+				hub.Under("name-lookup").Expect(hub.Lookup(hub.Name())).To(BeInAnyOrder(all),
 					"the operator's list for a name that a revoked key had too")
 				hub.Delete(orphan.Path).Need("sub-delete", 204)
 				expectKept(again, "after a revoked key's subscription of that name was deleted")

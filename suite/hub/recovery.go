@@ -77,7 +77,7 @@ func recoverySpecs() {
 				hub := Connect(ctx)
 				hub.OnlyIf(hub.ReachesCallback)
 				state := State{Name: "pushes and is paused", Limits: anHour,
-					Reach: withPast(pushTo(patient), (*Subject).Pause, noted)}
+					Reach: withPast(pushTo(patient), (*Subject).Pause, noted), Unpaused: &pushed}
 				Try(hub, needingPush(state),
 					operationsNamed("emit", "release", "ack-one", "skip", "revoke", "to-webhook", "to-polling")...)
 			})
@@ -140,7 +140,7 @@ func recoverySpecs() {
 }
 
 var paused = State{Name: "was paused during a lease", Needs: List(spec.Recovery), Limits: anHour,
-	Reach: withPast(wait, (*Subject).Pause, noted)}
+	Reach: withPast(wait, (*Subject).Pause, noted), Unpaused: &leased}
 
 var recoveryChanges = []Operation{
 	{Name: "pause", Title: "a pause", Requirement: "pause-parks", Do: inTurn((*Subject).Pause, notedUnlessPushing)},

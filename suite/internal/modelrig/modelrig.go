@@ -32,6 +32,8 @@ type State struct {
 	OperatorOwns bool
 	By           Actor
 	Reach        func(*Subject)
+	// Unpaused is the same state without its pause. What goes right there, and wrong here, is the pause's fault.
+	Unpaused *State
 	// Age is how far the test clock moves after that.
 	Age time.Duration
 }
@@ -127,7 +129,7 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 		return buildsOnEconomics(p) && !needed
 	})
 	least := List(spec.Core, own)
-	if own == spec.History || own == spec.Recovery {
+	if isAddition(own) {
 		least = append(least, spec.Economics)
 	}
 	var leftOut, withheld *result
@@ -166,9 +168,7 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 	st.hub.Inconclusive("the operation could be tried in no state")
 }
 
-func buildsOnEconomics(p spec.Profile) bool {
-	return p == spec.Push || p == spec.History || p == spec.Recovery
-}
+func buildsOnEconomics(p spec.Profile) bool { return p == spec.Push || isAddition(p) }
 
 // judge finds out what is to blame for a trial that went wrong, and ends the check, unless the state is left out.
 func (st stage) judge(r result, own spec.Profile) *result {
@@ -185,7 +185,7 @@ func (st stage) judge(r result, own spec.Profile) *result {
 		if profile != own && profile != spec.Core && !buildsOnEconomics(own) {
 			return &control
 		}
-		st.report(control)
+		st.report(st.blamePause(control, "pause-parks"))
 	}
 	if !r.reached {
 		if alone, wrong := again(r.operation, r.probes); wrong {
@@ -206,13 +206,25 @@ func (st stage) judge(r result, own spec.Profile) *result {
 	if r.isOperationsFault(cmp.Or(r.BlockedBy, st.hub.Requirement())) {
 		r.Ending, r.BlockedBy = check.Blocked, r.operation.Requirement
 	}
-	st.report(r)
+	st.report(st.blamePause(r, "pause-holds"))
 	return nil
 }
 
+// blamePause moves a finding against an older profile to the requirement given, if only a pause brings it about.
+func (st stage) blamePause(r result, requirement string) result {
+	if r.state.Unpaused == nil || r.BlockedBy == "" || isAddition(profileOf(r.BlockedBy)) {
+		return r
+	}
+	if st.play(trial{*r.state.Unpaused, r.operation, r.probes})[0].Ending == check.Held {
+		r.BlockedBy = requirement
+	}
+	return r
+}
+
+func isAddition(p spec.Profile) bool { return p == spec.History || p == spec.Recovery }
+
 // isOperationsFault reports whether the operation's own requirement is to blame, in place of the one found.
 func (r result) isOperationsFault(found string) bool {
-	isAddition := func(p spec.Profile) bool { return p == spec.History || p == spec.Recovery }
 	ofOperation, ofFinding := profileOf(r.operation.Requirement), profileOf(found)
 	switch {
 	case isAddition(ofOperation) && !isAddition(ofFinding):
