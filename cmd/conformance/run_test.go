@@ -111,6 +111,7 @@ func TestTheReferencesNeverStandInForAHubThatWasMeant(t *testing.T) {
 		"conformance run --name acme":                         "--name needs a hub",
 		"conformance run --baseline b.json --update-baseline": "--baseline needs a hub",
 		"conformance run --restart ''":                        "--restart is empty",
+		"conformance target --oneshot ''":                     "--oneshot is empty",
 		"conformance run --soak ''":                           "--soak is empty",
 		"conformance run --spec ''":                           "--spec is empty",
 	} {

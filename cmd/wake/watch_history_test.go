@@ -121,6 +121,7 @@ func TestATakeOverLetsALeasedRunEnd(t *testing.T) {
 	old, sub := l.watch("--name", "n", "--exec", "./agent")
 	l.emit("noise", "slow")
 	old.await("started")
+	l.run("sub", "set", sub, "--min-interval", "2h") // which ends later, and so hides the lease
 	next := l.elsewhere(token).start("watch", "--echo", "--name", "n")
 	next.await("waiting for that to end")
 	l.write("go-on", "")

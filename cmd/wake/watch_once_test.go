@@ -3,9 +3,14 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -53,4 +58,67 @@ func TestWatchOnceGivesUpOnAHubThatIsAway(t *testing.T) {
 	}))
 	defer away.Close()
 	l.refuses("503", "watch", "--once", "--echo", "--hub", away.URL)
+}
+
+func TestJobsThatOverlapDoTheWorkOnce(t *testing.T) {
+	for flag, agent := range map[string]string{"--exec": "./work", "--cmd": "env >environment; wake agent --exec ./work"} {
+		t.Run(flag, func(t *testing.T) {
+			g, l := NewWithT(t), newLaptop(t)
+			key, job := l.subscriberKey(), []string{"watch", "--once", "--name", "ci", flag, agent}
+			l.write("work", "#!/bin/sh\ncat >>given; until [ -e go-on ]; do sleep 0.05; done\n")
+			// Each runner has a home of its own, and they all work in one folder.
+			runner := func() *laptop { r := l.elsewhere(key); r.home = l.home; return r }
+			first := runner()
+			creator := first.start(job...)
+			id := creator.await(`created subscription (\S+) for the name "ci"; it gets the events from now on`)
+			g.Expect(creator.finish()).To(ContainSubstring("no wake is due"))
+
+			l.emit("one")
+			ended := make(chan string, 3)
+			for range cap(ended) {
+				p := runner().start(job...)
+				go func() { output, err := p.finish(); ended <- fmt.Sprint(output, "ended with ", err) }()
+			}
+			for range 2 {
+				g.Eventually(ended, patience).Should(Receive(MatchRegexp("(?s)a run elsewhere holds the lease.*with <nil>")))
+			}
+			t.Log("a limit that ends later hides the lease")
+			l.run("sub", "set", id, "--min-interval", "1h")
+			g.Expect(runner().output(job...)).To(ContainSubstring("the min interval allows no wake until"))
+			l.write("go-on", "")
+			g.Eventually(ended, patience).Should(Receive(HaveSuffix("ended with <nil>")))
+			l.awaitNothingPending(id)
+
+			t.Log("a runner that remembers an older token goes on too")
+			l.run("sub", "set", id, "--min-interval", "0")
+			l.emit("two")
+			first.run(job...)
+			g.Expect(l.tasks("given")).To(HaveExactElements(HaveField("Event.ID", "one"), HaveField("Event.ID", "two")))
+			g.Expect(l.read("environment")).NotTo(ContainSubstring(key))
+			g.Expect(strings.Contains(l.output("sub", "history", id), "rotate")).To(Equal(flag == "--cmd"))
+		})
+	}
+}
+
+func TestOneMachineUsesANameWithSeveralListsOfTypes(t *testing.T) {
+	g, l := NewWithT(t), newLaptop(t)
+	named := func(more ...string) []string { return append([]string{"watch", "--echo", "--name", "q"}, more...) }
+	const watching = `watching subscription (\S+) on`
+	tasks, chores := l.start(named("--types", "task.*")...), l.start(named("--types", "chore.*")...)
+	ids := []string{tasks.await(watching), chores.await(watching)}
+	g.Expect(ids[0]).NotTo(Equal(ids[1]))
+	g.Expect(strings.Count(tasks.printed()+chores.printed(), "gets no name at the hub")).To(Equal(1))
+
+	t.Log("without --types it is the one that has the name, which is in use")
+	l.refuses("another `wake watch` is running", named()...)
+	g.Expect(l.output(named("--once")...)).To(ContainSubstring("leaves the work to that"))
+	tasks.Stop(10 * time.Second)
+	chores.Stop(10 * time.Second)
+	bare := l.start(named()...)
+	g.Expect(bare.await(watching)).To(BeElementOf(ids))
+	bare.Stop(10 * time.Second)
+	for i, types := range []string{"task.*", "chore.*"} {
+		g.Expect(l.output(named("--once", "--types", types)...)).To(ContainSubstring(ids[i]))
+		g.Expect(l.output("sub", "history", ids[i])).NotTo(ContainSubstring("rotate"))
+	}
 }

@@ -82,6 +82,11 @@ func (w *Watcher) sayHeld(now status) {
 	if held.By == "" || held.By == said.By && (held.By == "lease" || held.Until.Equal(said.Until)) {
 		return
 	}
+	if held.By == "lease" {
+		w.say("held: %d pending, but a run elsewhere holds the lease until %s",
+			now.Pending, held.Until.Local().Format(time.RFC3339))
+		return
+	}
 	w.say("held: %d pending, but the %s allows no wake until %s",
 		now.Pending, strings.ReplaceAll(held.By, "_", " "), held.Until.Local().Format(time.RFC3339))
 }

@@ -23,7 +23,9 @@ func (w *Watcher) Once(ctx context.Context) error {
 		w.look(ctx) // which says why
 		return nil
 	case result.Ping == nil:
-		w.say("no wake is due")
+		if w.lookForHeld(ctx).Held.By == "" {
+			w.say("no wake is due")
+		}
 		return nil
 	}
 	ping := *result.Ping

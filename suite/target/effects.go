@@ -66,9 +66,35 @@ func effects() {
 				Check("effects-server-error", "effects-ack-after"), serverError),
 			Entry("it acks no event whose effect is refused",
 				Check("effects-refused", "effects-ack-after"), rig.Answer{Status: http.StatusUnprocessableEntity}),
+			Entry("it acks no event whose effect gets a 3xx",
+				Check("effects-redirected", "effects-ack-after"), rig.Answer{Status: http.StatusFound}),
+			Entry("it acks no event whose effect finds nothing there",
+				Check("effects-not-found", "effects-ack-after"), rig.Answer{Status: http.StatusNotFound}),
+			Entry("it acks no event whose effect meets a conflict",
+				Check("effects-conflict", "effects-ack-after"), rig.Answer{Status: http.StatusConflict}),
+			Entry("it acks no event whose effect is throttled",
+				Check("effects-throttled", "effects-ack-after"), rig.Answer{Status: http.StatusTooManyRequests}),
 			Entry("it acks no event whose effect's connection breaks",
 				Check("effects-broken-connection", "effects-ack-after"), rig.Answer{}),
 		)
+
+		It("it takes no other common status for a success",
+			Check("effects-other-statuses", "effects-ack-after"), func(ctx SpecContext) {
+				agent, hub, outside := rig.NewAgentWithEffects(ctx)
+				agent.HandleEvent()
+				hub.Emit(1)
+				for _, status := range []int{304, 400, 401, 403, 408, 410, 412, 503} {
+					before := outside.Posts(2)
+					outside.Trouble(2, rig.Answer{Status: status})
+					agent.Start(hub.NewPing())
+					awaitEffectAfter(agent, outside, 2, before)
+					// A second try shows that it took the first for a failure.
+					agent.Watch(agent.QuietTime(), func() bool { return outside.Posts(2) > before+1 })
+					agent.Kill()
+				}
+				outside.Mend()
+				agent.ExpectToAckAll()
+			})
 
 		It("killed during an effect, it posts that again and loses no event",
 			Check("effects-killed-in-effect", "effects-again"), func(ctx SpecContext) {
@@ -129,7 +155,11 @@ func runIntoTrouble(ctx SpecContext, trouble rig.Answer) (*rig.Agent, *rig.Effec
 }
 
 func awaitEffect(agent *rig.Agent, outside *rig.Effects, position int) {
-	posted := agent.Watch(agent.Slack, func() bool { return outside.Posts(position) > 0 })
+	awaitEffectAfter(agent, outside, position, 0)
+}
+
+func awaitEffectAfter(agent *rig.Agent, outside *rig.Effects, position, earlierPosts int) {
+	posted := agent.Watch(agent.Slack, func() bool { return outside.Posts(position) > earlierPosts })
 	agent.UnderRule("posts").Expect(posted).To(rig.Worded(BeTrue(), "a POST to WAKE_EFFECT_URL", "none"),
 		"it posted no effect for a pending event")
 }

@@ -37,13 +37,14 @@ func targetCommand() *cobra.Command {
 		commands[profile] = flags.String(string(profile), "", "the shell `CMD` that runs "+targetWords[profile])
 		oneRequired = append(oneRequired, string(profile))
 	}
+	oneRequired = append(oneRequired, "receiver-url")
 	flags.StringVar(&config.Hosted.URL, "receiver-url", "", "test the hosted receiver that takes pushes at this `URL`")
 	flags.DurationVar(&config.Hosted.Wait, "receiver-wait", 0, "how long to wait for it to be configured "+
 		"(default 10m, or --slack with "+receiverKeyVariable+")")
 	printConfig := flags.Bool("print-config", false,
 		"only print its configuration, which needs "+receiverKeyVariable)
 	readCallback := addCallbackFlags(flags, &config.Callback, "its requests to the scripted hub", "it")
-	cmd.MarkFlagsOneRequired(append(oneRequired, "receiver-url")...)
+	cmd.MarkFlagsOneRequired(oneRequired...)
 	f := addRunFlags(cmd, config)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -52,7 +53,7 @@ func targetCommand() *cobra.Command {
 				config.Targets[profile] = *command
 			}
 		}
-		if err := cmdline.RefuseEmpty(flags, "receiver-url"); err != nil {
+		if err := cmdline.RefuseEmpty(flags, oneRequired...); err != nil {
 			return err
 		}
 		for _, name := range needAHostedReceiver {

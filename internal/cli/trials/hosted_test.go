@@ -45,22 +45,6 @@ func runHosted(t *testing.T, variant, focus string) *report.Report {
 	return result
 }
 
-func TestTheReferenceReceiverPassesByURLAlone(t *testing.T) {
-	t.Parallel()
-	g := NewWithT(t)
-	result := runHosted(t, "", "")
-	for _, c := range result.Checks {
-		if c.Status != report.Pass && !c.NotApplicable {
-			t.Error(Check{c.ID, c.Status, c.Message})
-		}
-	}
-	g.Expect(result.Spec.Version).To(Equal("0.2"))
-	g.Expect(result.Summary()).To(HavePrefix("Passes receiver (hosted). Not tested in full: receiver-stdin, "))
-	g.Expect(result.Verify()).To(Succeed())
-	result.Settings.Hosted = false
-	g.Expect(result.Verify()).To(MatchError(ContainSubstring("although the receiver is not hosted")))
-}
-
 // Each check that applies to a hosted receiver has to catch, by URL alone, the faults that it catches on this machine.
 func TestTheFaultsOfAHostedReceiverAreCaught(t *testing.T) {
 	t.Parallel()

@@ -11,14 +11,21 @@ import (
 	"github.com/wakespec/wakespec/reference/client"
 )
 
-// leaseLookInterval is how often a watcher that is taking over checks whether a run elsewhere has ended.
-const leaseLookInterval = time.Second
+const (
+	// leaseLookInterval is how often a watcher that is taking over checks whether a run elsewhere has ended.
+	leaseLookInterval = time.Second
+	// namedLeaseS keeps machines that share a name from the same work. It is short, because it outlasts a crash.
+	namedLeaseS = 60.0
+)
+
+// otherTypesError says that the name belongs to a subscription with other types.
+type otherTypesError struct{ error }
 
 func (o *Options) hubOffers(ctx context.Context, profile string) (bool, error) {
 	return untilAnswered(ctx, o.Log, func(ctx context.Context) (bool, error) { return o.Owner.Offers(ctx, profile) })
 }
 
-// findOrCreate returns, with its token, the subscription that has the request's name, or else a new one.
+// findOrCreate returns the subscription that has the request's name, or else a new one. Only that has its token.
 func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscription) (client.Subscription, error) {
 	if request.Name == "" {
 		return o.create(ctx, request)
@@ -31,15 +38,14 @@ func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscripti
 		o.Log.Print("this hub lacks the recovery profile, so only this machine knows the subscription by its name; " +
 			"on another, use --sub")
 		request.Name = ""
+	} else if request.LeaseS == nil {
+		request.LeaseS = new(namedLeaseS)
 	}
 	sub, err := o.create(ctx, request)
 	if hasCode(err, "name_conflict") {
-		sub, err = o.withOtherFilter(ctx, request.Name, err)
+		return o.withOtherFilter(ctx, request.Name, err)
 	}
-	if err != nil || !sub.Repeat {
-		return sub, err
-	}
-	return o.takeOver(ctx, sub)
+	return sub, err
 }
 
 // withOtherFilter finds a subscription whose filter says more than --types does, as `wake sub create` can make one.
@@ -59,10 +65,11 @@ func (o *Options) withOtherFilter(ctx context.Context, name string, conflict err
 		case err != nil || len(o.Types) == 0 || o.hasTypesOf(sub):
 			return sub, err
 		}
-		return sub, fmt.Errorf("the name %q belongs to subscription %s, which is for %s, and a filter never changes.\n"+
-			"Leave out --types to go on with it, choose another --name, or delete it with `%s`",
+		return sub, otherTypesError{fmt.Errorf(
+			"the name %q belongs to subscription %s, which is for %s, and a filter never changes.\n"+
+				"Leave out --types to go on with it, choose another --name, or delete it with `%s`",
 			name, textsafe.Line(sub.ID), typesText(sub),
-			textsafe.ShellCommand("wake", "sub", "delete", "--hub", o.Owner.URL(), sub.ID))
+			textsafe.ShellCommand("wake", "sub", "delete", "--hub", o.Owner.URL(), sub.ID))}
 	}
 	return client.Subscription{}, conflict
 }
@@ -78,11 +85,23 @@ func typesText(sub client.Subscription) string {
 	return "the types " + textsafe.Line(strings.Join(sub.Filter.Types, ","))
 }
 
+// adopt goes on with a subscription that was found by its name. One job leaves its token alone, see leasedCommand.
+func (o *Options) adopt(ctx context.Context, sub client.Subscription) (client.Subscription, error) {
+	o.Log.Printf("found %q at the hub: subscription %s, for %s, with %d pending",
+		sub.Name, textsafe.Line(sub.ID), typesText(sub), sub.Pending)
+	if !o.Once {
+		return o.takeOver(ctx, sub)
+	}
+	if sub.LeaseS == 0 {
+		o.Log.Printf("it has no lease, so jobs that overlap do the same work; give it one with `%s`",
+			textsafe.ShellCommand("wake", "sub", "set", "--hub", o.Owner.URL(), sub.ID, "--lease", "1m"))
+	}
+	return sub, nil
+}
+
 // takeOver gives a subscription that was found a new token, since a hub shows each only once. That also stops
 // a watcher which still has the old one, so that two machines do not pay for the same events.
 func (o *Options) takeOver(ctx context.Context, sub client.Subscription) (client.Subscription, error) {
-	o.Log.Printf("found %q at the hub: subscription %s, for %s, with %d pending",
-		sub.Name, textsafe.Line(sub.ID), typesText(sub), sub.Pending)
 	hasTokens, err := o.hubOffers(ctx, "capabilities")
 	if err != nil || !hasTokens {
 		return sub, err
@@ -90,6 +109,10 @@ func (o *Options) takeOver(ctx context.Context, sub client.Subscription) (client
 	if err := o.awaitEndOfRun(ctx, sub); err != nil {
 		return sub, err
 	}
+	return o.withNewToken(ctx, sub)
+}
+
+func (o *Options) withNewToken(ctx context.Context, sub client.Subscription) (_ client.Subscription, err error) {
 	sub.Token, err = untilAnswered(ctx, o.Log, func(ctx context.Context) (string, error) {
 		return o.Owner.RotateToken(ctx, sub.ID)
 	})
@@ -100,16 +123,16 @@ func (o *Options) takeOver(ctx context.Context, sub client.Subscription) (client
 	return sub, nil
 }
 
-// awaitEndOfRun lets a run elsewhere ack its work. That costs no time, because its lease holds back any wake.
+// awaitEndOfRun lets a run elsewhere ack its work. That costs no time, because a limit holds back any wake.
 func (o *Options) awaitEndOfRun(ctx context.Context, sub client.Subscription) (err error) {
-	if sub.Held.By == "lease" {
-		o.Log.Print("a run elsewhere holds its lease; waiting for that to end")
+	if mayBeLeased(sub) {
+		o.Log.Print("a run elsewhere may hold its lease; waiting for that to end")
 	}
 	// A watcher with a backlog begins its next run at once, so an ack has to count as the end.
 	id, began := sub.ID, sub.Cursor
 	// A run that waits out an outage keeps its lease for good.
 	giveUp := time.After(o.RunTimeout)
-	for err == nil && sub.Held.By == "lease" && sub.Cursor == began {
+	for err == nil && mayBeLeased(sub) && sub.Cursor == began {
 		select {
 		case <-giveUp:
 			return nil
@@ -122,6 +145,11 @@ func (o *Options) awaitEndOfRun(ctx context.Context, sub client.Subscription) (e
 		})
 	}
 	return err
+}
+
+// mayBeLeased allows for a lease that is hidden, since a hub names only the limit that ends last.
+func mayBeLeased(sub client.Subscription) bool {
+	return sub.Held.By == "lease" || sub.Held.By != "" && sub.LeaseS > 0 && sub.UnansweredWakes > 0
 }
 
 // takenOver is the end of a watcher whose named subscription has a newer token. It does not take the subscription

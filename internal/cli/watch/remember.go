@@ -3,16 +3,13 @@ package watch
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
-
-	"github.com/gofrs/flock"
+	"time"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/internal/userfile"
@@ -21,7 +18,8 @@ import (
 
 const savedFormat = 1
 
-// savedSubscription is a subscription that `wake watch` created. There is one for each hub, name and list of types.
+// savedSubscription is a subscription that `wake watch` created or took over. Its file is that of the hub, name and
+// list of types with which it did so. Other settings that lead to the same subscription share that file.
 type savedSubscription struct {
 	Format int      `json:"format"`
 	Hub    string   `json:"hub"`
@@ -41,38 +39,45 @@ type ownSubscription struct {
 // remember returns the subscription of the last start with these settings, or finds or creates one.
 // Until unlock is called no other watcher can take it.
 func (o *Options) remember(ctx context.Context) (saved ownSubscription, unlock func(), err error) {
-	dir, err := userfile.ConfigDir()
+	f, err := openFolder()
 	if err != nil {
-		return saved, nil,
-			fmt.Errorf("no folder to remember the subscription in (set XDG_CONFIG_HOME, or use --sub): %w", err)
-	}
-	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", o.Owner.URL(), o.Name, o.Types))
-	path := filepath.Join(dir, "watch", fmt.Sprintf("%x.json", identity[:8]))
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return saved, nil, err
 	}
-	lock := flock.New(path + ".lock")
-	if locked, err := lock.TryLock(); err != nil {
-		return saved, nil, err
-	} else if !locked {
-		return saved, nil, errors.New("another `wake watch` is running with the same hub and types; " +
-			"give this one a subscription of its own with --name")
-	}
-	if saved, err = o.resumeOrSubscribe(ctx, path); err == nil {
+	if saved, err = o.start(ctx, f); err == nil {
 		err = o.stopPushes(ctx, saved.seen)
 	}
 	if err != nil {
-		lock.Close()
+		f.unlock()
 		return saved, nil, err
 	}
-	return saved, func() { lock.Close() }, nil
+	return saved, f.unlock, nil
 }
 
-func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (ownSubscription, error) {
+func (o *Options) start(ctx context.Context, f *folder) (ownSubscription, error) {
+	path := f.pathOf(o.Owner.URL(), o.Name, o.Types)
+	if err := f.lock(path); err != nil {
+		return ownSubscription{}, err
+	}
+	if o.Name != "" {
+		waiting, cancel := context.WithCancel(ctx)
+		if o.Once {
+			defer time.AfterFunc(o.RunTimeout, cancel).Stop()
+		}
+		defer cancel()
+		done, err := f.awaitTurn(waiting, o.Owner.URL(), o.Name)
+		if err != nil {
+			return ownSubscription{}, err
+		}
+		defer done()
+	}
+	return o.resumeOrSubscribe(ctx, f, path)
+}
+
+func (o *Options) resumeOrSubscribe(ctx context.Context, f *folder, path string) (ownSubscription, error) {
 	saved := ownSubscription{path: path}
-	data, err := userfile.Read(path, 1<<20)
+	data, err := userfile.Read(path, maxSavedBytes)
 	if errors.Is(err, fs.ErrNotExist) {
-		return o.subscribe(ctx, path)
+		return o.subscribe(ctx, f, path)
 	} else if err != nil {
 		return saved, err
 	}
@@ -81,16 +86,16 @@ func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (ownSubscr
 		return saved, fmt.Errorf("%s is not a subscription that this version of wake can read; "+
 			"remove it to start afresh, or use --sub", path)
 	}
-	lookAs := func(c *client.Client) (client.Subscription, error) {
-		ask := func(ctx context.Context) (client.Subscription, error) { return c.Subscription(ctx, saved.ID) }
-		return untilAnswered(ctx, o.Log, ask)
-	}
-	sub, err := lookAs(o.Owner.WithToken(cmp.Or(saved.Token, o.Token)))
+	sub, err := o.lookAs(ctx, o.Owner.WithToken(cmp.Or(saved.Token, o.Token)), saved.ID)
 	if HasStatus(err, http.StatusUnauthorized, http.StatusForbidden) {
 		// Only its owner can tell a subscription that is gone from a token that was revoked.
-		if sub, err = lookAs(o.Owner); err == nil && sub.Name != "" {
+		switch sub, err = o.lookAs(ctx, o.Owner, saved.ID); {
+		case err != nil:
+		case sub.Name != "" && o.Once: // jobs share a name, so this one goes on as on a fresh machine
+			saved.Token = ""
+		case sub.Name != "":
 			return saved, saved.takenOver()
-		} else if err == nil {
+		default:
 			return saved, fmt.Errorf("the remembered token of subscription %s was revoked; "+
 				"go on with --sub %[1]s and its new token, or remove %s to start afresh", saved.ID, path)
 		}
@@ -103,7 +108,7 @@ func (o *Options) resumeOrSubscribe(ctx context.Context, path string) (ownSubscr
 			next = "unless another has its name, " + next
 		}
 		o.Log.Printf("the hub no longer has subscription %s; %s", textsafe.Line(saved.ID), next)
-		return o.subscribe(ctx, path)
+		return o.subscribe(ctx, f, path)
 	}
 	if err == nil && o.Name != "" && sub.Name == "" {
 		o.Log.Printf("only this machine knows subscription %s by its name; on another, use --sub", textsafe.Line(saved.ID))
@@ -120,8 +125,46 @@ func (o *Options) stopPushes(ctx context.Context, sub client.Subscription) error
 	return o.deliverBy(ctx, sub.ID, client.Delivery{Mode: "poll"})
 }
 
-func (o *Options) subscribe(ctx context.Context, path string) (ownSubscription, error) {
-	sub, err := o.findOrCreate(ctx, client.NewSubscription{Name: o.Name, Filter: client.Filter{Types: o.Types}})
+func (o *Options) subscribe(ctx context.Context, f *folder, path string) (ownSubscription, error) {
+	request := client.NewSubscription{Name: o.Name, Filter: client.Filter{Types: o.Types}}
+	sub, err := o.findOrCreate(ctx, request)
+	namesakes := f.namesakes(o.Owner.URL(), o.Name, path)
+	// Scripts for the first release use one name with several lists of types.
+	if _, taken := errors.AsType[otherTypesError](err); taken && len(namesakes) > 0 {
+		o.Log.Printf("this machine also uses the name %q with other types, so this subscription gets no name at the hub; "+
+			"on another machine, use --sub", o.Name)
+		request.Name = ""
+		sub, err = o.create(ctx, request)
+	}
+	switch {
+	case err != nil:
+		return ownSubscription{}, err
+	case sub.Repeat:
+		return o.goOnWith(ctx, f, path, sub, namesakes)
+	case o.Name != "":
+		o.Log.Printf("created subscription %s for the name %q; it gets the events from now on",
+			textsafe.Line(sub.ID), o.Name)
+	}
+	return o.save(ctx, path, sub)
+}
+
+// goOnWith takes a subscription that was found by its name. This machine may have it already, under other --types.
+func (o *Options) goOnWith(ctx context.Context, f *folder, path string, sub client.Subscription,
+	namesakes []ownSubscription) (ownSubscription, error) {
+	// If there is a file, its subscription is gone.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return ownSubscription{}, err
+	}
+	for _, other := range namesakes {
+		if other.ID != sub.ID {
+			continue
+		}
+		if err := f.lock(other.path); err != nil {
+			return ownSubscription{}, err
+		}
+		return o.resumeOrSubscribe(ctx, f, other.path)
+	}
+	sub, err := o.adopt(ctx, sub)
 	if err != nil {
 		return ownSubscription{}, err
 	}
@@ -142,12 +185,26 @@ func (o *Options) create(ctx context.Context, request client.NewSubscription) (c
 }
 
 func (o *Options) save(ctx context.Context, path string, sub client.Subscription) (ownSubscription, error) {
-	saved := savedSubscription{savedFormat, o.Owner.URL(), o.Name, o.Types, sub.ID, sub.Token}
-	if err := userfile.WritePrivateJSON(path, saved); err != nil {
-		o.discard(ctx, sub)
-		return ownSubscription{}, fmt.Errorf("remember the subscription: %w", err)
+	// A job that found the name has no token to remember, and the next one finds the name as this one did.
+	if o.Once && sub.Repeat {
+		return ownSubscription{o.recordOf(sub), path, sub}, nil
 	}
-	return ownSubscription{saved, path, sub}, nil
+	if err := o.write(path, sub); err != nil {
+		o.discard(ctx, sub)
+		return ownSubscription{}, err
+	}
+	return ownSubscription{o.recordOf(sub), path, sub}, nil
+}
+
+func (o *Options) write(path string, sub client.Subscription) error {
+	if err := userfile.WritePrivateJSON(path, o.recordOf(sub)); err != nil {
+		return fmt.Errorf("remember the subscription: %w", err)
+	}
+	return nil
+}
+
+func (o *Options) recordOf(sub client.Subscription) savedSubscription {
+	return savedSubscription{savedFormat, o.Owner.URL(), o.Name, o.Types, sub.ID, sub.Token}
 }
 
 // discard deletes a subscription that nobody will remember, which would hold its events in the log for good.

@@ -22,15 +22,26 @@ const (
 // A hub answers for a lost subscription as for a deleted one. But only a hub that has been away can have lost one.
 func (o *Options) watchOwn(ctx context.Context, stdout io.Writer) error {
 	saved, unlock, err := o.remember(ctx)
-	if err != nil {
+	if o.Once && errors.Is(err, errInUse) {
+		o.Log.Print("another `wake watch` on this machine has the subscription, so this job leaves the work to that")
+		return nil
+	} else if err != nil {
 		return err
 	}
 	defer unlock()
 	for {
 		contact := &contact{next: o.Owner.Transport}
-		hub := o.Owner.WithToken(cmp.Or(saved.Token, o.Token))
+		token := cmp.Or(saved.Token, o.Token)
+		leased := o.needsLeasedCommand(ctx, saved)
+		if leased {
+			token = o.Token
+		}
+		hub := o.Owner.WithToken(token)
 		hub.Transport = contact
 		w := o.newWatcher(hub, saved.ID, saved.Token)
+		if leased {
+			w.Agent = o.leasedCommand(saved)
+		}
 		run := w.Agent
 		w.Agent = func(ctx context.Context, ping client.Ping) error {
 			defer saved.look(ctx, hub)
@@ -74,10 +85,14 @@ func (s *ownSubscription) look(ctx context.Context, hub *client.Client) {
 }
 
 func (o *Options) lookAsOwner(ctx context.Context, id string) error {
-	_, err := untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
-		return o.Owner.Subscription(ctx, id)
-	})
+	_, err := o.lookAs(ctx, o.Owner, id)
 	return err
+}
+
+func (o *Options) lookAs(ctx context.Context, caller *client.Client, id string) (client.Subscription, error) {
+	return untilAnswered(ctx, o.Log, func(ctx context.Context) (client.Subscription, error) {
+		return caller.Subscription(ctx, id)
+	})
 }
 
 // replace subscribes from the start, because the head has moved past the events that came since the hub is back.
@@ -87,6 +102,9 @@ func (o *Options) replace(ctx context.Context, lost ownSubscription, lastContact
 		request.Name, request.Filter = lost.seen.Name, lost.seen.Filter
 	}
 	sub, err := o.findOrCreate(ctx, request)
+	if err == nil && sub.Repeat {
+		sub, err = o.adopt(ctx, sub)
+	}
 	if err != nil {
 		return lost, err
 	}
@@ -105,7 +123,7 @@ func limitsOf(sub client.Subscription) client.Settings {
 	limits := client.Settings{
 		BatchWindowS: &sub.BatchWindowS, MinIntervalS: &sub.MinIntervalS, Budget: &sub.Budget, ParkAfter: &sub.ParkAfter,
 	}
-	if sub.LeaseS > 0 { // or else the default, which depends on the delivery
+	if sub.LeaseS > 0 || sub.Name != "" { // or else the default, which depends on the delivery
 		limits.LeaseS = &sub.LeaseS
 	}
 	return limits

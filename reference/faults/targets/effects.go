@@ -50,6 +50,11 @@ func forgiveEffects(selects func(error) bool) func(*agentRig) {
 	}
 }
 
+// forgiveStatus takes each status that begins with the digits for a success.
+func forgiveStatus(digits string) func(*agentRig) {
+	return forgiveEffects(func(err error) bool { return strings.Contains(err.Error(), "the answer was "+digits) })
+}
+
 // tryEffects posts an effect up to so many times, and returns what giveUp makes of the last failure.
 func tryEffects(tries int, giveUp func(error) error) func(*agentRig) {
 	return func(r *agentRig) {
@@ -100,8 +105,12 @@ func effectsVariants() []variant {
 	add("acks-beside-effect", "ack-after", "waits only a moment for an effect's answer, and then acks", ackBesideEffect)
 	add("ignores-failed-effect", "ack-after", "acks an event whatever became of its effect",
 		forgiveEffects(func(error) bool { return true }))
-	add("drops-refused-effect", "ack-after", "acks an event whose effect got a 4xx",
-		forgiveEffects(func(err error) bool { return strings.Contains(err.Error(), "the answer was 4") }))
+	add("drops-refused-effect", "ack-after", "acks an event whose effect got a 4xx", forgiveStatus("4"))
+	add("takes-3xx-for-done", "ack-after", "acks an event whose effect got any status below 400", forgiveStatus("3"))
+	add("takes-404-for-done", "ack-after", "acks an event whose effect got a 404", forgiveStatus("404"))
+	add("takes-409-for-done", "ack-after", "takes a 409 for a sign that the effect has happened", forgiveStatus("409"))
+	add("takes-410-for-done", "ack-after", "acks an event whose effect got a 410", forgiveStatus("410"))
+	add("takes-429-for-done", "ack-after", "acks an event whose effect got a 429", forgiveStatus("429"))
 	add("gives-up-on-effect", "ack-after", "acks an event whose effect has failed three times",
 		tryEffects(3, func(error) error { return nil }))
 

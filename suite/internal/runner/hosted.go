@@ -19,6 +19,7 @@ import (
 
 	"github.com/wakespec/wakespec/suite/internal/callback"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
 const (
@@ -128,10 +129,7 @@ func (r *run) meetHosted(ctx context.Context) (err error) {
 		return err
 	}
 	r.hosted = r.Hosted.env(r.callback.URL())
-	// A 404 would tell a receiver that its subscription is gone.
-	r.callback.HandleAs(r.hosted.Name, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "the checks have not begun", http.StatusServiceUnavailable)
-	}))
+	r.callback.HandleAs(r.hosted.Name, targetrig.IdleHub(r.hosted))
 	// Some platforms guard a function with a key in its query.
 	_, query, _ := strings.Cut(r.Hosted.URL, "?")
 	r.secrets.Add(r.Hosted.Key, r.hosted.Token, r.hosted.Secret, strings.TrimPrefix(r.hosted.Secret, "whsec_"), query)

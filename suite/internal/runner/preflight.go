@@ -43,6 +43,7 @@ func (h *hubUnderTest) preflight(ctx context.Context) error {
 	var info hubInfo
 	if answer.Status == http.StatusOK {
 		_ = json.Unmarshal(answer.ResponseBody, &info) // keeps the members that have the right type
+		h.misstated = misstatedVersions(answer.ResponseBody)
 	}
 	h.adopt(info)
 	if h.env.Keys != nil && info.Spec == "" {

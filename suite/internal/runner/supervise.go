@@ -40,9 +40,10 @@ type hubUnderTest struct {
 	env            check.HubEnv
 	client         *client.Client
 	implementation report.Implementation
-	// versions are those of the standard that it states.
-	versions []string
-	process  *launch.Process
+	// versions are those of the standard that it states, and misstated says what could not be read as one.
+	versions  []string
+	misstated []string
+	process   *launch.Process
 	// gone says why the hub will not come back.
 	gone error
 }

@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,12 +24,11 @@ func (r *run) settleVersion() error {
 	}
 	for _, profile := range r.wantedProfiles() {
 		if !slices.Contains(standard.Profiles(), profile) {
-			first := r.firstVersionWith(profile)
-			return fmt.Errorf("the profile %s came with version %s of the standard, and this run tests %s: "+
-				"leave it out, or give --spec-version %[2]s", profile, first, version)
+			return r.lacksProfile(profile, version)
 		}
 	}
 	if r.hub != nil {
+		r.noteWhatIsIgnored(standard.Profiles())
 		r.hub.env.Versions = standard.Versions()
 		r.hub.env.Operations = r.contract.Operations(standard.Versions())
 		r.hub.env.Profiles = slices.DeleteFunc(r.hub.env.Profiles, func(p spec.Profile) bool {
@@ -36,6 +37,50 @@ func (r *run) settleVersion() error {
 	}
 	r.wholeSpec, r.Spec, r.catalog = r.Spec, standard, withRequirements(standard)
 	return nil
+}
+
+// lacksProfile says why the version under test is older than a profile that the user has named.
+func (r *run) lacksProfile(profile spec.Profile, version string) error {
+	first := r.firstVersionWith(profile)
+	if r.hub == nil || profile.Target() || slices.Contains(r.hub.versions, first) {
+		return fmt.Errorf("the profile %s came with version %s of the standard, and this run tests %s: "+
+			"leave it out, or give --spec-version %[2]s", profile, first, version)
+	}
+	problem := fmt.Sprintf("the profile %s came with version %s of the standard, which %s does not state in GET /info",
+		profile, first, r.hub.env.URL)
+	return errors.New(strings.Join(append([]string{problem}, r.hub.misstated...), "\n"))
+}
+
+// noteWhatIsIgnored tells a hub's author why it is tested as an older version than was meant.
+func (r *run) noteWhatIsIgnored(inVersion []spec.Profile) {
+	for _, misstated := range r.hub.misstated {
+		r.note("%s", misstated)
+	}
+	for _, profile := range r.hub.env.Profiles {
+		first := r.firstVersionWith(profile)
+		if !slices.Contains(inVersion, profile) && !slices.Contains(r.hub.versions, first) {
+			r.note("The hub's claim of %s was ignored: that profile came with version %s of the standard, "+
+				`which GET /info does not list in "specs".`, profile, first)
+		}
+	}
+}
+
+// misstatedVersions has a sentence for each member of a description that states versions in the wrong form.
+func misstatedVersions(description []byte) (sentences []string) {
+	var members struct{ Spec, Specs json.RawMessage }
+	_ = json.Unmarshal(description, &members) // one that is no object states nothing
+	shown := func(value json.RawMessage) string {
+		return textsafe.Line(textsafe.Cut(strings.Join(strings.Fields(string(value)), " "), 100))
+	}
+	if members.Spec != nil && json.Unmarshal(members.Spec, new(string)) != nil {
+		sentences = append(sentences, fmt.Sprintf(`In GET /info, "spec" is %s, which was ignored: `+
+			"it has to be a string, such as %q.", shown(members.Spec), spec.FirstVersion))
+	}
+	if members.Specs != nil && json.Unmarshal(members.Specs, new([]string)) != nil {
+		sentences = append(sentences, fmt.Sprintf(`In GET /info, "specs" is %s, and has to be a list of strings, `+
+			"such as [%q]. What is not in that form was ignored.", shown(members.Specs), spec.FirstVersion))
+	}
+	return sentences
 }
 
 func (r *run) chooseVersion() (string, error) {

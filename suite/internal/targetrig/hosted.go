@@ -8,6 +8,7 @@ import (
 
 	"github.com/onsi/ginkgo/v2"
 
+	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/labels"
 )
 
@@ -37,22 +38,31 @@ type hosted struct {
 func newHosted(r *rig) *hosted {
 	r.OnlyIf(!slices.Contains(ginkgo.CurrentSpecReport().Labels(), needsSameMachine[0]))
 	env := r.Hosted
-	r.hub.Origin, r.hub.Path, r.hub.URL = env.Origin, env.HubPath(), env.HubURL()
-	r.hub.Subscription, r.hub.Token = env.Subscription, env.Token
+	r.hub.takeAddress(env)
 	r.process = &process{}
 	// The receiver may reach no other address of the suite's, so the decoy is another hub at the same.
 	return &hosted{rig: r, working: true, decoy: &Decoy{URL: env.Origin + "/" + env.Name + "/other", rig: r}}
+}
+
+func (h *Hub) takeAddress(env *check.HostedEnv) {
+	h.Origin, h.Path, h.URL = env.Origin, env.HubPath(), env.HubURL()
+	h.Subscription, h.Token = env.Subscription, env.Token
+}
+
+// dropPrefix removes the prefix of the suite's URL, which a proxy in front may or may not have stripped.
+// It returns the path below the receiver's name.
+func dropPrefix(req *http.Request, env *check.HostedEnv) string {
+	name := "/" + env.Name
+	_, rest, _ := strings.Cut(req.URL.Path, name)
+	req.URL.Path, req.URL.RawPath = name+rest, ""
+	return rest
 }
 
 // IsHosted reports whether the target is a hosted receiver, whose runs show no environment and no input.
 func (t *Target) IsHosted() bool { return t.hosted != nil }
 
 func (h *hosted) ServeHTTP(w http.ResponseWriter, req *http.Request) {
-	// A proxy in front may or may not strip the prefix of the suite's URL.
-	name := "/" + h.rig.Hosted.Name
-	_, rest, _ := strings.Cut(req.URL.Path, name)
-	req.URL.Path, req.URL.RawPath = name+rest, ""
-	if strings.HasPrefix(rest, "/other") {
+	if strings.HasPrefix(dropPrefix(req, h.rig.Hosted), "/other") {
 		h.decoy.ServeHTTP(w, req)
 	} else {
 		h.rig.hub.ServeHTTP(w, req)

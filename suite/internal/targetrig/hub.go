@@ -84,9 +84,11 @@ type Ping struct {
 
 func (p Ping) String() string { return toJSON(p) }
 
+func defaultOptions() Options { return Options{CursorText: OpaqueCursor, Lease: 300 * time.Second} }
+
 func newHub(r *rig) *Hub {
 	h := &Hub{
-		Options: Options{CursorText: OpaqueCursor, Lease: 300 * time.Second},
+		Options: defaultOptions(),
 		Path:    "/hubs/" + r.Unique, Subscription: "sub_" + r.Unique, Token: "tok_" + rand.Text(),
 		rig: r, address: r.reservePort(), liveRuns: map[string]int{}, script: map[Route][]Answer{},
 	}

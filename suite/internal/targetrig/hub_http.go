@@ -111,6 +111,14 @@ func (a Answer) With(name, value string) Answer {
 	return a
 }
 
+func (a Answer) setHeader(header http.Header) {
+	header.Set("Cache-Control", "no-store")
+	if a.Body != "" {
+		header.Set("Content-Type", "application/json")
+	}
+	maps.Copy(header, a.header)
+}
+
 // Refusal is an error in the standard's form.
 func Refusal(status int, code string) Answer {
 	body := object{"error": "the scripted hub says: " + http.StatusText(status), "code": code}
@@ -152,11 +160,7 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if a.Held {
 		h.rig.waitUntil(req.Context().Done(), r.timeLeft(), func() bool { return false })
 	}
-	w.Header().Set("Cache-Control", "no-store")
-	if a.Body != "" {
-		w.Header().Set("Content-Type", "application/json")
-	}
-	maps.Copy(w.Header(), a.header)
+	a.setHeader(w.Header())
 	exchange := &check.Exchange{
 		Method: req.Method, URL: h.Origin + req.URL.RequestURI(), RequestHeader: req.Header, RequestBody: body,
 		Status: a.Status, ResponseHeader: w.Header().Clone(), ResponseBody: []byte(a.Body),
