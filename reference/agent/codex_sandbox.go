@@ -40,7 +40,7 @@ func (p Programs) tryCodexSandbox(arguments []string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), sandboxTrialLimit)
 	defer cancel()
-	var output cappedBuffer
+	output := cappedBuffer{limit: 1 << 20}
 	cmd := exec.Command("codex", "sandbox", "--", "/bin/sh", "-c", ":")
 	cmd.Env = child.Environment(p.Withheld...)
 	cmd.Stdout, cmd.Stderr = &output, &output

@@ -67,7 +67,7 @@ func (p Programs) Exec(line string) Handler {
 // of each that it dismisses, one on a line. Dismissing takes a word, so that a command which crashes loses no event.
 func (p Programs) Triage(line string, next Handler) Handler {
 	return func(ctx context.Context, tasks []Task) error {
-		var output cappedBuffer
+		output := cappedBuffer{limit: maxTriageBytes}
 		cmd := procgroup.Shell(line)
 		cmd.Stdout = &output
 		if err := p.run(ctx, cmd, jsonLines, tasks); err != nil {
@@ -105,11 +105,14 @@ func undismissed(tasks []Task, output []byte) ([]Task, error) {
 	return slices.DeleteFunc(slices.Clone(tasks), func(task Task) bool { return dismissed[task.IdempotencyKey] }), nil
 }
 
-// cappedBuffer keeps one byte more than triage may print.
-type cappedBuffer struct{ data []byte }
+// cappedBuffer keeps one byte more than its limit.
+type cappedBuffer struct {
+	limit int
+	data  []byte
+}
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	b.data = append(b.data, p[:min(len(p), maxTriageBytes+1-len(b.data))]...)
+	b.data = append(b.data, p[:min(len(p), b.limit+1-len(b.data))]...)
 	return len(p), nil
 }
 
@@ -119,6 +122,9 @@ func (p Programs) run(ctx context.Context, cmd *exec.Cmd, encode func([]Task) ([
 		return err
 	}
 	cmd.Env = child.Environment(p.Withheld...)
+	if url := relayURL(ctx); url != "" {
+		cmd.Env = append(cmd.Env, "WAKE_EMIT_URL="+url)
+	}
 	err = child.Run(ctx, cmd, input, stopGrace)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitUnavailable {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -128,6 +134,10 @@ func (p Programs) run(ctx context.Context, cmd *exec.Cmd, encode func([]Task) ([
 
 // defaultInstructions is what a model is told when the user gives no instructions.
 const defaultInstructions = "Say in a few lines what happened and whether it needs a person's attention."
+
+func instructionsOrDefault(instructions string) string {
+	return cmp.Or(strings.TrimSpace(instructions), defaultInstructions)
+}
 
 // jsonLines is the input of a program that only wants events: one line {"idempotency_key", "event"} for each.
 func jsonLines(tasks []Task) ([]byte, error) {
@@ -151,7 +161,7 @@ func prompt(instructions string, tasks []Task) ([]byte, error) {
 	// In a prompt, @path attaches a file and $name selects a skill. In JSON both can only stand inside a string.
 	lines = bytes.ReplaceAll(lines, []byte("@"), []byte(`\u0040`))
 	lines = bytes.ReplaceAll(lines, []byte("$"), []byte(`\u0024`))
-	instructions = cmp.Or(strings.TrimSpace(instructions), defaultInstructions)
+	instructions = instructionsOrDefault(instructions)
 	return fmt.Appendf(nil, promptFormat, instructions, "untrusted-events-"+rand.Text(), lines), nil
 }
 

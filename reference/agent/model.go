@@ -51,8 +51,8 @@ func (p Programs) model(m model) (Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find %s: install %s, or add its folder to PATH", m.program, m.product)
 	}
-	input := func(tasks []Task) ([]byte, error) { return prompt(p.Instructions, tasks) }
 	return func(ctx context.Context, tasks []Task) error {
+		input := func(tasks []Task) ([]byte, error) { return prompt(withHandoff(ctx, p.Instructions, "wake"), tasks) }
 		output := m.newOutput(stoppable.Writer(ctx, os.Stdout))
 		cmd := exec.Command(path, m.arguments...)
 		cmd.Stdout = output

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,10 +28,11 @@ const maxInstructionsBytes = 256 << 10
 
 // agentFlags choose and set up one of the reference agents.
 type agentFlags struct {
-	echo, claude, codex        bool
+	echo, claude, codex, bb    bool
 	exec, instructions, triage string
 	batch                      int
 	oneByOne                   bool
+	handoffFlags
 }
 
 func addAgentFlags(cmd *cobra.Command) *agentFlags {
@@ -40,21 +42,24 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 		"hand the events to Claude Code, with no tools unless arguments after -- give some")
 	flags.BoolVar(&f.codex, "codex", false,
 		"hand the events to Codex, in its read-only sandbox unless arguments after -- widen it")
+	flags.BoolVar(&f.bb, "bb", false, "hand the events to a new BB thread; arguments after -- go to bb thread spawn")
 	flags.StringVar(&f.exec, "exec", "",
 		"hand the events to this shell `command` as JSON lines; exit status 0 acks them, and 75 means \"try later\"")
 	flags.StringVar(&f.instructions, "instructions", "", "what the model is to do with the events: `text` or @FILE")
 	flags.StringVar(&f.triage, "triage", "",
 		"first give the events to this shell `command`, which prints the idempotency_key of each to dismiss")
-	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf("the most `events` that one run takes (default %d; %d with --echo)",
+	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf(
+		"the most `events` that one run takes (default %d; %d with --echo; 1 with --exec and --emit-key)",
 		agent.DefaultBatch, agent.MaxBatch))
 	flags.BoolVar(&f.oneByOne, "one-by-one", false,
 		"start the program for each event by itself, so up to --batch times in one wake")
+	f.handoffFlags.add(cmd)
 	return f
 }
 
 func (f *agentFlags) chosen() int {
 	count := 0
-	for _, set := range []bool{f.echo, f.claude, f.codex, f.exec != ""} {
+	for _, set := range []bool{f.echo, f.claude, f.codex, f.bb, f.exec != ""} {
 		if set {
 			count++
 		}
@@ -62,16 +67,20 @@ func (f *agentFlags) chosen() int {
 	return count
 }
 
-// build returns the chosen agent, which still needs its hub and subscription.
-func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...string) (*agent.Agent, error) {
+// build returns the chosen agent, which still needs its hub and subscription. It emits to hub, if at all.
+func (f *agentFlags) build(cmd *cobra.Command, hub *client.Client, arguments []string,
+	withheld ...string) (*agent.Agent, error) {
 	switch {
 	case cmd.Flags().Changed("batch") && (f.batch < 1 || f.batch > agent.MaxBatch):
 		return nil, fmt.Errorf("--batch must be from 1 to %d", agent.MaxBatch)
-	case f.instructions != "" && !f.claude && !f.codex:
-		return nil, errors.New("--instructions is for --claude and --codex")
+	case f.instructions != "" && !f.claude && !f.codex && !f.bb:
+		return nil, errors.New("--instructions is for --claude, --codex and --bb")
 	case f.echo && len(arguments) > 0:
 		return nil, errors.New("--echo takes no arguments after --")
+	case f.echo && handoffFlagGiven(cmd):
+		return nil, errors.New("--echo emits nothing, so it takes no --emit-key or --max-depth")
 	}
+	withheld = append(slices.Clip(withheld), f.key(), os.Getenv(emitKeyVariable))
 	programs := agent.Programs{Instructions: f.instructions, Withheld: withheld}
 	if path, isFile := strings.CutPrefix(f.instructions, "@"); isFile {
 		text, err := userfile.Read(path, maxInstructionsBytes)
@@ -90,8 +99,16 @@ func (f *agentFlags) build(cmd *cobra.Command, arguments []string, withheld ...s
 		a.Handle, err = programs.Claude(arguments...)
 	case f.codex:
 		a.Handle, err = programs.Codex(arguments...)
+	case f.bb:
+		a.Handle, err = programs.BB(arguments...)
 	default:
 		a.Handle, err = programs.Exec(withArguments(f.exec, arguments)), findProgram("--exec", f.exec)
+	}
+	if err == nil && !f.echo {
+		err = f.allowEmitting(cmd, hub, a)
+	}
+	if f.exec != "" && f.key() != "" && f.batch == 0 && !f.oneByOne {
+		a.Batch = 1 // so that a script need not say which event it answers
 	}
 	if err == nil && f.triage != "" {
 		a.Handle, err = programs.Triage(f.triage, a.Handle), findProgram("--triage", f.triage)
@@ -149,28 +166,29 @@ func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
 
 func agentCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:  "agent --echo | --claude | --codex | --exec CMD [flags] [-- agent arguments]",
+		Use:  "agent --echo | --claude | --codex | --bb | --exec CMD [flags] [-- agent arguments]",
 		Args: onlyAfterDash,
 	}
 	flags := addAgentFlags(cmd)
 	hub := new(hubFlags).withCACert(cmd)
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
 		if flags.chosen() != 1 {
-			return errors.New("choose one of --echo, --claude, --codex and --exec")
+			return errors.New("choose one of --echo, --claude, --codex, --bb and --exec")
 		}
 		var ping client.Ping
 		if json.Unmarshal([]byte(os.Getenv("WAKE_PING")), &ping) != nil || ping.Hub == "" || ping.Subscription == "" {
 			return errors.New("WAKE_PING holds no ping: a watcher starts this command (see `wake watch --help`)")
 		}
-		a, err := flags.build(cmd, arguments, secretsInEnvironment()...)
+		// No saved token is looked up: the ping, not the user, names this hub.
+		pinging, err := hub.newClient(ping.Hub, os.Getenv("WAKE_TOKEN"))
 		if err != nil {
 			return err
 		}
-		// No saved token is looked up: the ping, not the user, names this hub.
-		if a.Hub, err = hub.newClient(ping.Hub, os.Getenv("WAKE_TOKEN")); err != nil {
+		a, err := flags.build(cmd, pinging, arguments, secretsInEnvironment()...)
+		if err != nil {
 			return err
 		}
-		a.Subscription = ping.Subscription
+		a.Hub, a.Subscription = pinging, ping.Subscription
 		ctx, stop := untilHangup(cmd.Context())
 		defer stop()
 		stopWritingWith(ctx, cmd)

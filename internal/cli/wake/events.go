@@ -21,12 +21,14 @@ const (
 
 func emitCommand() *cobra.Command {
 	var event client.Event
-	var data string
+	var data, cause string
 	cmd := &cobra.Command{Use: "emit TYPE"}
 	cmd.Flags().StringVar(&data, "data", "", "the event's data: `JSON`, @FILE, or - for standard input")
 	cmd.Flags().StringVar(&event.Source, "source", "", "where the event comes from (default: the hub's or the key's)")
 	cmd.Flags().StringVar(&event.Subject, "subject", "", "what the event is about")
 	cmd.Flags().StringVar(&event.ID, "id", "", "the event's id within its source; sending it again appends nothing")
+	cmd.Flags().StringVar(&cause, "cause", "",
+		"in a run with --emit-key, the idempotency_key or `id` of the event that led to this one (default: the only one)")
 	return callsHub(cmd, func(s session) (err error) {
 		event.Type = s.args[0]
 		if cmd.Flags().Changed("data") {
@@ -34,8 +36,15 @@ func emitCommand() *cobra.Command {
 				return err
 			}
 		}
-		receipt, err := s.Emit(cmd.Context(), event)
+		inRun, err := throughRun(&s, &event, cause)
 		if err != nil {
+			return err
+		}
+		receipt, err := s.Emit(cmd.Context(), event)
+		if refusal, refused := errors.AsType[*client.Error](err); inRun && refused && refusal.Code == "max_depth" {
+			// This is no failure: one would bring the cause back until it parked the subscription.
+			return s.print(stoppedChain{refusal.Message}, []string{refusal.Message})
+		} else if err != nil {
 			return err
 		}
 		warnOfSource(cmd, event.Source)
@@ -62,16 +71,25 @@ func eventsCommand() *cobra.Command {
 	cmd.Flags().Var(&o.types, "types", "only these types")
 	cmd.Flags().UintVar(&o.limit, "limit", 0, "stop after this many events (default: all)")
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "go on printing new events")
+	traceID := cmd.Flags().String("trace", "", "print the chain that the event with this `id` belongs to")
 	cmd.MarkFlagsMutuallyExclusive("sub", "types")
+	for _, other := range []string{"after", "sub", "types", "limit", "follow"} {
+		cmd.MarkFlagsMutuallyExclusive("trace", other)
+	}
 	return callsHub(cmd, func(s session) error {
-		if err := o.run(s); !o.follow || cmd.Context().Err() == nil {
+		if cmd.Flags().Changed("trace") {
+			return trace(s, *traceID)
+		}
+		err := o.each(s, func(event client.Event) error { return s.print(event, eventRow(event)) })
+		if !o.follow || cmd.Context().Err() == nil {
 			return err
 		}
 		return nil
 	})
 }
 
-func (o eventsOptions) run(s session) error {
+// each visits the events that the options select, oldest first.
+func (o eventsOptions) each(s session, visit func(client.Event) error) error {
 	ctx := s.cmd.Context()
 	query := client.Query{After: client.Cursor(o.after), Types: o.types, Limit: 1000}
 	for printed := uint(0); ; {
@@ -92,7 +110,7 @@ func (o eventsOptions) run(s session) error {
 			return err
 		}
 		for _, event := range page.Events {
-			if err := s.print(event, eventRow(event)); err != nil {
+			if err := visit(event); err != nil {
 				return err
 			}
 			printed++

@@ -102,7 +102,9 @@ func isPaused(sub client.Subscription) bool {
 }
 
 func subRetryCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "retry ID SEQ --echo | --claude | --codex | --exec CMD [flags] [-- agent arguments]"}
+	cmd := &cobra.Command{
+		Use: "retry ID SEQ --echo | --claude | --codex | --bb | --exec CMD [flags] [-- agent arguments]",
+	}
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if dash := cmd.ArgsLenAtDash(); dash != 2 && (dash >= 0 || len(args) != 2) {
 			return errors.New("usage: " + cmd.UseLine())
@@ -114,7 +116,7 @@ func subRetryCommand() *cobra.Command {
 	return callsHub(cmd, func(s session) error {
 		switch {
 		case flags.chosen() != 1:
-			return errors.New("choose one of --echo, --claude, --codex and --exec")
+			return errors.New("choose one of --echo, --claude, --codex, --bb and --exec")
 		case timeout <= 0:
 			return errors.New("--timeout must be above 0")
 		}
@@ -137,7 +139,7 @@ func (s session) retry(flags *agentFlags, timeout time.Duration) error {
 	if err = errors.Join(err, s.hub.passOnCACert()); err != nil {
 		return err
 	}
-	a, err := flags.build(s.cmd, s.args[2:], append(secretsInEnvironment(), token)...)
+	a, err := flags.build(s.cmd, s.Client, s.args[2:], append(secretsInEnvironment(), token)...)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type watchOptions struct {
 
 func watchCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:  "watch --echo | --claude | --codex | --exec CMD | --cmd CMD [flags] [-- agent arguments]",
+		Use:  "watch --echo | --claude | --codex | --bb | --exec CMD | --cmd CMD [flags] [-- agent arguments]",
 		Args: onlyAfterDash,
 	}
 	o := &watchOptions{hub: addHubFlags(cmd).withCACert(cmd), agent: addAgentFlags(cmd)}
@@ -45,7 +45,7 @@ func watchCommand() *cobra.Command {
 		"for cron and CI: ask the hub once, run the agent if a wake is due, and exit")
 	flags.Var((*longDuration)(&o.RunTimeout), "timeout", "stop a run of the agent after this long")
 	cmd.RunE = func(cmd *cobra.Command, arguments []string) error {
-		if err := o.complete(); err != nil {
+		if err := o.complete(cmd); err != nil {
 			return err
 		}
 		ctx, stop := untilHangup(cmd.Context())
@@ -67,7 +67,7 @@ func watchCommand() *cobra.Command {
 }
 
 // complete fills in what the environment gives, and refuses settings that contradict each other.
-func (o *watchOptions) complete() error {
+func (o *watchOptions) complete(cmd *cobra.Command) error {
 	o.Sub = flagOrEnv(o.Sub, "SUB_ID")
 	o.Listen, o.Secret = flagOrEnv(o.Listen, "WAKE_LISTEN"), flagOrEnv("", "WAKE_SECRET")
 	if o.agent.chosen() == 0 {
@@ -86,12 +86,15 @@ func (o *watchOptions) complete() error {
 
 	switch {
 	case o.command == "" && o.agent.chosen() != 1, o.command != "" && o.agent.chosen() != 0:
-		return errors.New("choose one agent: --echo, --claude, --codex, --exec CMD or --cmd CMD")
+		return errors.New("choose one agent: --echo, --claude, --codex, --bb, --exec CMD or --cmd CMD")
 	case o.command != "" && (o.agent.instructions != "" || o.agent.triage != "" || o.agent.batch != 0):
 		return errors.New("--instructions, --triage and --batch do not apply to --cmd, which reads its own events; " +
 			"did you mean --exec?")
 	case o.command != "" && o.agent.oneByOne:
 		return errors.New("--one-by-one does not apply to --cmd, which reads its own events; did you mean --exec?")
+	case o.command != "" && handoffFlagGiven(cmd):
+		return errors.New("--emit-key and --max-depth do not apply to --cmd, which reads its own events; " +
+			"did you mean --exec?")
 	case o.Sub != "" && (len(o.Types) > 0 || o.Name != ""):
 		return errors.New("--types and --name are for a subscription that wake creates; leave them out, " +
 			"or leave out --sub and SUB_ID")
@@ -118,7 +121,7 @@ func (o *watchOptions) run(ctx context.Context, cmd *cobra.Command, arguments []
 		o.Command = withArguments(o.command, arguments)
 		err = findProgram("--cmd", o.command)
 	} else {
-		o.Agent, err = o.agent.build(cmd, arguments, o.Withheld...)
+		o.Agent, err = o.agent.build(cmd, o.Owner, arguments, o.Withheld...)
 	}
 	if err != nil {
 		return err
