@@ -32,7 +32,10 @@ type Hook struct {
 	Fields
 	Routes []Route
 	Token  string // sent as a bearer token, or as the password of Basic authentication
-	Secret string // for Standard Webhooks signatures
+	Secret string // that the sender signs with
+	// Sender says how requests are signed, and where their ids are: "stripe", "shopify",
+	// or for Standard Webhooks "standard", "svix" or empty.
+	Sender string
 }
 
 // Route gives the events that are posted to Path their type and source. A sender cannot choose either.
@@ -48,12 +51,9 @@ func (h Hook) Handler() (http.Handler, error) {
 	if h.Token == "" && h.Secret == "" {
 		return nil, errors.New("a hook needs a token or a signing secret")
 	}
-	var signatures *standardwebhooks.Webhook
-	if h.Secret != "" {
-		var err error
-		if signatures, err = standardwebhooks.NewWebhook(h.Secret); err != nil {
-			return nil, errors.New("the signing secret must be whsec_ and then base64")
-		}
+	from, err := newSender(h.Sender, h.Secret)
+	if err != nil {
+		return nil, err
 	}
 	if len(h.Routes) == 0 {
 		return nil, errors.New("a hook needs a route")
@@ -71,8 +71,8 @@ func (h Hook) Handler() (http.Handler, error) {
 		}
 		h.warnOfSource(cmp.Or(route.Source, h.Source))
 		taken[route.Path] = true
-		deliveries := h.webhook(func(r *http.Request) (accepted, error) { return h.receive(r, route, signatures) })
-		mux.Handle("POST "+route.Path, h.answerChallenges(signatures, deliveries))
+		deliveries := h.webhook(func(r *http.Request) (accepted, error) { return h.receive(r, route, from) })
+		mux.Handle("POST "+route.Path, h.answerChallenges(from.standard, deliveries))
 	}
 	return mux, h.check()
 }
@@ -99,20 +99,20 @@ func (h Hook) answerChallenges(signatures *standardwebhooks.Webhook, deliveries 
 	})
 }
 
-func (h Hook) receive(r *http.Request, route Route, signatures *standardwebhooks.Webhook) (accepted, error) {
+func (h Hook) receive(r *http.Request, route Route, from sender) (accepted, error) {
 	body, err := readBody(r, maxHookBody)
 	if err != nil {
 		return accepted{}, err
 	}
 	if !h.hasToken(r) {
-		if signatures == nil {
+		if h.Secret == "" {
 			return accepted{}, reject(http.StatusUnauthorized, "the token is missing or wrong")
 		}
-		if err := signatures.Verify(body, r.Header); err != nil {
+		if err := from.check(body, r.Header); err != nil {
 			return accepted{}, reject(http.StatusUnauthorized, "%.200v", err)
 		}
 	}
-	event, err := h.event(r, route, body)
+	event, err := h.event(r, route, from, body)
 	if err != nil {
 		return accepted{}, reject(http.StatusBadRequest, "the body cannot be an event: %v", err)
 	}
@@ -132,7 +132,7 @@ func (h Hook) hasToken(r *http.Request) bool {
 	return h.Token != "" && subtle.ConstantTimeCompare(want[:], got[:]) == 1
 }
 
-func (h Hook) event(r *http.Request, route Route, body []byte) (event client.Event, err error) {
+func (h Hook) event(r *http.Request, route Route, from sender, body []byte) (event client.Event, err error) {
 	event = client.Event{Type: route.Type, Source: route.Source}
 	if event.Data, err = bodyAsJSON(mediaType(r), body); err != nil {
 		return event, err
@@ -141,7 +141,7 @@ func (h Hook) event(r *http.Request, route Route, body []byte) (event client.Eve
 	if err != nil {
 		return event, err
 	}
-	ownID := cmp.Or(r.Header.Get(standardwebhooks.HeaderWebhookID), r.Header.Get("Idempotency-Key"))
+	ownID := cmp.Or(from.id(r.Header, d), r.Header.Get("Idempotency-Key"))
 	event.ID, event.Subject, err = h.pick(d, ownID)
 	return event, err
 }

@@ -100,12 +100,19 @@ func (f *stateFile[T]) load(origin string) error {
 	case err != nil || f.Format != stateFormat:
 		return fmt.Errorf("%s is damaged or is no state file of a bridge; restore it, or remove it to start afresh", f.path)
 	case f.Origin != origin:
-		return fmt.Errorf("%s is the state of another feed or hook; give each a file of its own", f.path)
+		return fmt.Errorf("%s is the state of another feed or hook, or of a bridge with other settings; "+
+			"give each a file of its own", f.path)
 	}
 	return nil
 }
 
-func (f *stateFile[T]) save() error { return userfile.Write(f.path, append(toJSON(f), '\n'), 0o600) }
+func (f *stateFile[T]) save() error {
+	data := append(toJSON(f), '\n')
+	if len(data) > maxStateBytes {
+		return fmt.Errorf("%s would grow beyond the limit of %d MiB", f.path, maxStateBytes>>20)
+	}
+	return userfile.Write(f.path, data, 0o600)
+}
 
 func (f *stateFile[T]) close() { _ = f.lock.Close() }
 

@@ -29,6 +29,7 @@ func bridgeCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&f.source, "source", "",
 		"the events' `source` (default the key's, or with no key the bridge's name)")
 	cmd.AddCommand(githubBridgeCommand(f), feedBridgeCommand(f), hookBridgeCommand(f), pipeBridgeCommand(f))
+	cmd.AddCommand(timerBridgeCommand(f), absenceBridgeCommand(f))
 	return cmd
 }
 
@@ -164,7 +165,9 @@ func hookBridgeCommand(f *sinkFlags) *cobra.Command {
 		"a route, as `/path=type[,source]`; repeat it for more")
 	cmd.Flags().StringVar(&hook.Token, "hook-token", "", "the `token` that senders give (default $HOOK_TOKEN)")
 	cmd.Flags().StringVar(&hook.Secret, "secret", "",
-		"the Standard Webhooks `secret` that senders sign with (default $HOOK_SECRET)")
+		"the `secret` that senders sign with (default $HOOK_SECRET)")
+	cmd.Flags().StringVar(&hook.Sender, "sender", "standard",
+		"whose signatures and ids to read, by `name`: standard (Standard Webhooks), svix, stripe or shopify")
 	addFieldFlags(cmd, &hook.Fields)
 	return cmd
 }
