@@ -14,6 +14,7 @@ import (
 const (
 	bbCompleted = `{"type":"turn/completed","data":{"status":"completed"}}`
 	bbFailed    = `{"type":"turn/completed","data":{"status":"failed"}}`
+	bbStopped   = `{"type":"turn/completed","data":{"status":"interrupted"}}`
 	bbStarted   = `{"type":"turn/started","data":{"error":"of another shape"}}`
 	bbSubagent  = `{"type":"turn/started","scope":{"turnId":"s"},"data":{"parentToolCallId":"c"}},` +
 		`{"type":"turn/completed","scope":{"turnId":"s"},"data":{"status":"completed"}}`
@@ -35,7 +36,7 @@ func TestBBAcksOnlyACompletedTurn(t *testing.T) {
 		"a long thread":   {spawned, once + "exit 2", bbCompleted, done, "spawn wait wait log output"},
 		"BB restarts":     {spawned, once + bbRefused, bbCompleted, done, "spawn wait wait log output"},
 		"retried by BB":   {spawned, ":", bbError("rate-limit") + "," + bbCompleted, done, "spawn wait log output"},
-		"stopped by hand": {spawned, ":", strings.Replace(bbFailed, "failed", "interrupted", 1), failed, "spawn wait log"},
+		"stopped by hand": {spawned, ":", bbStopped, failed, "spawn wait log"},
 		"a subagent":      {spawned, ":", bbFailed + "," + bbSubagent, failed, "spawn wait log"},
 		"no turn":         {spawned, ":", "", failed, "spawn wait log"},
 		"an open turn":    {spawned, ":", bbCompleted + "," + bbStarted, failed, "spawn wait log"},
@@ -44,7 +45,7 @@ func TestBBAcksOnlyACompletedTurn(t *testing.T) {
 		"a rate limit":    {spawned, "exit 4", bbError("rate-limit"), unavailable, "spawn wait log"},
 		"deleted":         {spawned, "echo 'Error: HTTP 404' >&2; exit 1", "", failed, "spawn wait stop"},
 		"BB is down":      {bbRefused, ":", "", unavailable, "spawn"},
-		"down, as JSON":   {`echo '{"ok":false,"error":{"message":"fetch failed"}}'; exit 1`, ":", "", unavailable, "spawn"},
+		"down, as JSON":   {`echo '{"error":{"message":"fetch failed"}}'; exit 1`, ":", "", unavailable, "spawn"},
 		"no such project": {"echo 'Error: HTTP 404' >&2; exit 1", ":", "", failed, "spawn"},
 		"another bb":      {"echo Babashka", ":", "", failed, "spawn"},
 	} {

@@ -50,10 +50,10 @@ func FuzzStripeSignature(f *testing.F) {
 
 func TestEachSenderIsVerifiedAndNamesItsEvents(t *testing.T) {
 	r := newRig(t)
-	now := fmt.Sprint(time.Now().Unix())
+	at := time.Now()
+	now := fmt.Sprint(at.Unix())
 	signer, _ := standardwebhooks.NewWebhook(hookSecret)
-	at, _ := time.ParseDuration(now + "s")
-	svix, _ := signer.Sign("msg_1", time.Unix(0, 0).Add(at), []byte(signedBody))
+	svix, _ := signer.Sign("msg_1", at, []byte(signedBody))
 	stripe := hmacSHA256("whsec_test", []byte(now+"."+signedBody))
 	senders := []struct {
 		name, secret string

@@ -53,7 +53,7 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 		agent.DefaultBatch, agent.MaxBatch))
 	flags.BoolVar(&f.oneByOne, "one-by-one", false,
 		"start the program for each event by itself, so up to --batch times in one wake")
-	f.handoffFlags.add(cmd)
+	f.addHandoffFlags(cmd)
 	return f
 }
 

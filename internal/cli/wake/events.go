@@ -28,7 +28,7 @@ func emitCommand() *cobra.Command {
 	cmd.Flags().StringVar(&event.Subject, "subject", "", "what the event is about")
 	cmd.Flags().StringVar(&event.ID, "id", "", "the event's id within its source; sending it again appends nothing")
 	cmd.Flags().StringVar(&cause, "cause", "",
-		"in a run with --emit-key, the idempotency_key or `id` of the event that led to this one (default: the only one)")
+		"in a run with --emit-key, the idempotency_key or `id` of the event that led to this (default: the only one)")
 	return callsHub(cmd, func(s session) (err error) {
 		event.Type = s.args[0]
 		if cmd.Flags().Changed("data") {

@@ -30,7 +30,7 @@ type handoffFlags struct {
 	maxDepth int
 }
 
-func (f *handoffFlags) add(cmd *cobra.Command) {
+func (f *handoffFlags) addHandoffFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.emitKey, "emit-key", "",
 		"let the agent run wake emit, within the emitter key that has this `token` (default $"+emitKeyVariable+")")
 	cmd.Flags().IntVar(&f.maxDepth, "max-depth", agent.DefaultMaxDepth,
