@@ -48,8 +48,7 @@ func addAgentFlags(cmd *cobra.Command) *agentFlags {
 	flags.StringVar(&f.instructions, "instructions", "", "what the model is to do with the events: `text` or @FILE")
 	flags.StringVar(&f.triage, "triage", "",
 		"first give the events to this shell `command`, which prints the idempotency_key of each to dismiss")
-	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf(
-		"the most `events` that one run takes (default %d; %d with --echo; 1 with --exec and --emit-key)",
+	flags.IntVar(&f.batch, "batch", 0, fmt.Sprintf("the most `events` that one run takes (default %d; %d with --echo)",
 		agent.DefaultBatch, agent.MaxBatch))
 	flags.BoolVar(&f.oneByOne, "one-by-one", false,
 		"start the program for each event by itself, so up to --batch times in one wake")
