@@ -1,20 +1,16 @@
 package report
 
 import (
-	"context"
 	"fmt"
-	"html"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"os/exec"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/internal/browsertest"
 )
 
 // probe frames the report at a phone's width, works its filter, and writes down what the browser made of it.
@@ -30,10 +26,6 @@ const probe = `<iframe src="/report" width="360" height="600" onload="look(this.
 
 func TestHTMLInABrowser(t *testing.T) {
 	t.Parallel()
-	chromium, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("needs chromium on the PATH")
-	}
 	page := text(t, sampleSaying(hostile+strings.Repeat("W", 300)).HTML)
 	var strays atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -50,27 +42,8 @@ func TestHTMLInABrowser(t *testing.T) {
 	}))
 	defer server.Close()
 
-	// Not t.TempDir: the browser's helpers may still be writing when it has exited.
-	profile, err := os.MkdirTemp("", "chromium")
 	g := NewWithT(t)
-	g.Expect(err).NotTo(HaveOccurred())
-	defer os.RemoveAll(profile)
-	args := []string{
-		"--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
-		"--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + profile, "--dump-dom", server.URL,
-	}
-	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox") // it refuses to start as root otherwise
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
-	browser := exec.CommandContext(ctx, chromium, args...)
-	var complaints strings.Builder
-	browser.Stderr, browser.WaitDelay = &complaints, 30*time.Second
-	dom, err := browser.Output()
-	g.Expect(err).NotTo(HaveOccurred(), complaints.String())
-
-	seen := html.UnescapeString(regexp.MustCompile(`(?s)<output>.*</output>`).FindString(string(dom)))
+	seen := browsertest.Output(t, server.URL)
 	for _, want := range []string{
 		"title=<script>document.title='owned'</script>", "active=0", "styled=true", "overflow=false",
 		"show-all=ack,cache,week,loopback,budget,token,signed;", "show-fail=ack;", "show-error=token;", "show-warn=cache;",

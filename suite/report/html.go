@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"errors"
 	"html/template"
+	"net/url"
 	"strings"
 )
 
@@ -30,14 +32,60 @@ type page struct {
 	Style     template.CSS
 	StyleHash string
 	MaxText   int
+	Signer    string
+}
+
+// PageOptions add to a page what its report does not hold.
+type PageOptions struct {
+	// SiteURL is where `conformance site` was published: a URL, or a path from the page. Requirements link there.
+	SiteURL string
+	// Signer names the key that signed the report. Give it only after verifying the signature with a key you trust.
+	Signer string
+}
+
+// Validate says why HTMLWith would refuse the options.
+func (o PageOptions) Validate() error {
+	_, err := o.site()
+	return err
+}
+
+// site is empty, or ends in a slash. Its errors leave out the address, which may hold a password.
+func (o PageOptions) site() (template.URL, error) {
+	text := strings.TrimSpace(o.SiteURL)
+	if text == "" {
+		return "", nil
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		return "", errors.New("the site's address is not a URL")
+	}
+	first, _, _ := strings.Cut(u.Path, "/")
+	onWeb := (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+	onDisk := u.Scheme == "file" && u.Path != ""
+	nearby := u.Scheme == "" && u.Host == "" && (first == "" || first == "." || first == "..")
+	switch {
+	case !onWeb && !onDisk && !nearby:
+		return "", errors.New("the site's address has to start with https://, http://, file://, /, ./ or ../")
+	case u.User != nil || strings.ContainsAny(text, "?#"):
+		return "", errors.New("the site's address cannot have a user, a query or a fragment")
+	}
+	return template.URL(strings.TrimRight(strings.TrimSuffix(u.String(), "/index.html"), "/") + "/"), nil
 }
 
 // HTML returns a page that needs no other file. It has no script, and its policy forbids scripts and the network.
-func (r *Report) HTML() ([]byte, error) {
+func (r *Report) HTML() ([]byte, error) { return r.HTMLWith(PageOptions{}) }
+
+// HTMLWith is HTML with links to a site of the standard, or with a signer.
+func (r *Report) HTMLWith(options PageOptions) ([]byte, error) {
+	site, err := options.site()
+	if err != nil {
+		return nil, err
+	}
 	t, err := template.New("report").Funcs(template.FuncMap{
 		"line": oneLine, "lines": manyLines, "spans": spans, "seconds": seconds, "capital": capital,
 		"outcome": Check.outcome, "repetitions": Check.repetitions, "tone": Verdict.outcome, "words": Verdict.words,
 		"request": Exchange.request, "response": Exchange.response, "statusLine": Exchange.statusLine,
+		"site":             func() template.URL { return site },
 		"earlier":          func(all []Exchange) []Exchange { return all[:len(all)-1] },
 		"last":             func(all []Exchange) Exchange { return all[len(all)-1] },
 		"firstLineAndRest": func(s string) []string { return strings.SplitAfterN(s, "\n", 2) },
@@ -51,6 +99,7 @@ func (r *Report) HTML() ([]byte, error) {
 	p := page{
 		Report: r, Title: r.Implementation.title(), Standing: r.standing(), Week: evidenceWords[r.WeekEvidence], Sections: r.outline(), Facts: r.facts(),
 		Style: template.CSS(style), StyleHash: base64.StdEncoding.EncodeToString(hash[:]), MaxText: MaxText,
+		Signer: options.Signer,
 	}
 	for _, s := range p.Sections {
 		for _, it := range s.Items {

@@ -22,6 +22,8 @@ import (
 type outputFlags struct {
 	json, junit, html, markdown, badge, annotations string
 
+	page report.PageOptions
+
 	baselinePath   string
 	updateBaseline bool
 	baseline       report.Baseline
@@ -36,6 +38,8 @@ func addFormatFlags(cmd *cobra.Command) *outputFlags {
 	flags.StringVar(&o.json, "json", "", "write the JSON report to `FILE`; for any format, - is standard output")
 	flags.StringVar(&o.junit, "junit", "", "write JUnit XML to `FILE`")
 	flags.StringVar(&o.html, "html", "", "write a self-contained page to `FILE`")
+	flags.StringVar(&o.page.SiteURL, "site-url", "",
+		"link each requirement of the --html page to the site of the standard at `URL`")
 	flags.StringVar(&o.markdown, "markdown", "", "write a summary in Markdown to `FILE`")
 	flags.StringVar(&o.badge, "badge", "", "write an SVG badge to `FILE`")
 	flags.StringVar(&o.annotations, "annotations", "",
@@ -72,7 +76,7 @@ func (o *outputFlags) formats(r *report.Report, gate report.Gate) []outputFile {
 	return slices.DeleteFunc([]outputFile{
 		{"--json", o.json, r.JSON},
 		{"--junit", o.junit, r.JUnit},
-		{"--html", o.html, r.HTML},
+		{"--html", o.html, func() ([]byte, error) { return r.HTMLWith(o.page) }},
 		{"--badge", o.badge, r.Badge},
 		{"--markdown", o.markdown, markdown},
 		{"--annotations", o.annotations, annotations},
@@ -84,8 +88,13 @@ func (o *outputFlags) files() []outputFile { return o.formats(nil, report.Gate{}
 // open reads the baseline and tries every path, so that a mistake costs no run.
 // Inputs are files that must not be replaced.
 func (o *outputFlags) open(inputs ...string) error {
+	if err := o.page.Validate(); err != nil {
+		return fmt.Errorf("--site-url: %w", err)
+	}
 	files := o.files()
 	switch {
+	case o.page.SiteURL != "" && o.html == "":
+		return errors.New("--site-url needs --html FILE")
 	case o.updateBaseline && o.baselinePath == "":
 		return errors.New("--update-baseline needs --baseline FILE")
 	case o.baselinePath == standardOutput:

@@ -43,17 +43,48 @@ func openConcluded(cmd *cobra.Command, path string) (*report.Report, error) {
 	return f.Report, nil
 }
 
+// openVerified returns a report that verifies and, where the command was given --key, the key that signed it.
+func openVerified(cmd *cobra.Command, path, keyPath string) (r *report.Report, signer string, err error) {
+	var keys []ed25519.PublicKey
+	if cmd.Flags().Changed("key") { // an empty value must not turn the check off
+		if keys, err = publish.ReadPublicKeys(keyPath); err != nil {
+			return nil, "", err
+		}
+	}
+	f, err := publish.Open(path)
+	if err != nil {
+		return nil, "", refuseReport(cmd, err)
+	}
+	if keys != nil {
+		if signer, err = f.SignedBy(cmd.Context(), keys); err != nil {
+			return nil, "", refuseReport(cmd, err)
+		}
+	}
+	if err := f.Report.Verify(); err != nil {
+		return nil, "", refuseReport(cmd, fmt.Errorf("%s: %w", f.Path, err))
+	}
+	return f.Report, signer, nil
+}
+
 func reportRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "render FILE", Args: cobra.ExactArgs(1)}
 	out := addFormatFlags(cmd)
+	keyPath := cmd.Flags().String("key", "",
+		"require a signature by the Ed25519 public key in `FILE`, and show the signer on the --html page")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(out.files()) == 0 {
 			out.markdown = standardOutput
 		}
-		if err := out.open(args[0]); err != nil {
+		if err := out.open(args[0], *keyPath); err != nil {
 			return err
 		}
-		r, err := openConcluded(cmd, args[0])
+		var r *report.Report
+		var err error
+		if cmd.Flags().Changed("key") {
+			r, out.page.Signer, err = openVerified(cmd, args[0], *keyPath)
+		} else {
+			r, err = openConcluded(cmd, args[0])
+		}
 		if err != nil {
 			return err
 		}
@@ -93,32 +124,18 @@ func reportVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:  "verify FILE",
 		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var keys []ed25519.PublicKey
-			if cmd.Flags().Changed("key") { // an empty value must not turn the check off
-				if keys, err = publish.ReadPublicKeys(keyPath); err != nil {
-					return err
-				}
-			}
-			f, err := publish.Open(args[0])
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, signer, err := openVerified(cmd, args[0], keyPath)
 			if err != nil {
-				return refuseReport(cmd, err)
+				return err
 			}
 			signature := "No signature was checked; --key does that."
-			if keys != nil {
-				signer, err := f.SignedBy(cmd.Context(), keys)
-				if err != nil {
-					return refuseReport(cmd, err)
-				}
+			if signer != "" {
 				signature = "Signed by " + signer + "."
-			}
-			r := f.Report
-			if err := r.Verify(); err != nil {
-				return refuseReport(cmd, fmt.Errorf("%s: %w", f.Path, err))
 			}
 			fmt.Fprintf(cmd.OutOrStdout(),
 				"%s verifies: %d checks of suite %s and spec %s, and verdicts that follow from them.\n%s, %s: %s\n%s\n",
-				textsafe.Line(f.Path), len(r.Checks), r.SuiteVersion, r.Spec.Version,
+				textsafe.Line(args[0]), len(r.Checks), r.SuiteVersion, r.Spec.Version,
 				display.Implementation(r), r.Date.UTC().Format(time.DateOnly), r.Summary(), signature)
 			return nil
 		},

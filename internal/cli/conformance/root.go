@@ -44,7 +44,7 @@ func rootCommand() *cobra.Command {
 	return group("conformance",
 		runCommand(), targetCommand(), cleanCommand(),
 		listCommand(), explainCommand(), exploreCommand(), benchCommand(),
-		faultsCommand(), referenceTargetCommand(), baselineCommand(),
+		faultsCommand(), referenceTargetCommand(), baselineCommand(), siteCommand(),
 		group("soak", soakStartCommand(), soakVerifyCommand(), soakEndCommand()),
 		group("spec", specLintCommand(), specDiffCommand()),
 		group("report",

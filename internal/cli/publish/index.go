@@ -43,6 +43,7 @@ type entry struct {
 	// path is slash-separated, from the top of the folder.
 	path   string
 	signed bool
+	file   *File
 }
 
 // Index verifies every report under dir and returns the table of them in Markdown.
@@ -50,7 +51,8 @@ func Index(dir string) ([]byte, error) {
 	return index(dir, (*report.Report).Verify)
 }
 
-func index(dir string, verify func(*report.Report) error) ([]byte, error) {
+// readEntries returns every report under dir, or an error that names each one that it refuses.
+func readEntries(dir string, verify func(*report.Report) error) ([]entry, error) {
 	var entries []entry
 	var refused []error
 	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, d fs.DirEntry, err error) error {
@@ -75,6 +77,14 @@ func index(dir string, verify func(*report.Report) error) ([]byte, error) {
 	}
 	if len(entries) == 0 {
 		return nil, fmt.Errorf("%s holds no report at %s", dir, layout)
+	}
+	return entries, nil
+}
+
+func index(dir string, verify func(*report.Report) error) ([]byte, error) {
+	entries, err := readEntries(dir, verify)
+	if err != nil {
+		return nil, err
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(
@@ -121,7 +131,7 @@ func readEntry(dir, name string, verify func(*report.Report) error) (entry, erro
 			where, path.Join(r.Spec.Version, parts[1], slug(r.Implementation.Version)))
 	}
 	signature, err := f.signature()
-	return entry{Report: r, path: name, signed: signature != nil && f.envelope == nil}, err
+	return entry{Report: r, path: name, signed: signature != nil && f.envelope == nil, file: f}, err
 }
 
 var (
