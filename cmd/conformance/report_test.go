@@ -1,14 +1,11 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"encoding/pem"
 	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/wakespec/wakespec/internal/released"
 	"github.com/wakespec/wakespec/spec"
@@ -43,14 +40,7 @@ func TestReportVerify(t *testing.T) {
 
 func TestReportSignAndIndex(t *testing.T) {
 	w := newWorkspace(t)
-	public, private, err := ed25519.GenerateKey(nil)
-	w.Expect(err).NotTo(HaveOccurred())
-	block, err := ssh.MarshalPrivateKey(private, "")
-	w.Expect(err).NotTo(HaveOccurred())
-	sshPublic, err := ssh.NewPublicKey(public)
-	w.Expect(err).NotTo(HaveOccurred())
-	w.write("key", string(pem.EncodeToMemory(block)))
-	w.write("key.pub", string(ssh.MarshalAuthorizedKey(sshPublic)))
+	signer := w.writeKeys("key")
 
 	r := w.storedCoreReport()
 	folder := "reports/" + r.Spec.Version + "/acme/1.0/"
@@ -59,7 +49,7 @@ func TestReportSignAndIndex(t *testing.T) {
 	w.Expect(w.conformance(2, "report", "sign", path, "--key", "key", "--out", "key")).To(ContainSubstring("would replace key"))
 	w.conformance(0, "report", "sign", path, "--key", "key")
 	for _, file := range []string{path, folder + "report.dsse.json"} {
-		w.Expect(w.conformance(0, "report", "verify", file, "--key", "key.pub")).To(ContainSubstring("Signed by " + ssh.FingerprintSHA256(sshPublic)))
+		w.Expect(w.conformance(0, "report", "verify", file, "--key", "key.pub")).To(ContainSubstring("Signed by " + signer))
 	}
 
 	w.conformance(1, "report", "index", "reports", "--check")

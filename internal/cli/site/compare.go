@@ -1,6 +1,10 @@
 package site
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/wakespec/wakespec/suite/report"
+)
 
 // group is the hubs or the wake targets, with the profiles of their kind.
 type group struct {
@@ -55,12 +59,25 @@ func (p *profile) Findings() (n int) {
 	return n
 }
 
-// Count says how many implementations have a result of that tone.
-func (q *requirement) Count(tone string) (n int) {
-	for _, r := range q.Results {
-		if r.Tone == tone {
-			n++
+// count is how many implementations have one kind of result.
+type count struct {
+	report.Result
+	N int
+}
+
+// Tally leaves out the implementations to which the requirement did not apply, or that were not tested for it.
+func (q *requirement) Tally() []count {
+	var counts []count
+	for _, tone := range []string{"pass", "fail", "warn", "error", "skip"} {
+		c := count{}
+		for _, r := range q.Results {
+			if r.Tone == tone {
+				c = count{report.Result{Tone: tone, Words: r.Words}, c.N + 1}
+			}
+		}
+		if c.N > 0 {
+			counts = append(counts, c)
 		}
 	}
-	return n
+	return counts
 }

@@ -63,7 +63,7 @@ func readRoutes(s *spec.Spec) ([]route, error) {
 	}
 	items := maps.Clone(doc.Paths)
 	for name, item := range doc.Webhooks {
-		items["(the "+name+"'s URL)"] = item
+		items["(webhook: "+name+")"] = item
 	}
 	var routes []route
 	for where, item := range items {

@@ -37,13 +37,17 @@ func byImplementation(reports []publish.Published) []*implementation {
 	for _, p := range reports {
 		runs[p.Folder] = append(runs[p.Folder], &run{p, p.Overview()})
 	}
-	var all []*implementation
+	var hubs, targets []*implementation
 	for _, folder := range slices.Sorted(maps.Keys(runs)) {
 		history := runs[folder]
 		sortNewestFirst(history)
-		all = append(all, &implementation{history[0], history})
+		if i := (&implementation{history[0], history}); i.OfHub() {
+			hubs = append(hubs, i)
+		} else {
+			targets = append(targets, i)
+		}
 	}
-	return all
+	return append(hubs, targets...)
 }
 
 // sortNewestFirst puts the implementation's version before the standard's, so that an old pass hides no new failure.
