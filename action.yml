@@ -14,6 +14,12 @@ inputs:
     description: A command that starts a push receiver, to test that instead of a hub.
   agent:
     description: A command that starts an agent, to test that instead of a hub.
+  oneshot:
+    description: A command that starts a watcher that waits once and exits, to test that instead of a hub.
+  effects:
+    description: A command that starts an agent that posts to WAKE_EFFECT_URL, to test that instead of a hub.
+  spec-version:
+    description: The version of the standard to test, such as "0.1". By default, the newest that the hub states, or the oldest that has the targets' profiles.
   profiles:
     description: Profiles to test, separated by commas. By default, those that the hub claims.
   baseline:
@@ -23,6 +29,8 @@ inputs:
   output-dir:
     description: The folder that the reports are written to.
     default: conformance-report
+  binary:
+    description: A ready conformance program, as a path or a name on the PATH. By default the action builds its own, and caches it.
 
 outputs:
   conformant:
@@ -37,6 +45,7 @@ runs:
   steps:
     # A job's own Go is left as it is: since 1.21 it fetches the toolchain that the suite needs.
     - id: go
+      if: inputs.binary == ''
       shell: bash
       run: command -v go >/dev/null || echo missing=true >>"$GITHUB_OUTPUT"
     - if: steps.go.outputs.missing
@@ -44,8 +53,29 @@ runs:
       with:
         go-version: stable
         cache: false
-    - shell: bash
-      run: GOWORK=off GOTOOLCHAIN=auto go -C "$GITHUB_ACTION_PATH" build -buildvcs=false -o "$RUNNER_TEMP/wakespec/" ./cmd/conformance
+    - id: source
+      if: inputs.binary == ''
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/action/digest.sh"
+    - id: cache
+      if: inputs.binary == ''
+      uses: actions/cache/restore@v5
+      with:
+        path: ${{ runner.temp }}/wakespec
+        key: wakespec-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
+    # Without cgo, one build serves every container that shares the cache.
+    - id: build
+      if: inputs.binary == '' && steps.cache.outputs.cache-hit != 'true'
+      shell: bash
+      run: >-
+        CGO_ENABLED=0 GOWORK=off GOTOOLCHAIN=auto
+        go -C "$GITHUB_ACTION_PATH" build -buildvcs=false -o "$RUNNER_TEMP/wakespec/" ./cmd/conformance
+    # Saved now, because actions/cache saves only at the end of a job that passed.
+    - if: steps.build.outcome == 'success' && steps.cache.outputs.cache-primary-key != ''
+      uses: actions/cache/save@v5
+      with:
+        path: ${{ runner.temp }}/wakespec
+        key: ${{ steps.cache.outputs.cache-primary-key }}
     # Inputs travel in the environment: an expression in a script would be run as code.
     - id: suite
       shell: bash
@@ -57,7 +87,11 @@ runs:
         INPUT_WATCHER: ${{ inputs.watcher }}
         INPUT_RECEIVER: ${{ inputs.receiver }}
         INPUT_AGENT: ${{ inputs.agent }}
+        INPUT_ONESHOT: ${{ inputs.oneshot }}
+        INPUT_EFFECTS: ${{ inputs.effects }}
+        INPUT_SPEC_VERSION: ${{ inputs.spec-version }}
         INPUT_PROFILES: ${{ inputs.profiles }}
         INPUT_BASELINE: ${{ inputs.baseline }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_OUTPUT_DIR: ${{ inputs.output-dir }}
+        INPUT_BINARY: ${{ inputs.binary }}

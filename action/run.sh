@@ -1,11 +1,19 @@
 #!/usr/bin/env bash
-# The suite's step of action.yml. The argument is the conformance binary; the inputs are in INPUT_* variables.
+# The suite's step of action.yml. The argument is the binary that the action built; the inputs are in INPUT_* variables.
 set -euo pipefail
 conformance=$1
 out=${INPUT_OUTPUT_DIR:-conformance-report}
 
+if [[ -n ${INPUT_BINARY:-} ]]; then
+  conformance=$(type -P -- "$INPUT_BINARY") || true
+  if [[ ! -f $conformance || ! -x $conformance ]]; then
+    echo "::error::The input binary names no program. Give a path such as ./conformance, and chmod +x a download."
+    exit 2
+  fi
+fi
+
 # Without this, a hub URL that came out empty would test the references and pass.
-if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-} ]]; then
+if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-}${INPUT_ONESHOT:-}${INPUT_EFFECTS:-} ]]; then
   args=(target)
   if [[ -n ${INPUT_HUB:-}${INPUT_START:-} ]]; then
     echo "::error::Test a hub and wake targets in separate steps."
@@ -14,7 +22,7 @@ if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-} ]]; then
 elif [[ ${INPUT_HUB:-}${INPUT_START:-} == *[![:space:]]* ]]; then
   args=(run)
 else
-  echo "::error::Nothing to test: give the input hub, start, watcher, receiver or agent."
+  echo "::error::Nothing to test: give the input hub, start, watcher, receiver, agent, oneshot or effects."
   exit 2
 fi
 
@@ -26,6 +34,9 @@ flag start "${INPUT_START:-}"
 flag watcher "${INPUT_WATCHER:-}"
 flag receiver "${INPUT_RECEIVER:-}"
 flag agent "${INPUT_AGENT:-}"
+flag oneshot "${INPUT_ONESHOT:-}"
+flag effects "${INPUT_EFFECTS:-}"
+flag spec-version "${INPUT_SPEC_VERSION:-}"
 flag profile "${INPUT_PROFILES:-}"
 flag baseline "${INPUT_BASELINE:-}"
 while read -r line; do

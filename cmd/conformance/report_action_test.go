@@ -100,6 +100,56 @@ func TestTheActionsScript(t *testing.T) {
 	w.Expect(filepath.Join(w.dir, "owned")).NotTo(BeAnExistingFile())
 }
 
+func TestTheActionRunsTheBinaryThatItIsGiven(t *testing.T) {
+	w := newWorkspace(t)
+	ready := w.write("my tools/ready", "#!/bin/sh\nprintf '%s\\n' \"$@\" >arguments\n")
+	for _, unusable := range []string{ready, filepath.Dir(ready), "./missing", "missing"} {
+		log := w.action(2, map[string]string{"binary": unusable, "oneshot": "true"})
+		w.Expect(log).To(HavePrefix("::error::The input binary names no program."))
+	}
+
+	w.Expect(os.Chmod(filepath.Join(w.dir, ready), 0o700)).To(Succeed())
+	for _, role := range []string{"watcher", "receiver", "agent", "oneshot", "effects"} {
+		// A program that exits 0 and writes no report has tested nothing.
+		log := w.action(2, map[string]string{"binary": ready, role: "./job --once", "spec-version": "0.2"})
+		w.Expect(log).To(ContainSubstring("could not test"))
+		w.Expect(w.read("arguments")).To(HavePrefix("target\n--" + role + "=./job --once\n--spec-version=0.2\n"))
+	}
+
+	w.action(0, map[string]string{
+		"binary": "conformance", "hub": w.rudeHub("invalid_request").URL, "token": rudeToken,
+		"spec-version": "0.1", "args": "--focus=" + bothAcks,
+		"baseline": w.write("baseline.json",
+			`{"format": 1, "known_failures": [{"check": "`+ackWithoutCursor+`", "reason": "soon"}]}`),
+	})
+}
+
+// A key that missed a change would have an older suite give the verdict.
+func TestTheActionsCacheKeyFollowsItsSource(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs bash")
+	}
+	w := newWorkspace(t)
+	script := w.write("digest.sh", w.fromRepository("action/digest.sh"))
+	digest := func(folder string) string {
+		output := filepath.Join(w.dir, w.write("output", ""))
+		w.start(0, exec.CommandContext(t.Context(), "bash", script),
+			"GITHUB_ACTION_PATH="+filepath.Join(w.dir, folder), "GITHUB_OUTPUT="+output)
+		return w.read("output")
+	}
+	w.write("one/spec/the text.md", "MUST")
+	first := digest("one")
+	w.Expect(first).To(MatchRegexp(`^digest=[0-9a-f]{64}\n$`))
+
+	w.write("same/spec/the text.md", "MUST")
+	w.write("same/.git/HEAD", "differs in every checkout")
+	w.Expect(digest("same")).To(Equal(first))
+	w.write("edited/spec/the text.md", "MAY")
+	w.Expect(digest("edited")).NotTo(Equal(first))
+	w.write("renamed/spec/another.md", "MUST")
+	w.Expect(digest("renamed")).NotTo(Equal(first))
+}
+
 func TestTheActionFindsConformantInTheReport(t *testing.T) {
 	w := newWorkspace(t)
 	r := w.storedCoreReport()
