@@ -54,6 +54,19 @@ linters:
               desc: only wake links a database driver
             - pkg: modernc.org/sqlite
               desc: only wake links a database driver
+        # Nor should a worker pay for the MCP SDK.
+        no-mcp:
+          files:
+            - $all
+            - "!**/internal/cli/wake/**"
+            - "!**/internal/cli/mcpserver/**"
+            - "!**/internal/mcpevents/**"
+            - "!**/internal/mcptest/**"
+            - "!**/reference/bridge/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/modelcontextprotocol
+              desc: only wake links the MCP SDK
     staticcheck:
       dot-import-whitelist:
         - github.com/onsi/ginkgo/v2

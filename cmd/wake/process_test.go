@@ -18,7 +18,7 @@ const patience = time.Minute
 
 // cleanEnv is this process's environment with none of the developer's hubs, tokens or folders.
 func cleanEnv(t testing.TB, more ...string) []string {
-	own := regexp.MustCompile(`^(WAKE_|HUB_URL|SUB_ID|WAIT_TIMEOUT_S|GITHUB_|HOOK_|PG|XDG_)`)
+	own := regexp.MustCompile(`^(WAKE_|HUB_URL|SUB_ID|WAIT_TIMEOUT_S|GITHUB_|HOOK_|MCP_|PG|XDG_)`)
 	home := t.TempDir()
 	return slices.Concat(slices.DeleteFunc(os.Environ(), own.MatchString), []string{"XDG_CONFIG_HOME=" + home, "XDG_DATA_HOME=" + home}, more)
 }

@@ -29,6 +29,7 @@ func bridgeCommand() *cobra.Command {
 	cmd.PersistentFlags().StringVar(&f.source, "source", "",
 		"the events' `source` (default the key's, or with no key the bridge's name)")
 	cmd.AddCommand(githubBridgeCommand(f), feedBridgeCommand(f), hookBridgeCommand(f), pipeBridgeCommand(f))
+	cmd.AddCommand(mcpBridgeCommand(f))
 	return cmd
 }
 

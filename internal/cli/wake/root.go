@@ -54,6 +54,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(hubCommand(), emitCommand(), eventsCommand(), subCommand(), keyCommand(),
 		watchCommand(), agentCommand(), bridgeCommand())
+	root.AddCommand(mcpCommand())
 	return root
 }
 
