@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -40,14 +42,19 @@ var (
 
 var hubTestFlags = []string{"--listen", "127.0.0.1:0", "--token", hubOperatorToken, "--test-clock", "--allow-private-targets", "--retention", "8d"}
 
-// expectEveryProfile runs the whole suite against the hub that the command starts.
-func expectEveryProfile(t *testing.T, name string, command ...string) {
+// replicaChecks are those in which it matters most that two processes share the work. The whole suite takes minutes
+// on them, and runs where -run asks for the test.
+const replicaChecks = "hub/(concurrency|races|durability|mailbox|duplicate-pings|coalescing|push|outcomes|starts)/|" +
+	"hub/(names|history)/(at-once|concurrent|scope|listed)"
+
+// expectEveryProfile runs the suite, whole unless there is a focus, against the hub that the command starts.
+func expectEveryProfile(t *testing.T, name, focus string, command ...string) {
 	g := NewWithT(t)
 	result, err := suite.Run(t.Context(), suite.Config{
 		Start: textsafe.ShellCommand(append(command, hubTestFlags...)...), Hub: suite.Hub{Token: hubOperatorToken},
 		// Fewer checks at once leave the hub its share of a small machine.
 		Parallel: 24, Slack: 20 * time.Second, Command: "go test ./cmd/wake -run " + t.Name(),
-		Seed: *conformanceSeed, Focus: *conformanceFocus, Implementation: report.Implementation{Name: name},
+		Seed: *conformanceSeed, Focus: focus, Implementation: report.Implementation{Name: name},
 	})
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, check := range result.Checks {
@@ -57,10 +64,10 @@ func expectEveryProfile(t *testing.T, name string, command ...string) {
 			t.Error(result.Explain(check))
 		}
 	}
-	if *conformanceFocus != "" {
+	if focus != "" {
 		return
 	}
-	for _, profile := range []spec.Profile{"core", "economics", "capabilities", "filters", "push", "durability"} {
+	for _, profile := range slices.DeleteFunc(spec.Profiles(), spec.Profile.Target) {
 		g.Expect(result.Profiles).To(HaveKeyWithValue(profile, BeEquivalentTo("pass")))
 	}
 	if *reportsFolder != "" {
@@ -71,11 +78,16 @@ func expectEveryProfile(t *testing.T, name string, command ...string) {
 }
 
 func TestConformanceOnSQLite(t *testing.T) {
-	expectEveryProfile(t, "wakespec-hub-sqlite", "wake", "hub", "--db", filepath.Join(t.TempDir(), "hub.db"))
+	file := filepath.Join(t.TempDir(), "hub.db")
+	expectEveryProfile(t, "wakespec-hub-sqlite", *conformanceFocus, "wake", "hub", "--db", file)
 }
 
 func TestConformanceOfTwoReplicasOnPostgreSQL(t *testing.T) {
-	expectEveryProfile(t, "wakespec-hub-postgresql-2-replicas", "two-replicas", "--db", pgtest.Database(t))
+	focus := *conformanceFocus
+	if flag.Lookup("test.run").Value.String() == "" {
+		focus = cmp.Or(focus, replicaChecks)
+	}
+	expectEveryProfile(t, "wakespec-hub-postgresql-2-replicas", focus, "two-replicas", "--db", pgtest.Database(t))
 }
 
 // twoReplicas is a command that runs `wake hub` twice with its arguments, behind a proxy that alternates between
