@@ -135,11 +135,12 @@ func TestWorkIsNotAckedUntilTheHubHasWhatItHandedOn(t *testing.T) {
 	t.Cleanup(front.Close)
 	_, token := l.operator()
 	watcher, sub := l.watch("--hub", front.URL, "--token", token, "--types", "task.*",
-		"--emit-key", l.emitterKey("planner"), "--exec", "wake emit step; exit 0")
+		"--emit-key", l.emitterKey("planner"), "--exec", "wake emit step --data 1; wake emit step --data 2; exit 0")
 	l.emit("one")
 	l.awaitNothingPending(sub)
 	watcher.await("the hub did not take an event that was handed on")
-	NewWithT(t).Expect(l.logged("step")).To(HaveLen(1))
+	NewWithT(t).Expect(l.logged("step")).To(HaveExactElements(
+		HaveField("Data", MatchJSON("1")), HaveField("Data", MatchJSON("2"))))
 }
 
 func TestJobsRetriesAndOtherWatchersHandOnAlike(t *testing.T) {

@@ -60,7 +60,7 @@ func (h Handoff) Around(next Handler) Handler {
 			return fmt.Errorf("%w: listen for the events that it hands on: %w", ErrUnavailable, err)
 		}
 		r := &relay{Handoff: h, tasks: tasks, token: rand.Text()}
-		r.sent, r.owed, r.total = map[kind]int{}, map[string]error{}, map[string]int{}
+		r.sent, r.owed, r.total = map[kind]int{}, map[string]owedEvent{}, map[string]int{}
 		server := &http.Server{Handler: r, ReadTimeout: time.Minute}
 		go func() { _ = server.Serve(listener) }()
 		err = next(context.WithValue(ctx, relayKey{}, "http://"+r.token+"@"+listener.Addr().String()), tasks)
@@ -68,8 +68,8 @@ func (h Handoff) Around(next Handler) Handler {
 
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		for _, cause := range r.owed {
-			return fmt.Errorf("%w: the hub did not take an event that was handed on: %w", ErrUnavailable, cause)
+		for _, owed := range r.owed {
+			return fmt.Errorf("%w: the hub did not take an event that was handed on: %w", ErrUnavailable, owed.why)
 		}
 		return err
 	}
@@ -86,8 +86,14 @@ type relay struct {
 
 	mu    sync.Mutex
 	sent  map[kind]int
-	total map[string]int   // by cause
-	owed  map[string]error // by event id: why the hub does not have it yet
+	total map[string]int       // by cause
+	owed  map[string]owedEvent // by event id
+}
+
+// An owedEvent is one that the hub does not have yet.
+type owedEvent struct {
+	data string
+	why  error
 }
 
 func refuse(status int, code, format string, args ...any) error {
@@ -176,10 +182,15 @@ func (r *relay) emit(ctx context.Context, cause Task, event client.Event) (clien
 		step := strconv.Quote(k.eventType) + strconv.Quote(k.subject)
 		event.ID = IdempotencyKey(k.cause, cause.Event, step, "emit", r.sent[k])[:32]
 	}
+	// Another event of its kind would take its id, and the next run could then not make up for it.
+	if owed, isOwed := r.owed[event.ID]; isOwed && owed.data != string(event.Data) {
+		return client.Receipt{}, refuse(http.StatusServiceUnavailable, "unavailable",
+			"the hub has not yet taken an earlier event of this type and subject")
+	}
 	receipt, err := patiently(ctx, readAttempts, func() (client.Receipt, error) { return r.Hub.Emit(ctx, event) })
 	if err != nil {
 		if passing(err) || refusal.In(err).Status == http.StatusUnauthorized {
-			r.owed[event.ID] = err
+			r.owed[event.ID] = owedEvent{string(event.Data), err}
 		}
 		return receipt, err
 	}

@@ -44,6 +44,9 @@ func (s *absenceState) note(a Absence, event client.Event, now time.Time) {
 	}
 	subject, ends := bounded(event.Subject), slices.Contains(a.End, event.Type)
 	if open, ok := s.Open[subject]; ok {
+		if slices.Contains(a.Start, event.Type) && at.Before(open.Started) {
+			return // a heartbeat that was overtaken
+		}
 		late := at.After(open.Started.Add(a.Within))
 		if ends {
 			open.Ended = at

@@ -49,6 +49,7 @@ func TestAnAbsenceJudgesAlikeHoweverLateItReads(t *testing.T) {
 		"s0 s20":         {0, 20},
 		"b0 b9 b18 b40":  {18, 40},
 		"s0 e1 e2 s3 e4": nil,
+		"b30 b0 e35":     nil,
 	} {
 		for _, live := range []bool{true, false} {
 			a := Absence{Start: []string{"s", "b"}, End: []string{"e", "b"}, Within: 10 * time.Minute}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -72,8 +73,15 @@ func (s *Server) follow(ctx context.Context, event *client.Event, seq client.Cur
 	return nil
 }
 
-// mayBeginChain keeps a model that leaves out the cause from starting every chain afresh.
+// afterAck is how long an event is taken to answer what was last acked.
+const afterAck = 5 * time.Minute
+
+// mayBeginChain keeps a model that leaves out the cause, or acks it first, from starting every chain afresh.
 func (s *Server) mayBeginChain(ctx context.Context) error {
+	if acked := s.lastAck.Load(); acked != nil && time.Since(*acked) < afterAck {
+		return fmt.Errorf("nothing was emitted: for %v after an ack an event needs a pending one as its cause; "+
+			"emit before you ack", afterAck)
+	}
 	sub, err := s.config.Hub.Subscription(ctx, s.config.Subscription)
 	if err == nil && sub.Pending > 0 {
 		return errors.New("nothing was emitted: events are pending, so give as the cause the seq of the one " +

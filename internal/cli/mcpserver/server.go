@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -46,6 +47,8 @@ type Server struct {
 	mcp       *mcp.Server
 	mailbox   *mailbox
 	callbacks *callbacks
+	// lastAck is when wake_ack was last called.
+	lastAck atomic.Pointer[time.Time]
 }
 
 // New returns a server, which has to be closed.

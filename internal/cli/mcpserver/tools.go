@@ -116,6 +116,9 @@ func (s *Server) eventLine(event client.Event) (string, error) {
 
 func (s *Server) nextStep(last client.Cursor, full bool) string {
 	switch {
+	case s.config.AllowAck && s.config.Emitter != nil:
+		return fmt.Sprintf("Once you have handled all of these, and emitted what follows from them, "+
+			"call wake_ack with the seq %q.", last)
 	case s.config.AllowAck:
 		return fmt.Sprintf("Once you have handled all of these, call wake_ack with the seq %q.", last)
 	case full:
@@ -193,6 +196,7 @@ type ackInput struct {
 }
 
 func (s *Server) ack(ctx context.Context, _ *mcp.CallToolRequest, in ackInput) (*mcp.CallToolResult, any, error) {
+	s.lastAck.Store(new(time.Now()))
 	sub, err := s.mailbox.ack(ctx, client.Cursor(in.Seq))
 	switch {
 	case err != nil:

@@ -93,5 +93,7 @@ func TestAnAgentThatAnswersItselfStopsAtTheDepth(t *testing.T) {
 	}
 	r.Expect(r.call("wake_emit", answer, cause.Seq, "")).Error().To(MatchError(ContainSubstring("greatest depth, 3")))
 	r.Expect(r.call("wake_emit", answer, first.Seq, "")).Error().To(MatchError(ContainSubstring("before you ack")))
+	r.Expect(r.call("wake_ack", `{"seq": %q}`, cause.Seq)).To(ContainSubstring("No events are pending"))
+	r.Expect(r.call("wake_emit", `{"type": "a.ping"}`)).Error().To(MatchError(ContainSubstring("after an ack")))
 	r.Expect(r.operator.Events(t.Context(), client.Query{})).To(HaveField("Events", HaveLen(4)))
 }
