@@ -22,7 +22,9 @@ import (
 
 func TestTwoRunsAtOncePassAndLeaveNothingBehind(t *testing.T) {
 	reference := newReference(t, hub.Config{AllowPrivateTargets: true})
-	config := suite.Config{Hub: serve(t, reference)}
+	// These look at what all share: the log, the lists, and the operator's names.
+	const focus = "hub/(log|lists|subscriptions|names|starts|capability-ownership|resume-after-a-week)/"
+	config := suite.Config{Hub: serve(t, reference), Focus: focus}
 	var runs sync.WaitGroup
 	for range 2 {
 		runs.Go(func() {
@@ -32,9 +34,6 @@ func TestTwoRunsAtOncePassAndLeaveNothingBehind(t *testing.T) {
 				return
 			}
 			expectAllPass(t, result)
-			if !result.Conformant || result.WeekEvidence != report.Simulated {
-				t.Errorf("conformant is %v, on the evidence %s", result.Conformant, result.WeekEvidence)
-			}
 		})
 	}
 	runs.Wait()

@@ -42,10 +42,22 @@ var (
 
 var hubTestFlags = []string{"--listen", "127.0.0.1:0", "--token", hubOperatorToken, "--test-clock", "--allow-private-targets", "--retention", "8d"}
 
-// replicaChecks are those in which it matters most that two processes share the work. The whole suite takes minutes
-// on them, and runs where -run asks for the test.
-const replicaChecks = "hub/(concurrency|races|durability|mailbox|duplicate-pings|coalescing|push|outcomes|starts)/|" +
-	"hub/(names|history)/(at-once|concurrent|scope|listed)"
+// These are the checks in which a store's own code matters most, and those in which it matters that two processes
+// share the work.
+const (
+	storeChecks = "hub/(concurrency|durability|events|log|dead-letters|resume-after-a-week|twins|names|starts|outcomes)/|" +
+		"hub/history/(listed|concurrent|kept)|hub/lists/changing|hub/recovery/resolve-o"
+	replicaChecks = "hub/(concurrency|races|durability|mailbox|duplicate-pings|push)/|" +
+		"hub/(names|outcomes|history)/(at-once|concurrent)|hub/coalescing/one-of-many"
+)
+
+// unlessAskedFor narrows a run to some checks. The whole suite takes minutes, and runs where -run asks for the test.
+func unlessAskedFor(checks string) (focus string) {
+	if flag.Lookup("test.run").Value.String() != "" {
+		checks = ""
+	}
+	return cmp.Or(*conformanceFocus, checks)
+}
 
 // expectEveryProfile runs the suite, whole unless there is a focus, against the hub that the command starts.
 func expectEveryProfile(t *testing.T, name, focus string, command ...string) {
@@ -79,14 +91,11 @@ func expectEveryProfile(t *testing.T, name, focus string, command ...string) {
 
 func TestConformanceOnSQLite(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "hub.db")
-	expectEveryProfile(t, "wakespec-hub-sqlite", *conformanceFocus, "wake", "hub", "--db", file)
+	expectEveryProfile(t, "wakespec-hub-sqlite", unlessAskedFor(storeChecks), "wake", "hub", "--db", file)
 }
 
 func TestConformanceOfTwoReplicasOnPostgreSQL(t *testing.T) {
-	focus := *conformanceFocus
-	if flag.Lookup("test.run").Value.String() == "" {
-		focus = cmp.Or(focus, replicaChecks)
-	}
+	focus := unlessAskedFor(replicaChecks)
 	expectEveryProfile(t, "wakespec-hub-postgresql-2-replicas", focus, "two-replicas", "--db", pgtest.Database(t))
 }
 

@@ -40,9 +40,11 @@ var oddStacks = map[string][]string{
 	"no recovery": {"without-recovery"},
 }
 
-// oddFocus narrows the run of a stack that differs from the reference in few checks.
+// oddFocus narrows the run of a stack that differs from the reference in few checks, or that is slow for every request.
 var oddFocus = map[string]string{
 	"version 0.1": "hub/(info|events|parking|in-flight)/|states/(revoke|in-flight-last|timer-of-backoff)",
+	"core alone": "hub/(info|contract|events|mailbox|duplicate-pings|cursor-idempotency|browsers|robustness)/|" +
+		"hub/subscriptions/[^p]|hub/log/[^c]",
 	"no history":  "hub/(names|recovery)/",
 	"no recovery": "hub/(history|outcomes)/",
 }
