@@ -44,7 +44,7 @@ var raceFaults = []variant{
 				}
 			}
 		})},
-	{"creation-starts-late", "sub-from", "passes over the events that come just after it has answered a creation", startsLate},
+	{"creation-starts-late", "sub-from", "passes over the first event that comes soon after it has answered a creation", startsLate},
 	{"event-lost-as-push-ends", "push-sent", "misses an event that comes while it records the end of an acked push",
 		afterOutcall(attemptCall, func(c *outcall, _ *http.Response) {
 			if s := c.storedSub(); s.Lease.Wake == "" {
@@ -124,9 +124,9 @@ func startsLate(r *rig) {
 	}))
 	r.use(afterIf(emit, succeeded, func(x *exchange, _ *answer) {
 		for id, made := range fresh.Range {
-			if time.Since(made.(time.Time)) > blindSpan {
-				fresh.Delete(id)
-			} else {
+			fresh.Delete(id)
+			// A span that a slow machine cannot outlast between two requests.
+			if time.Since(made.(time.Time)) < 10*time.Second {
 				r.setCursor(x.Context(), id.(string), x.endOfLog())
 			}
 		}

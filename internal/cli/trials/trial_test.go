@@ -42,7 +42,9 @@ var oddStacks = map[string][]string{
 
 // oddFocus narrows the run of a stack that differs from the reference in few checks, or that is slow for every request.
 var oddFocus = map[string]string{
-	"version 0.1": "hub/(info|events|parking|in-flight)/|states/(revoke|in-flight-last|timer-of-backoff)",
+	// Of the generated tables of states, which would take minutes here, it has a few rows and columns.
+	"every profile": "hub/([^s]|starts|schema|subscriptions)|hub/states/(ack-page|revoke|push-backoff|timer-of-lease)$",
+	"version 0.1":   "hub/(info|events|parking|in-flight)/|states/(revoke|in-flight-last|timer-of-backoff)",
 	"core alone": "hub/(info|contract|events|mailbox|duplicate-pings|cursor-idempotency|browsers|robustness)/|" +
 		"hub/subscriptions/[^p]|hub/log/[^c]",
 	"no history":  "hub/(names|recovery)/",
