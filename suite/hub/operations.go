@@ -12,8 +12,30 @@ import (
 	. "github.com/wakespec/wakespec/suite/internal/modelrig"
 )
 
-// operations are the rows of the table in states.go.
 var operations = slices.Concat(changes, looks, noOps, refusals, elsewhere)
+
+// rowsOfTheTable are those of states.go. Operations that leave a subscription as it is share a row with others of
+// their kind and profile, since setting it up and probing it takes far longer than they do.
+func rowsOfTheTable() []Operation {
+	return slices.Concat(changes, operationsNamed("sibling"), List(
+		joined("idle-reads", "looking for new work", "read-again", "brief-wait", "emit-other"),
+		joined("repeats", "repeating an ack or an event", "stale-ack", "repeat"),
+		joined("malformed", "a malformed request",
+			"bad-read", "bad-wait", "bad-emit", "bad-body", "no-cursor", "conflict", "bad-cursor"),
+		joined("needless", "a needless patch, skip or resume", "patch-alike", "look", "stale-skip", "resume-active"),
+		joined("refused", "a refused patch, renewal or skip",
+			"patch-out-of-range", "patch-of-cursor", "lost-lease", "skip-later"),
+		joined("bad-delivery", "a refused change of delivery", "bad-delivery", "failed-challenge"),
+		joined("forbidden", "a request without the right to it",
+			"by-a-stranger", "by-its-agent", "by-an-old-token", "past-unread", "other-key"),
+	))
+}
+
+// joined tests the requirement of its first part. A finding goes to that of the part which shows it by itself.
+func joined(name, title string, parts ...string) Operation {
+	all := operationsNamed(parts...)
+	return Operation{Name: name, Title: title, Requirement: all[0].Requirement, Parts: all}
+}
 
 // everyKindOfOperation joins those that leave a subscription as it is into one, which is as telling and much quicker.
 func everyKindOfOperation() []Operation {

@@ -17,9 +17,9 @@ import (
 func statesSpecs() {
 	Describe("states", Label("states"), func() {
 		var rows []TableEntry
-		for _, op := range operations {
+		for _, op := range rowsOfTheTable() {
 			outcome := " does its own work and no other, in every state"
-			if op.ChangesNothing {
+			if op.Parts != nil {
 				outcome = " changes nothing, in every state"
 			}
 			rows = append(rows, Entry(op.Title+outcome, Check(op.Name, op.Requirement), Takes(0.3), op))

@@ -119,8 +119,9 @@ func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violat
 		return nil
 	}
 	var violations []Violation
+	ofSchema := c.ValidateJSON(SchemaPath(media.Schema), e.ResponseBody)
 	if e.Status < http.StatusMultipleChoices {
-		if !utf8.Valid(e.ResponseBody) || !json.Valid(e.ResponseBody) {
+		if !utf8.Valid(e.ResponseBody) || len(ofSchema) > 0 && !json.Valid(e.ResponseBody) {
 			return []Violation{{Requirement: jsonRequirement, Expected: "a body of JSON in UTF-8", Actual: "another body"}}
 		}
 		contentType := e.ResponseHeader.Get("Content-Type")
@@ -128,7 +129,7 @@ func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violat
 			violations = append(violations, Violation{Requirement: jsonRequirement, Expected: "Content-Type: " + jsonMedia, Actual: "Content-Type: " + contentType})
 		}
 	}
-	violations = append(violations, c.ValidateJSON(SchemaPath(media.Schema), e.ResponseBody)...)
+	violations = append(violations, ofSchema...)
 
 	if codes := extensionList(response.Extensions, "x-codes"); codes != nil && len(violations) == 0 {
 		var refusal struct{ Code string }
@@ -153,8 +154,11 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 		}
 	}
 	binaryMode := e.RequestHeader.Get("Ce-Specversion") != ""
-	if media := requestMedia(input.Route.Operation); media != nil && media.Schema != nil && len(e.RequestBody) > 0 && !e.RequestCut && !binaryMode && !tooDeepToJudge(e.RequestBody) {
-		violations = append(violations, c.ValidateJSON(SchemaPath(media.Schema), e.RequestBody)...)
+	if media := requestMedia(input.Route.Operation); media != nil && media.Schema != nil && len(e.RequestBody) > 0 && !e.RequestCut && !binaryMode {
+		ofSchema := c.ValidateJSON(SchemaPath(media.Schema), e.RequestBody)
+		if len(ofSchema) > 0 && !tooDeepToJudge(e.RequestBody) {
+			violations = append(violations, ofSchema...)
+		}
 	}
 	for i, v := range violations {
 		violations[i] = Violation{Requirement: cmp.Or(v.Requirement, statusRequirement), OfStatus: true,
