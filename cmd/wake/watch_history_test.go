@@ -96,8 +96,7 @@ func TestAnAgentMovesToAFreshHomeAndMissesNothing(t *testing.T) {
 	g.Expect(moved.printed()).NotTo(ContainSubstring("id before"))
 	first.refuses("another machine takes it over", append([]string{"watch", "--echo"}, named...)...)
 
-	t.Log("another filter is refused, and another key has names of its own")
-	l.elsewhere(key).refuses("is for the types task.*", "watch", "--echo", "--name", "triage", "--types", "chore.*")
+	t.Log("another key has names of its own")
 	_, other := l.elsewhere(l.subscriberKey()).watch(append(named, "--echo")...)
 	g.Expect(other).NotTo(Equal(sub))
 

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -70,7 +69,7 @@ func TestJobsThatOverlapDoTheWorkOnce(t *testing.T) {
 			runner := func() *laptop { r := l.elsewhere(key); r.home = l.home; return r }
 			first := runner()
 			creator := first.start(job...)
-			id := creator.await(`created subscription (\S+) for the name "ci"; it gets the events from now on`)
+			id := creator.await(`created subscription (\S+) for the name "ci" and every type; it gets the events from now on`)
 			g.Expect(creator.finish()).To(ContainSubstring("no wake is due"))
 
 			l.emit("one")
@@ -97,28 +96,5 @@ func TestJobsThatOverlapDoTheWorkOnce(t *testing.T) {
 			g.Expect(l.read("environment")).NotTo(ContainSubstring(key))
 			g.Expect(strings.Contains(l.output("sub", "history", id), "rotate")).To(Equal(flag == "--cmd"))
 		})
-	}
-}
-
-func TestOneMachineUsesANameWithSeveralListsOfTypes(t *testing.T) {
-	g, l := NewWithT(t), newLaptop(t)
-	named := func(more ...string) []string { return append([]string{"watch", "--echo", "--name", "q"}, more...) }
-	const watching = `watching subscription (\S+) on`
-	tasks, chores := l.start(named("--types", "task.*")...), l.start(named("--types", "chore.*")...)
-	ids := []string{tasks.await(watching), chores.await(watching)}
-	g.Expect(ids[0]).NotTo(Equal(ids[1]))
-	g.Expect(strings.Count(tasks.printed()+chores.printed(), "gets no name at the hub")).To(Equal(1))
-
-	t.Log("without --types it is the one that has the name, which is in use")
-	l.refuses("another `wake watch` is running", named()...)
-	g.Expect(l.output(named("--once")...)).To(ContainSubstring("leaves the work to that"))
-	tasks.Stop(10 * time.Second)
-	chores.Stop(10 * time.Second)
-	bare := l.start(named()...)
-	g.Expect(bare.await(watching)).To(BeElementOf(ids))
-	bare.Stop(10 * time.Second)
-	for i, types := range []string{"task.*", "chore.*"} {
-		g.Expect(l.output(named("--once", "--types", types)...)).To(ContainSubstring(ids[i]))
-		g.Expect(l.output("sub", "history", ids[i])).NotTo(ContainSubstring("rotate"))
 	}
 }

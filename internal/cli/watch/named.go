@@ -1,11 +1,15 @@
 package watch
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
@@ -15,18 +19,18 @@ const (
 	// leaseLookInterval is how often a watcher that is taking over checks whether a run elsewhere has ended.
 	leaseLookInterval = time.Second
 	// namedLeaseS keeps machines that share a name from the same work. It is short, because it outlasts a crash.
-	namedLeaseS = 60.0
+	namedLeaseS  = 60.0
+	maxNameChars = 255
 )
-
-// otherTypesError says that the name belongs to a subscription with other types.
-type otherTypesError struct{ error }
 
 func (o *Options) hubOffers(ctx context.Context, profile string) (bool, error) {
 	return untilAnswered(ctx, o.Log, func(ctx context.Context) (bool, error) { return o.Owner.Offers(ctx, profile) })
 }
 
-// findOrCreate returns the subscription that has the request's name, or else a new one. Only that has its token.
-func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscription) (client.Subscription, error) {
+// findOrCreate returns the subscription that has the request's name and types, or else a new one. Only that has
+// its token. With anyTypes, the name alone is enough to find one.
+func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscription,
+	anyTypes bool) (client.Subscription, error) {
 	if request.Name == "" {
 		return o.create(ctx, request)
 	}
@@ -38,44 +42,96 @@ func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscripti
 		o.Log.Print("this hub lacks the recovery profile, so only this machine knows the subscription by its name; " +
 			"on another, use --sub")
 		request.Name = ""
-	} else if request.LeaseS == nil {
-		request.LeaseS = new(namedLeaseS)
+		return o.create(ctx, request)
+	}
+	request.LeaseS = cmp.Or(request.LeaseS, new(namedLeaseS))
+	if !fitsHub(request.Name) {
+		return o.create(ctx, o.withLongName(request))
+	}
+	if sub, found, err := o.find(ctx, o.withLongName(request)); found || err != nil {
+		return sub, err
 	}
 	sub, err := o.create(ctx, request)
-	if hasCode(err, "name_conflict") {
-		return o.withOtherFilter(ctx, request.Name, err)
+	if !hasCode(err, "name_conflict") {
+		return sub, err
 	}
-	return sub, err
+	holder, err := o.holderOf(ctx, request.Name, err)
+	// Its filter may say more than --types does, as `wake sub create` can make one.
+	if err != nil || anyTypes || slices.Equal(typesOf(holder.Filter), typesOf(request.Filter)) {
+		return holder, err
+	}
+	return o.createBeside(ctx, holder, request)
 }
 
-// withOtherFilter finds a subscription whose filter says more than --types does, as `wake sub create` can make one.
-func (o *Options) withOtherFilter(ctx context.Context, name string, conflict error) (client.Subscription, error) {
-	candidates, err := untilAnswered(ctx, o.Log, func(ctx context.Context) ([]client.Subscription, error) {
-		return o.Owner.Named(ctx, name)
-	})
+// createBeside gives other --types a subscription of their own, as the first release did.
+func (o *Options) createBeside(ctx context.Context, holder client.Subscription,
+	request client.NewSubscription) (client.Subscription, error) {
+	o.Log.Printf("the name %q belongs to subscription %s, for %s, which is left as it is; "+
+		"each list of --types has its own, so give the same list to go on with that one",
+		holder.Name, textsafe.Line(holder.ID), typesText(holder))
+	request.LeaseS = cmp.Or(request.LeaseS, new(namedLeaseS))
+	return o.create(ctx, o.withLongName(request))
+}
+
+// find returns the subscription that the request repeats, if there is one.
+func (o *Options) find(ctx context.Context, request client.NewSubscription) (client.Subscription, bool, error) {
+	candidates, err := o.named(ctx, request.Name)
+	if err != nil || len(candidates) == 0 {
+		return client.Subscription{}, false, err
+	}
+	// The operator also sees every key's, and only a repeat tells which is its own.
+	sub, err := o.create(ctx, request)
+	if hasCode(err, "name_conflict") {
+		return sub, false, nil
+	} else if err != nil {
+		return sub, false, err
+	}
+	o.discard(ctx, sub)
+	return sub, sub.Repeat, nil
+}
+
+// holderOf returns the subscription that caused a conflict over its name.
+func (o *Options) holderOf(ctx context.Context, name string, conflict error) (client.Subscription, error) {
+	candidates, err := o.named(ctx, name)
 	if err != nil {
-		return client.Subscription{}, fmt.Errorf("look up the name: %w", err)
+		return client.Subscription{}, err
 	}
 	for _, candidate := range candidates {
-		// The operator also sees every key's, and only a repeat tells which is its own.
 		sub, err := o.create(ctx, client.NewSubscription{Name: name, Filter: candidate.Filter})
-		switch {
-		case hasCode(err, "name_conflict"):
-			continue
-		case err != nil || len(o.Types) == 0 || o.hasTypesOf(sub):
+		if !hasCode(err, "name_conflict") {
 			return sub, err
 		}
-		return sub, otherTypesError{fmt.Errorf(
-			"the name %q belongs to subscription %s, which is for %s, and a filter never changes.\n"+
-				"Leave out --types to go on with it, choose another --name, or delete it with `%s`",
-			name, textsafe.Line(sub.ID), typesText(sub),
-			textsafe.ShellCommand("wake", "sub", "delete", "--hub", o.Owner.URL(), sub.ID))}
 	}
 	return client.Subscription{}, conflict
 }
 
-func (o *Options) hasTypesOf(sub client.Subscription) bool {
-	return slices.Equal(slices.Compact(slices.Sorted(slices.Values(sub.Filter.Types))), o.Types)
+func (o *Options) named(ctx context.Context, name string) ([]client.Subscription, error) {
+	subs, err := untilAnswered(ctx, o.Log, func(ctx context.Context) ([]client.Subscription, error) {
+		return o.Owner.Named(ctx, name)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("look up the name: %w", err)
+	}
+	return subs, nil
+}
+
+// withLongName names a subscription that cannot have --name itself. Every machine and every later release has to
+// arrive at the same name.
+func (o *Options) withLongName(request client.NewSubscription) client.NewSubscription {
+	identity := sha256.Sum256(fmt.Appendf(nil, "%q %q", o.Name, typesOf(request.Filter)))
+	readable := slices.DeleteFunc([]rune(o.Name), unicode.IsControl)
+	request.Name = fmt.Sprintf("%.200s#%x", string(readable), identity[:6])
+	return request
+}
+
+// fitsHub reports whether every hub takes the name. The first release took any.
+func fitsHub(name string) bool {
+	return utf8.ValidString(name) && utf8.RuneCountInString(name) <= maxNameChars &&
+		!strings.ContainsFunc(name, unicode.IsControl)
+}
+
+func typesOf(filter client.Filter) []string {
+	return slices.Compact(slices.Sorted(slices.Values(filter.Types)))
 }
 
 func typesText(sub client.Subscription) string {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
@@ -49,6 +50,10 @@ func (o *Options) remember(ctx context.Context) (saved ownSubscription, unlock f
 	if err != nil {
 		f.unlock()
 		return saved, nil, err
+	}
+	if saved.seen.Name != "" && len(o.Types) == 0 && len(saved.seen.Filter.Types) > 0 {
+		o.Log.Printf("no --types were given, but %q gets only %s; other --types get a subscription of their own",
+			o.Name, typesText(saved.seen))
 	}
 	return saved, f.unlock, nil
 }
@@ -101,7 +106,7 @@ func (o *Options) resumeOrSubscribe(ctx context.Context, f *folder, path string)
 		}
 	}
 	// A hub that was reset may have given the id to somebody else.
-	same := o.hasTypesOf(sub) || o.Name != "" && sub.Name == o.Name
+	same := slices.Equal(typesOf(sub.Filter), o.Types) || o.Name != "" && sub.Name == o.Name
 	if HasStatus(err, http.StatusNotFound) || err == nil && saved.Token == "" && !same {
 		next := "a new one gets the events from now on"
 		if o.Name != "" {
@@ -127,14 +132,11 @@ func (o *Options) stopPushes(ctx context.Context, sub client.Subscription) error
 
 func (o *Options) subscribe(ctx context.Context, f *folder, path string) (ownSubscription, error) {
 	request := client.NewSubscription{Name: o.Name, Filter: client.Filter{Types: o.Types}}
-	sub, err := o.findOrCreate(ctx, request)
 	namesakes := f.namesakes(o.Owner.URL(), o.Name, path)
-	// Scripts for the first release use one name with several lists of types.
-	if _, taken := errors.AsType[otherTypesError](err); taken && len(namesakes) > 0 {
-		o.Log.Printf("this machine also uses the name %q with other types, so this subscription gets no name at the hub; "+
-			"on another machine, use --sub", o.Name)
-		request.Name = ""
-		sub, err = o.create(ctx, request)
+	// On a machine that uses the name with --types, leaving them out means every type, as in the first release.
+	sub, err := o.findOrCreate(ctx, request, len(o.Types) == 0 && len(namesakes) == 0)
+	if err == nil && sub.Repeat {
+		sub, err = o.apartFrom(ctx, namesakes, sub, request)
 	}
 	switch {
 	case err != nil:
@@ -142,13 +144,28 @@ func (o *Options) subscribe(ctx context.Context, f *folder, path string) (ownSub
 	case sub.Repeat:
 		return o.goOnWith(ctx, f, path, sub, namesakes)
 	case o.Name != "":
-		o.Log.Printf("created subscription %s for the name %q; it gets the events from now on",
-			textsafe.Line(sub.ID), o.Name)
+		o.Log.Printf("created subscription %s for the name %q and %s; it gets the events from now on",
+			textsafe.Line(sub.ID), cmp.Or(sub.Name, o.Name), typesText(sub))
 	}
 	return o.save(ctx, path, sub)
 }
 
-// goOnWith takes a subscription that was found by its name. This machine may have it already, under other --types.
+// apartFrom keeps two command lines of this machine from one subscription where they make the same filter.
+// That happens because a hub fills in a key's types where none are given.
+func (o *Options) apartFrom(ctx context.Context, namesakes []ownSubscription, found client.Subscription,
+	request client.NewSubscription) (client.Subscription, error) {
+	i := slices.IndexFunc(namesakes, func(other ownSubscription) bool { return other.ID == found.ID })
+	if i < 0 {
+		return found, nil
+	}
+	others := client.NewSubscription{Name: found.Name, Filter: client.Filter{Types: namesakes[i].Types}}
+	if _, same, err := o.find(ctx, others); err != nil || !same {
+		return found, err
+	}
+	return o.createBeside(ctx, found, request)
+}
+
+// goOnWith takes a subscription that was found by its name. This machine may have it already, by the name alone.
 func (o *Options) goOnWith(ctx context.Context, f *folder, path string, sub client.Subscription,
 	namesakes []ownSubscription) (ownSubscription, error) {
 	// If there is a file, its subscription is gone.

@@ -101,7 +101,7 @@ func (o *Options) replace(ctx context.Context, lost ownSubscription, lastContact
 	if lost.seen.Name != "" { // then its filter may say more than --types
 		request.Name, request.Filter = lost.seen.Name, lost.seen.Filter
 	}
-	sub, err := o.findOrCreate(ctx, request)
+	sub, err := o.findOrCreate(ctx, request, false)
 	if err == nil && sub.Repeat {
 		sub, err = o.adopt(ctx, sub)
 	}
