@@ -3,7 +3,9 @@ package chain
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 )
@@ -47,6 +49,19 @@ func (l Link) Next(source, id string) Link {
 		CauseID: id, CauseSource: source, Correlation: cmp.Or(l.Correlation, id),
 		Depth: l.Depth + 1, MaxDepth: l.MaxDepth,
 	}
+}
+
+// Within lowers the link's MaxDepth to a limit, and reports whether its event may still be emitted.
+func (l Link) Within(limit int) (Link, bool) {
+	l.MaxDepth = min(cmp.Or(l.MaxDepth, limit), limit)
+	return l, l.Depth <= l.MaxDepth
+}
+
+// EventID is the id of the event with this link, which a repeated run arrives at again. The data has no part in it,
+// since a model never says the same thing twice. The scope tells agents apart, and the index events of one kind.
+func (l Link) EventID(scope, eventType, subject string, index int) string {
+	identity := fmt.Appendf(nil, "%s/%s/%s:%q%q:emit:%d", scope, l.CauseSource, l.CauseID, eventType, subject, index)
+	return fmt.Sprintf("%x", sha256.Sum256(identity))
 }
 
 // Extensions is the opposite of Of, for a link that Next made.

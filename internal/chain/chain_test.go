@@ -16,6 +16,24 @@ func TestDepthAsStrangersWriteIt(t *testing.T) {
 	}
 }
 
+func TestTheLowestLimitOnTheWayHolds(t *testing.T) {
+	for _, c := range []struct {
+		inherited, limit, want int
+		allowed                bool
+	}{{0, 3, 3, true}, {0, 2, 2, false}, {2, 8, 2, false}, {8, 3, 3, true}} {
+		link, allowed := Link{Depth: 3, MaxDepth: c.inherited}.Within(c.limit)
+		if link.MaxDepth != c.want || allowed != c.allowed {
+			t.Errorf("%+v gives %d, %v", c, link.MaxDepth, allowed)
+		}
+	}
+}
+
+// A run that is repeated after an upgrade must not emit its events a second time.
+func TestAnEventIDNeverChanges(t *testing.T) {
+	id := Link{}.Next("github", "42").EventID("sub_1", "a.b", `say "ü"`, 2)
+	NewWithT(t).Expect(id).To(Equal("89ec96c1cc6968aea86a9d6d23cd9f736024d403cc9025b62128cb7df41ea3a1"))
+}
+
 func FuzzNextIsDeeperAndReadsBack(f *testing.F) {
 	f.Add([]byte(`{"depth":"7","maxdepth":8,"correlationid":"c"}`))
 	f.Add([]byte(`{"depth":-1,"correlationid":5}`))

@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -137,14 +136,13 @@ func (r *relay) take(request *http.Request) (none client.Receipt, err error) {
 	if err != nil {
 		return none, err
 	}
-	link := chain.Of(cause.Event.Extensions).Next(cause.Event.Source, cause.Event.ID)
-	limit := cmp.Or(r.MaxDepth, DefaultMaxDepth)
-	link.MaxDepth = min(cmp.Or(link.MaxDepth, limit), limit)
-	if link.Depth > link.MaxDepth {
+	next := chain.Of(cause.Event.Extensions).Next(cause.Event.Source, cause.Event.ID)
+	link, allowed := next.Within(cmp.Or(r.MaxDepth, DefaultMaxDepth))
+	if !allowed {
 		return none, chainStops(event, link)
 	}
 	event.Extensions = link.Extensions()
-	return r.emit(request.Context(), cause, event)
+	return r.emit(request.Context(), cause, link, event)
 }
 
 // cause finds the event that the program answers. It is never guessed: a later run may get another batch,
@@ -167,9 +165,8 @@ func chainStops(event client.Event, link chain.Link) error {
 		link.MaxDepth, event.Type, textsafe.ShellCommand("wake", "events", "--trace", link.CauseID))
 }
 
-// emit gives the event an id that a repeated run arrives at again. Its data has no part in that, since a model
-// never says the same thing twice.
-func (r *relay) emit(ctx context.Context, cause Task, event client.Event) (client.Receipt, error) {
+// emit gives the event an id that a repeated run arrives at again.
+func (r *relay) emit(ctx context.Context, cause Task, link chain.Link, event client.Event) (client.Receipt, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	k := kind{cause.IdempotencyKey, event.Source, event.Type, event.Subject}
@@ -179,8 +176,7 @@ func (r *relay) emit(ctx context.Context, cause Task, event client.Event) (clien
 	}
 	numbered := event.ID == ""
 	if numbered {
-		step := strconv.Quote(k.eventType) + strconv.Quote(k.subject)
-		event.ID = IdempotencyKey(k.cause, cause.Event, step, "emit", r.sent[k])[:32]
+		event.ID = link.EventID(k.cause, k.eventType, k.subject, r.sent[k])[:32]
 	}
 	// Another event of its kind would take its id, and the next run could then not make up for it.
 	if owed, isOwed := r.owed[event.ID]; isOwed && owed.data != string(event.Data) {

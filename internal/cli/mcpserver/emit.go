@@ -1,12 +1,10 @@
 package mcpserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -60,15 +58,13 @@ func (s *Server) follow(ctx context.Context, event *client.Event, seq client.Cur
 	if err != nil {
 		return err
 	}
-	link := chain.Of(cause.Extensions).Next(cause.Source, cause.ID)
-	link.MaxDepth = min(cmp.Or(link.MaxDepth, s.config.MaxDepth), s.config.MaxDepth)
-	if link.Depth > link.MaxDepth {
+	link, allowed := chain.Of(cause.Extensions).Next(cause.Source, cause.ID).Within(s.config.MaxDepth)
+	if !allowed {
 		s.config.Log.Warn("a chain of events stops at --max-depth", "cause", cause.ID, "max_depth", link.MaxDepth)
 		return fmt.Errorf("nothing was emitted: this chain of events has reached its greatest depth, %d; "+
 			"finish without handing the work on", link.MaxDepth)
 	}
-	step := strconv.Quote(event.Type) + strconv.Quote(event.Subject)
-	event.ID = agent.IdempotencyKey(s.config.Subscription, cause, step, "emit", index)
+	event.ID = link.EventID(s.config.Subscription, event.Type, event.Subject, index)
 	event.Extensions = link.Extensions()
 	return nil
 }
