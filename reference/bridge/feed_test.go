@@ -185,7 +185,7 @@ func TestAStateFileThatIsNotOursIsLeftAlone(t *testing.T) {
 		`{"format":1,"state":`:          "damaged",
 		`{"name":"my-package"}`:         "no state file",
 		`{"format":2,"state":[]}`:       "newer release",
-		`{"format":1,"origin":"other"}`: "another feed",
+		`{"format":1,"origin":"other"}`: "another source",
 	} {
 		r.Expect(os.WriteFile(r.feed.StateFile, []byte(content), 0o600)).To(Succeed())
 		r.Expect(r.poll()).To(MatchError(ContainSubstring(cause)))

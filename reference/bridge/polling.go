@@ -100,7 +100,7 @@ func (f *stateFile[T]) load(origin string) error {
 	case err != nil || f.Format != stateFormat:
 		return fmt.Errorf("%s is damaged or is no state file of a bridge; restore it, or remove it to start afresh", f.path)
 	case f.Origin != origin:
-		return fmt.Errorf("%s is the state of another feed or hook, or of a bridge with other settings; "+
+		return fmt.Errorf("%s is the state of a bridge with another source or other settings; "+
 			"give each a file of its own", f.path)
 	}
 	return nil
