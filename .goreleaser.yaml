@@ -2,6 +2,10 @@
 version: 2
 project_name: wakespec
 
+# The programs are linked statically, so each package carries the licences of their dependencies.
+before:
+  hooks: [sh tools/notices.sh NOTICES.txt]
+
 # No version is stamped in: reports name the one in internal/version, however the program was built.
 builds:
   - &program
@@ -24,7 +28,7 @@ archives:
       - goos: windows
         formats: [zip]
     # The README's links lead into these folders.
-    files: [LICENSE, "*.md", action.yml, docs, reports, spec/wake.md, spec/openapi.yaml, spec/schemas]
+    files: [LICENSE, NOTICES.txt, "*.md", action.yml, docs, reports, spec/wake.md, spec/openapi.yaml, spec/schemas]
 
 nfpms:
   - formats: [deb]
@@ -40,6 +44,8 @@ nfpms:
     contents:
       - src: LICENSE
         dst: /usr/share/doc/wakespec/copyright
+      - src: NOTICES.txt
+        dst: /usr/share/doc/wakespec/NOTICES.txt
 
 checksum:
   name_template: checksums.txt
