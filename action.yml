@@ -5,13 +5,15 @@ inputs:
   hub:
     description: The base URL of the hub.
   token:
-    description: The hub's operator token.
+    description: The hub's operator token. To test with narrow keys instead, set WAKE_SUBSCRIBER_KEY and WAKE_EMITTER_KEY in env.
   start:
     description: A command that starts the hub. The suite runs it, waits for the hub and stops it afterwards. Without hub, it has to print "listening on <URL>".
   watcher:
     description: A command that starts a watcher, to test that instead of a hub.
   receiver:
     description: A command that starts a push receiver, to test that instead of a hub.
+  receiver-url:
+    description: The URL of a hosted receiver, to test that instead of a hub. Give the callback's flags in args, and WAKE_RECEIVER_KEY in env.
   agent:
     description: A command that starts an agent, to test that instead of a hub.
   oneshot:
@@ -86,6 +88,7 @@ runs:
         INPUT_START: ${{ inputs.start }}
         INPUT_WATCHER: ${{ inputs.watcher }}
         INPUT_RECEIVER: ${{ inputs.receiver }}
+        INPUT_RECEIVER_URL: ${{ inputs.receiver-url }}
         INPUT_AGENT: ${{ inputs.agent }}
         INPUT_ONESHOT: ${{ inputs.oneshot }}
         INPUT_EFFECTS: ${{ inputs.effects }}

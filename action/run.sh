@@ -13,7 +13,8 @@ if [[ -n ${INPUT_BINARY:-} ]]; then
 fi
 
 # Without this, a hub URL that came out empty would test the references and pass.
-if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-}${INPUT_ONESHOT:-}${INPUT_EFFECTS:-} ]]; then
+commands=${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-}${INPUT_ONESHOT:-}${INPUT_EFFECTS:-}
+if [[ -n $commands${INPUT_RECEIVER_URL:-} ]]; then
   args=(target)
   if [[ -n ${INPUT_HUB:-}${INPUT_START:-} ]]; then
     echo "::error::Test a hub and wake targets in separate steps."
@@ -22,7 +23,7 @@ if [[ -n ${INPUT_WATCHER:-}${INPUT_RECEIVER:-}${INPUT_AGENT:-}${INPUT_ONESHOT:-}
 elif [[ ${INPUT_HUB:-}${INPUT_START:-} == *[![:space:]]* ]]; then
   args=(run)
 else
-  echo "::error::Nothing to test: give the input hub, start, watcher, receiver, agent, oneshot or effects."
+  echo "::error::Nothing to test: give the input hub, start, watcher, receiver, receiver-url, agent, oneshot or effects."
   exit 2
 fi
 
@@ -33,6 +34,7 @@ flag hub "${INPUT_HUB:-}"
 flag start "${INPUT_START:-}"
 flag watcher "${INPUT_WATCHER:-}"
 flag receiver "${INPUT_RECEIVER:-}"
+flag receiver-url "${INPUT_RECEIVER_URL:-}"
 flag agent "${INPUT_AGENT:-}"
 flag oneshot "${INPUT_ONESHOT:-}"
 flag effects "${INPUT_EFFECTS:-}"

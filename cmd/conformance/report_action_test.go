@@ -109,7 +109,7 @@ func TestTheActionRunsTheBinaryThatItIsGiven(t *testing.T) {
 	}
 
 	w.Expect(os.Chmod(filepath.Join(w.dir, ready), 0o700)).To(Succeed())
-	for _, role := range []string{"watcher", "receiver", "agent", "oneshot", "effects"} {
+	for _, role := range []string{"watcher", "receiver", "receiver-url", "agent", "oneshot", "effects"} {
 		// A program that exits 0 and writes no report has tested nothing.
 		log := w.action(2, map[string]string{"binary": ready, role: "./job --once", "spec-version": "0.2"})
 		w.Expect(log).To(ContainSubstring("could not test"))
