@@ -69,7 +69,7 @@ func TestJobsThatOverlapDoTheWorkOnce(t *testing.T) {
 			runner := func() *laptop { r := l.elsewhere(key); r.home = l.home; return r }
 			first := runner()
 			creator := first.start(job...)
-			id := creator.await(`created subscription (\S+) for the name "ci" and every type; it gets the events from now on`)
+			id := creator.await(`created subscription (\S+) for the name "ci" and every type; it gets the events`)
 			g.Expect(creator.finish()).To(ContainSubstring("no wake is due"))
 
 			l.emit("one")

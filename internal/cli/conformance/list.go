@@ -42,14 +42,20 @@ func listCommand() *cobra.Command {
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		for _, c := range checks {
-			if c.Since != spec.FirstVersion {
-				c.Title += " (since " + c.Since + ")"
-			}
+			c.Title += sinceNote(c.Since)
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", c.ID, c.Profile, c.Level, c.Requirement, c.Title)
 		}
 		return table.Flush()
 	}
 	return cmd
+}
+
+// sinceNote ends a line. It leaves those of the first version as scripts know them.
+func sinceNote(version string) string {
+	if version == spec.FirstVersion {
+		return ""
+	}
+	return " (since " + version + ")"
 }
 
 func listChecks(profiles []string, pattern, version string) ([]listedCheck, error) {
@@ -94,8 +100,8 @@ func explain(cmd *cobra.Command, args []string) error {
 	if !ok {
 		return unknownID(id, checks)
 	}
-	fmt.Fprintf(out, "%s (%s, %s), since %s, spec/%s line %d\n\n%s\n\n", id, requirement.Level, requirement.Profile,
-		requirement.Version(), spec.ProseFile, requirement.Line, display.Wrap(requirement.Text, 100))
+	fmt.Fprintf(out, "%s (%s, %s), spec/%s line %d%s\n\n%s\n\n", id, requirement.Level, requirement.Profile,
+		spec.ProseFile, requirement.Line, sinceNote(requirement.Version()), display.Wrap(requirement.Text, 100))
 	if requirement.Untestable != "" {
 		fmt.Fprintln(out, "Not testable:", requirement.Untestable)
 		return nil

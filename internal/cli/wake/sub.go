@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -110,11 +111,20 @@ func listSubscriptions(s session) error {
 	if err != nil {
 		return err
 	}
-	rows := [][]string{{"ID", "STATE", "PENDING", "CURSOR", "DELIVERY", "NAME", "FILTER"}}
+	// Scripts read these columns by position, so the name comes after them, and only where there is one.
+	rows := [][]string{{"ID", "STATE", "PENDING", "CURSOR", "DELIVERY", "FILTER"}}
+	withNames := slices.ContainsFunc(subs, func(sub client.Subscription) bool { return sub.Name != "" })
+	if withNames {
+		rows[0] = append(rows[0], "NAME")
+	}
 	for _, sub := range subs {
 		mode := cmp.Or(sub.Delivery, &client.Delivery{Mode: "poll"}).Mode
-		rows = append(rows, []string{sub.ID, stateText(sub), countText(sub.Pending), string(sub.Cursor), mode,
-			textsafe.Cut(cmp.Or(sub.Name, "-"), 40), textsafe.Cut(filterText(sub.Filter), 100)})
+		row := []string{sub.ID, stateText(sub), countText(sub.Pending), string(sub.Cursor), mode,
+			textsafe.Cut(filterText(sub.Filter), 100)}
+		if withNames {
+			row = append(row, textsafe.Cut(cmp.Or(sub.Name, "-"), 40))
+		}
+		rows = append(rows, row)
 	}
 	return s.print(subs, rows...)
 }
@@ -143,16 +153,10 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 		}
 	}
 	add("id", sub.ID)
-	add("name", sub.Name)
 	add("filter", filterText(sub.Filter))
 	add("cursor", string(sub.Cursor))
 	add("pending", countText(sub.Pending))
 	add("state", stateText(sub))
-	add("held", s.heldText(sub))
-	if u := sub.Undecided; u.Count > 0 {
-		add("undecided", fmt.Sprintf("%d events were not delivered, because the schema costs too much on them; "+
-			"the last is at seq %d", u.Count, u.Last))
-	}
 	if p := sub.Parked; isPaused(sub) {
 		add("parked at", p.At.Format(time.RFC3339))
 		add("to go on", s.subCommandLine("resume", sub.ID))
@@ -177,6 +181,13 @@ func (s session) showSubscription(sub client.Subscription, err error) error {
 			add("retries", fmt.Sprintf("from %s, up to %d attempts", durationOf(d.RetryS), d.MaxAttempts))
 		}
 		add("secret", d.Secret)
+	}
+	// The rows that the first release lacked come after its own, but a script may take the last line for the token.
+	add("name", sub.Name)
+	add("held", s.heldText(sub))
+	if u := sub.Undecided; u.Count > 0 {
+		add("undecided", fmt.Sprintf("%d events were not delivered, because the schema costs too much on them; "+
+			"the last is at seq %d", u.Count, u.Last))
 	}
 	add("token", sub.Token)
 	return s.print(sub, rows...)
