@@ -14,7 +14,7 @@ import (
 
 // api.txt has a line "name: description" for each exported name. A name alone only has to exist.
 func TestExportedAPI(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release string) {
+	eachFrozenRelease(t, func(t *testing.T, release string) {
 		released := map[string]string{}
 		for _, line := range readLines(t, release, "api.txt") {
 			name, description, _ := strings.Cut(line, ": ")

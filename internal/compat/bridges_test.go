@@ -64,7 +64,8 @@ const (
 	githubBridge = "github --api-url http://github.invalid --repo octo/hello --hook-id 7 --github-token sample"
 )
 
-// A world is a feed, GitHub and a hub. Unlike a real hub it drops no repeat, so it shows all that a bridge sends.
+// A world is a feed, GitHub, an MCP server and a hub.
+// Unlike a real hub it drops no repeat, so it shows all that a bridge sends.
 type world struct {
 	items     []int // the feed's entries or GitHub's deliveries, oldest first
 	hubIsDown bool
@@ -72,6 +73,7 @@ type world struct {
 	mu          sync.Mutex
 	emitted     []string
 	feedRequest http.Header
+	cursors     []string // from which an absence or an MCP bridge has read
 }
 
 func (w *world) emittedJSON() string { return "[\n" + strings.Join(w.emitted, ",\n") + "\n]\n" }
@@ -88,6 +90,8 @@ func (w *world) poll(t *testing.T, home string, status int, bridge string) {
 		fmt.Fprintf(out, `{"request": {"payload": {"action": "opened", "issue": {"number": %s},
 			"repository": {"full_name": "octo/hello"}, "sender": {"login": "octocat"}}}}`, r.PathValue("id"))
 	})
+	routes.Handle("mcp.invalid/mcp", w.incidents(t))
+	w.serveJobs(routes)
 	proxy := httptest.NewServer(routes)
 	defer proxy.Close()
 	u := user{t: t, home: home, proxy: proxy.URL}

@@ -15,7 +15,7 @@ import (
 //
 // After the bar come values that the flag takes. They stand for its type, which --help does not give.
 func TestCommandsAndFlags(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release string) {
+	eachFrozenRelease(t, func(t *testing.T, release string) {
 		for paragraph := range strings.SplitSeq(strings.TrimSpace(read(t, release, "commands.txt")), "\n\n") {
 			lines := strings.Split(paragraph, "\n")
 			t.Run(lines[0], func(t *testing.T) {

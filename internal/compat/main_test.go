@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -20,6 +21,8 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/wakespec/wakespec/internal/pgtest"
+	"github.com/wakespec/wakespec/internal/released"
+	"github.com/wakespec/wakespec/internal/version"
 )
 
 const (
@@ -66,6 +69,31 @@ func eachRelease(t *testing.T, test func(t *testing.T, release string)) {
 	for _, folder := range folders {
 		t.Run(folder.Name(), func(t *testing.T) { test(t, copyOf(t, filepath.Join("testdata", folder.Name()))) })
 	}
+}
+
+// eachLaterRelease is eachRelease for what the first release did not store.
+func eachLaterRelease(t *testing.T, test func(t *testing.T, release string)) {
+	eachRelease(t, func(t *testing.T, release string) {
+		if filepath.Base(t.Name()) == "0.1.0" {
+			t.Skip("this release stored no such thing")
+		}
+		test(t, release)
+	})
+}
+
+// eachFrozenRelease is eachRelease for what may still change while a release is being prepared.
+func eachFrozenRelease(t *testing.T, test func(t *testing.T, release string)) {
+	suites, err := released.All()
+	check(t, err)
+	preparing := slices.ContainsFunc(suites, func(s released.Suite) bool {
+		return s.Version == version.Release && !s.Frozen
+	})
+	eachRelease(t, func(t *testing.T, release string) {
+		if preparing && filepath.Base(t.Name()) == version.Release {
+			t.Skip("this release is not frozen yet")
+		}
+		test(t, release)
+	})
 }
 
 func check(t *testing.T, err error) {
@@ -150,7 +178,8 @@ type user struct {
 	t    *testing.T
 	home string
 	// proxy, if set, gets every request that is not for a loopback address.
-	proxy string
+	proxy     string
+	variables []string
 }
 
 func (u user) command(args ...string) *exec.Cmd {
@@ -165,6 +194,7 @@ func (u user) command(args ...string) *exec.Cmd {
 		"XDG_DATA_HOME=" + filepath.Join(u.home, "data"),
 		"HTTP_PROXY=" + u.proxy,
 	}
+	cmd.Env = append(cmd.Env, u.variables...)
 	return cmd
 }
 

@@ -16,7 +16,7 @@ import (
 
 // names.txt has the routes, the ids of checks, requirements and faults, and the action's inputs and outputs.
 func TestNames(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release string) {
+	eachFrozenRelease(t, func(t *testing.T, release string) {
 		released, today := readLines(t, release, "names.txt"), names(t)
 		for _, name := range released {
 			if !slices.Contains(today, name) {

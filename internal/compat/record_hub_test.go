@@ -41,15 +41,17 @@ func (h *testHub) mustAs(token, request, body string) made {
 
 // contents is what fill has put into a hub.
 type contents struct {
-	subscriptions                     map[string]made
-	emitter, subscriber, revokedOwner made
-	orders                            []made
-	leasedWake                        string
+	subscriptions                        map[string]made
+	emitter, subscriber, revokedOwner    made
+	orders                               []made
+	leasedWake, reportedWake, silentWake string
 }
 
 func (c contents) path(subscription string) string {
 	return "/subscriptions/" + c.subscriptions[subscription].ID
 }
+
+const sampleName = "orders <ü>"
 
 func order(n int) string {
 	return fmt.Sprintf(`{"id": "order-%d", "source": "shop", "type": "order.placed", "subject": "orders/%[1]d",
@@ -78,6 +80,9 @@ func fill(h *testHub, folder string) contents {
 		{"paced", operatorToken, orders + `, "min_interval_s": 600`},
 		{"batching", operatorToken, orders + `, "batch_window_s": 600`},
 		{"skipping", operatorToken, orders},
+		{"paused", operatorToken, orders},
+		{"storied", operatorToken, orders + `, "name": "storied"`},
+		{"named", c.subscriber.Token, orders + `, "name": "` + sampleName + `"`},
 		{"owned", c.subscriber.Token, orders},
 		{"revoked", c.revokedOwner.Token, orders},
 		{"filtered", operatorToken, `"filter": {"subjects": ["orders/*"],
@@ -100,9 +105,34 @@ func fill(h *testHub, folder string) contents {
 	}
 	c.leasedWake = h.must("GET "+c.path("leased")+"/wait?timeout=0", "").Wake
 	h.must("DELETE /keys/"+c.revokedOwner.ID, "")
+	h.must("POST "+c.path("paused")+"/pause", "")
+	c.reportedWake, c.silentWake = fillHistory(h, c)
 	recordFailedPush(h, c.subscriptions["pushing"].ID, folder)
 	recordSoak(h, folder)
 	return c
+}
+
+// fillHistory gives a subscription an entry of every kind, a dead letter, and another that was resolved.
+func fillHistory(h *testHub, c contents) (reportedWake, silentWake string) {
+	path, own := c.path("storied"), c.subscriptions["storied"].Token
+	reportedWake = h.mustAs(own, "GET "+path+"/wait?timeout=0", "").Wake
+	h.mustAs(own, "GET "+path+"/events", "")
+	h.mustAs(own, "POST "+path+"/ack", fmt.Sprintf(`{"cursor": %q}`, c.orders[0].Seq))
+	h.mustAs(own, "POST "+path+"/outcome", outcome(reportedWake))
+	silentWake = h.mustAs(own, "GET "+path+"/wait?timeout=0", "").Wake
+	for _, order := range c.orders[1:] {
+		h.must("POST "+path+"/skip", fmt.Sprintf(`{"cursor": %q, "reason": "too large"}`, order.Seq))
+	}
+	h.must("DELETE "+path+"/dead-letters?cursor="+string(c.orders[1].Seq), "")
+	h.must("POST "+path+"/pause", "")
+	h.must("POST "+path+"/resume", "")
+	h.must("PATCH "+path, `{"park_after": 9}`)
+	c.subscriptions["storied"] = made{ID: c.subscriptions["storied"].ID, Token: h.must("POST "+path+"/token", "").Token}
+	return reportedWake, silentWake
+}
+
+func outcome(wake string) string {
+	return fmt.Sprintf(`{"wake": %q, "status": "done", "cost_usd": 0.04, "note": "<ü>"}`, wake)
 }
 
 func recordFailedPush(h *testHub, subscription, folder string) {
@@ -156,8 +186,18 @@ func recordAnswers(h *testHub, c contents, folder string) {
 	ask("an unread event cannot be acked", 409, operator, "POST "+c.path("unacked")+"/ack", ack(c.orders[2]))
 	ask("a delivered event can be acked", 200, operator, "POST "+c.path("unacked")+"/ack", ack(c.orders[1]))
 
+	named := `{"name": "` + sampleName + `", "filter": {"types": ["order.*"], "sources": ["shop"]}}`
+	ask("a name finds its subscription", 200, c.subscriber.Token, "POST /subscriptions", named)
+	ask("a name keeps its filter", 409, operator, "POST /subscriptions", `{"name": "storied"}`)
+	ask("a name is looked up", 200, operator, "GET /subscriptions?name=storied", "")
+	storied := c.path("storied")
+	ask("a resolved dead letter stays away", 200, operator, "GET "+storied+"/dead-letters", "")
+	ask("a wake keeps its first outcome", 204, operator, "POST "+storied+"/outcome", outcome(c.reportedWake))
+	ask("an earlier wake takes an outcome", 204, operator, "POST "+storied+"/outcome", outcome(c.silentWake))
+	ask("the history is whole", 200, operator, "GET "+storied+"/history", "")
+
 	limited := []string{"spent", "leased", "paced", "batching"}
-	for _, name := range append(limited, "parked") {
+	for _, name := range append(limited, "parked", "paused") {
 		ask("the "+name+" subscription is held back", 204, operator, "GET "+c.path(name)+"/wait?timeout=0", "")
 	}
 	ask("a wake keeps its lease", 204, operator, "POST "+c.path("leased")+"/renew", `{"wake": "`+c.leasedWake+`"}`)

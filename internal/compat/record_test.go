@@ -30,6 +30,8 @@ func TestRecord(t *testing.T) {
 	recordReports(t, release)
 	recordOperatorToken(t, release)
 	recordBridges(t, release)
+	recordLaterBridges(t, release)
+	recordSite(t, release)
 
 	random := rand.Reader
 	rand.Reader = &counter{}
@@ -82,6 +84,8 @@ func recordPostgreSQL(t *testing.T, folder string) {
 	h := startHub(t, database)
 	contents := fill(h, folder)
 	h.stop()
+	// A hub that finds another server's mark goes on from a position that depends on the time.
+	pgtest.Exec(t, database, `UPDATE wake_log SET server = ''`)
 	pgDump := exec.Command(pgtest.Program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", database)
 	dump, err := pgDump.Output()
 	check(t, err)

@@ -24,7 +24,7 @@ const (
 
 // agent.json is a complete report, and signed. hub.json is of one check, which failed.
 func TestReportVerifies(t *testing.T) {
-	eachRelease(t, func(t *testing.T, release string) {
+	eachFrozenRelease(t, func(t *testing.T, release string) {
 		u := user{t: t, home: filepath.Join(release, "reports")}
 		u.run(0, "conformance", "report", "verify", "agent.json")
 		u.run(0, "conformance", "report", "verify", "agent.json", "--key", "key.pub")
@@ -55,6 +55,39 @@ func TestReportRenders(t *testing.T) {
 				g.Expect(read(t, u.home, "out.xml")).To(ContainSubstring(c.ID))
 			}
 		}
+	})
+}
+
+// These reports say how their runs were limited, and each has a member that the first release lacked.
+func TestReportKeepsItsLimits(t *testing.T) {
+	eachLaterRelease(t, func(t *testing.T, release string) {
+		u := user{t: t, home: filepath.Join(release, "reports")}
+		for file, members := range map[string][]string{
+			"hub.json":    {"claimed", "signatures"},
+			"narrow.json": {"rate", "shared", "narrow_keys", "withheld"},
+			"hosted.json": {"hosted"},
+		} {
+			u.run(0, "conformance", "report", "render", file, "--json", "out.json", "--html", "out.html")
+			expectNoLoss(t, file, withoutFormat(t, read(t, u.home, file)), read(t, u.home, "out.json"))
+			for _, member := range members {
+				NewWithT(t).Expect(read(t, u.home, "out.json")).To(ContainSubstring(`%q:`, member))
+			}
+		}
+	})
+}
+
+// TestBaselineGates shows that the stored signature is still that of the failure. This shows that it counts.
+func TestBaselineKnowsOnlyItsSignatures(t *testing.T) {
+	eachLaterRelease(t, func(t *testing.T, release string) {
+		u := user{t: t, home: filepath.Join(release, "reports")}
+		baseline, err := report.ReadBaseline(filepath.Join(u.home, "baseline.json"))
+		check(t, err)
+		NewWithT(t).Expect(baseline.KnownFailures).To(HaveExactElements(HaveField("Signatures", HaveLen(1))))
+		baseline.KnownFailures[0].Signatures[0] = "another failure"
+		other, err := baseline.JSON()
+		check(t, err)
+		write(t, filepath.Join(u.home, "baseline.json"), string(other))
+		u.run(1, append(runFailingCheck(t, hubFault), "--baseline", "baseline.json")...)
 	})
 }
 
@@ -116,4 +149,29 @@ func recordReports(t *testing.T, release string) {
 	privateKey := filepath.Join(t.TempDir(), "key.pem")
 	makeKeys(t, privateKey, filepath.Join(u.home, "key.pub"))
 	u.run(0, "conformance", "report", "sign", "agent.json", "--key", privateKey)
+	recordNarrowReport(u)
+	recordHostedReport(u)
+}
+
+func recordNarrowReport(u user) {
+	h := startHub(u.t, filepath.Join(u.t.TempDir(), "hub.db"))
+	subscriber := h.must("POST /keys", `{"role": "subscriber"}`)
+	emitter := h.must("POST /keys", `{"role": "emitter", "source": "sample"}`)
+	u.variables = []string{"WAKE_SUBSCRIBER_KEY=" + subscriber.Token, "WAKE_EMITTER_KEY=" + emitter.Token}
+	u.run(0, "conformance", "run", "--hub", h.url, "--shared", "--rate", "100", "--focus", "/(stale-ack|invalid-keys)$",
+		"--name", "sample-narrow", "--seed", "1", "--json", "narrow.json")
+}
+
+func recordHostedReport(u user) {
+	receiver := "127.0.0.1:" + freePort(u.t)
+	certify := []string{
+		"conformance", "target", "--receiver-url", "http://" + receiver + "/wake",
+		"--callback-listen", "127.0.0.1:" + freePort(u.t),
+	}
+	u.variables = []string{"WAKE_RECEIVER_KEY=sample-receiver-key"}
+	deployed := user{t: u.t, home: u.t.TempDir()}
+	deployed.variables = strings.Fields(u.run(0, append(certify, "--print-config")...))
+	deployed.startUntil(ContainSubstring("listening on"), "wake", "watch", "--echo", "--listen", receiver)
+	u.run(0, append(certify, "--focus", "/receiver-sends-token$", "--name", "sample-hosted", "--seed", "1",
+		"--json", "hosted.json")...)
 }

@@ -88,8 +88,25 @@ func TestWatcherResumes(t *testing.T) {
 	})
 }
 
+// The name is the hub's for one list of types, and part of a longer name for the other.
+func TestWatcherMovesToAFreshHome(t *testing.T) {
+	eachLaterRelease(t, func(t *testing.T, release string) {
+		h := startHub(t, filepath.Join(release, "sqlite", "hub.db"))
+		for _, command := range [][]string{watchCommand(), namesakeCommand()} {
+			u := user{t: t, home: t.TempDir(), proxy: h.url}
+			u.startUntil(ContainSubstring(missedTask), append(command, "--token", operatorToken)...)
+		}
+	})
+}
+
+func namesakeCommand() []string {
+	return []string{"wake", "watch", "--echo", "--hub", hubURL, "--name", "sample", "--types", "task.created"}
+}
+
 func recordWatcher(h *testHub, release string) {
 	u := user{t: h.t, home: release, proxy: h.url}
-	stop := u.startUntil(ContainSubstring("watching subscription"), append(watchCommand(), "--token", operatorToken)...)
-	stop()
+	for _, command := range [][]string{watchCommand(), namesakeCommand()} {
+		stop := u.startUntil(ContainSubstring("watching subscription"), append(command, "--token", operatorToken)...)
+		stop()
+	}
 }
