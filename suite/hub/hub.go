@@ -1,4 +1,4 @@
-// Package hub is the Ginkgo tree that tests a hub, with one file for each area. Its specs speak only HTTP.
+// Package hub is the Ginkgo tree that tests a hub, in files that are named for its areas. Its specs speak only HTTP.
 //
 //	WAKE_TOKEN=... go test ./suite/hub -hub URL -ginkgo.label-filter=cursor-idempotency
 //
