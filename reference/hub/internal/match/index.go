@@ -168,7 +168,7 @@ func (p probe) take(e Event) (text string) {
 	case "subject":
 		text = e.Subject
 	case "where":
-		text = canonical(p.path.find(e.JSON))
+		text = canonical(p.path.find(e))
 	}
 	if p.prefix {
 		return text[:min(len(text), p.length)]

@@ -13,7 +13,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/wakespec/wakespec/reference/client"
-	"github.com/wakespec/wakespec/reference/hub/internal/cloudevent"
 	"github.com/wakespec/wakespec/reference/hub/internal/record"
 )
 
@@ -23,20 +22,8 @@ const (
 	maxPredicates   = 64
 )
 
-// Event is what a filter looks at. JSON is the whole event, and needed only where the filter says so.
-type Event struct {
-	Type, Source, Subject string
-	JSON                  []byte
-}
-
-// EventOf is the view of a stored event that a filter needs.
-func EventOf(e record.Event, withJSON bool) Event {
-	view := Event{Type: e.Type, Source: e.Source, Subject: e.Subject}
-	if withJSON {
-		view.JSON = cloudevent.Append(make([]byte, 0, len(e.JSON)+32), e)
-	}
-	return view
-}
+// Event is what a filter looks at. Its JSON is needed only where the filter says so.
+type Event = record.Event
 
 // Filter is a compiled filter. It is safe for concurrent use.
 type Filter struct {
@@ -112,8 +99,8 @@ const (
 )
 
 // Judge decides on an event of the log. It fails only if ctx has ended.
-func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error) {
-	if err := ctx.Err(); err != nil || !f.matchesAttributes(EventOf(stored, false)) {
+func (f *Filter) Judge(ctx context.Context, e Event) (Verdict, error) {
+	if err := ctx.Err(); err != nil || !f.matchesAttributes(e) {
 		return No, err
 	}
 	if !f.NeedsJSON() {
@@ -121,10 +108,9 @@ func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error
 	}
 	var p processor
 	defer p.release()
-	if err := p.take(ctx, loadOf(len(stored.JSON)*(len(f.where)+1))); err != nil {
+	if err := p.take(ctx, loadOf(len(e.JSON)*(len(f.where)+1))); err != nil {
 		return No, err
 	}
-	e := EventOf(stored, true)
 	switch {
 	case !f.predicatesHold(e):
 		return No, nil
@@ -135,11 +121,11 @@ func (f *Filter) Judge(ctx context.Context, stored record.Event) (Verdict, error
 	if err != nil {
 		return No, err
 	}
-	return s.judge(ctx, e.JSON, &p)
+	return s.judge(ctx, e, &p)
 }
 
 func (f *Filter) predicatesHold(e Event) bool {
-	return !slices.ContainsFunc(f.where, func(p predicate) bool { return !p.holds(p.path.find(e.JSON)) })
+	return !slices.ContainsFunc(f.where, func(p predicate) bool { return !p.holds(p.path.find(e)) })
 }
 
 func (f *Filter) matchesAttributes(e Event) bool {

@@ -12,11 +12,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wakespec/wakespec/reference/client"
-	"github.com/wakespec/wakespec/reference/hub/internal/record"
 )
 
 func withData(data string) Event {
-	return Event{Type: "t", Source: "s", JSON: []byte(`{"data":` + data + `}`)}
+	return Event{Seq: 7, Type: "t", Source: "s", JSON: []byte(`{"data":` + data + `}`)}
 }
 
 func where(path, op, value string) client.Filter {
@@ -46,7 +45,15 @@ func TestPredicates(t *testing.T) {
 		{"/data", "contains", `"€"`, `"a\u20acb"`, true},
 		{"/data/a~1b/~01/1/", "exists", `true`, `{"a/b":{"~1":[0,{"":null}]}}`, true},
 		{"/data/01", "exists", `false`, `[0,1]`, true},
+		{"/data/+1", "exists", `false`, `[0,1]`, true},
+		{"/data/-1", "exists", `false`, `[0,1]`, true},
+		{"/data/#", "exists", `false`, `[0,1]`, true},
+		{"/data/2", "exists", `false`, `[0,1]`, true},
+		{"/data/5", "eq", `"\n"`, `[ "],\"", [0,[1]], {"a":"}"}, -1e3, null , "\u000a" ]`, true},
+		{"/data/1", "eq", `null`, `[false,null]`, true},
 		{"/data/0", "exists", `false`, `"text"`, true},
+		{"/seq", "eq", `7`, `0`, true},
+		{"", "eq", `{"data":0,"seq":7}`, `0`, true},
 		{"/data/*", "exists", `false`, `{"a":1}`, true},
 	} {
 		f, err := Compile(where(c.path, c.op, c.value))
@@ -167,7 +174,7 @@ func FuzzFilter(f *testing.F) {
 }
 
 func judge(f *Filter, e Event) Verdict {
-	verdict, _ := f.Judge(context.Background(), record.Event{Type: e.Type, Subject: e.Subject, JSON: e.JSON})
+	verdict, _ := f.Judge(context.Background(), e)
 	return verdict
 }
 

@@ -89,12 +89,12 @@ func guarded(call func() error) (err error) {
 	return call()
 }
 
-func (s *schema) judge(ctx context.Context, event []byte, p *processor) (Verdict, error) {
+func (s *schema) judge(ctx context.Context, event Event, p *processor) (Verdict, error) {
 	if s.err != nil {
 		return Undecided, nil
 	}
 	data := decode(pointer("/data").find(event))
-	if affordable, err := s.afford(ctx, data, baseSteps+stepsPerByte*len(event), p); err != nil {
+	if affordable, err := s.afford(ctx, data, baseSteps+stepsPerByte*len(event.JSON), p); err != nil {
 		return No, err
 	} else if !affordable {
 		return Undecided, nil

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/wakespec/wakespec/reference/client"
+	"github.com/wakespec/wakespec/reference/hub/internal/cloudevent"
 )
 
 type predicate struct {
@@ -79,8 +81,13 @@ var (
 	pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
-func (p pointer) find(document []byte) gjson.Result {
-	at := gjson.ParseBytes(document)
+func (p pointer) find(e Event) gjson.Result {
+	document := e.JSON
+	if (p == "" || p == "/seq") && len(document) > 0 {
+		document = cloudevent.Append(nil, e)
+	}
+	// Nobody changes an event's bytes. A copy for each predicate would make every tenant wait for the collector.
+	at := gjson.Parse(unsafe.String(unsafe.SliceData(document), len(document)))
 	if p == "" {
 		return at
 	}
@@ -88,13 +95,16 @@ func (p pointer) find(document []byte) gjson.Result {
 		if at.Type != gjson.JSON {
 			return gjson.Result{}
 		}
+		if at.IsArray() {
+			at = itemOf(at, token)
+			continue
+		}
 		if strings.Contains(token, "~") {
 			token = pointerEscapes.Replace(token)
 		}
 		var next gjson.Result
-		isArray := at.IsArray()
 		at.ForEach(func(key, value gjson.Result) bool {
-			if isArray && strconv.Itoa(int(key.Num)) == token || !isArray && key.Str == token {
+			if key.Str == token {
 				next = value // of two members with one name the last counts, as in most parsers
 			}
 			return true
@@ -102,6 +112,14 @@ func (p pointer) find(document []byte) gjson.Result {
 		at = next
 	}
 	return at
+}
+
+// itemOf decodes none of the items before the one that the token names, and reads none after it.
+func itemOf(array gjson.Result, token string) gjson.Result {
+	if index, err := strconv.Atoi(token); err != nil || index < 0 || strconv.Itoa(index) != token {
+		return gjson.Result{}
+	}
+	return array.Get(token)
 }
 
 // canonical returns a text that is the same for equal JSON values, and only for those.

@@ -181,12 +181,8 @@ func (n *Notifier) follow(ctx context.Context, from, head record.Seq) error {
 		if err != nil || batch.Through <= from {
 			return err
 		}
-		events := make([]match.Event, len(batch.Events))
-		for i, e := range batch.Events {
-			// A waiter that comes meanwhile and needs the JSON sees these events by itself.
-			events[i] = match.EventOf(e, withJSON)
-		}
-		n.index.Visit(events, func(g *group) { g.onEvent.send() })
+		// A waiter that comes meanwhile and needs the JSON sees these events by itself.
+		n.index.Visit(batch.Events, func(g *group) { g.onEvent.send() })
 		from = batch.Through
 	}
 	return nil
