@@ -132,20 +132,26 @@ func canonical(v gjson.Result) string {
 	case v.Type != gjson.JSON:
 		return v.Raw
 	}
-	var parts []string
+	var text strings.Builder
+	add := func(part string) {
+		text.WriteString(part)
+		text.WriteByte(',')
+	}
+	add(v.Raw[:1])
 	members := map[string]string{}
 	v.ForEach(func(key, value gjson.Result) bool {
 		if key.Type == gjson.String {
 			members[strconv.Quote(key.Str)] = canonical(value)
 		} else {
-			parts = append(parts, canonical(value))
+			add(canonical(value))
 		}
 		return true
 	})
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		parts = append(parts, name+":"+members[name])
+		add(name + ":" + members[name])
 	}
-	return v.Raw[:1] + strings.Join(parts, ",") + ")"
+	add(")")
+	return text.String()
 }
 
 // decimal is the number sign × 0.digits × 10^exponent, with no zero at either end of digits.
