@@ -35,6 +35,8 @@ type transaction struct {
 	ctx     context.Context
 	head    hub.Seq
 	changes []hub.Change
+	// added are the events that SQLite has taken, for the tail.
+	added []hub.Event
 	// arrivals are inserted together, at the end.
 	arrivals     []*arrival
 	arrivedBytes int
@@ -163,8 +165,13 @@ func (s *Store) finish(t *transaction, headBefore hub.Seq) error {
 	case t.head != headBefore:
 		_, err = t.exec(`UPDATE wake_log SET head = $1`, t.head)
 	}
-	if err == nil {
-		_, err = t.exec(`COMMIT`)
+	if err != nil {
+		return err
+	}
+	s.cache.bypass(t.changes)
+	defer s.cache.bypass(nil)
+	if _, err = t.exec(`COMMIT`); err == nil {
+		s.tail.extend(t.head, t.added)
 	}
 	return err
 }

@@ -31,6 +31,9 @@ var indexKeys = map[hub.Attribute]string{
 // Bounds implements [hub.Store].
 func (s *Store) Bounds(ctx context.Context) (dropped, head hub.Seq, err error) {
 	err = s.readRow(ctx, `SELECT dropped, head FROM wake_log`, nil, (*int64)(&dropped), (*int64)(&head))
+	if s.cluster == nil { // a commit shows in the file a moment before it does in the tail
+		head = max(dropped, min(head, s.tail.newest()))
+	}
 	return dropped, head, err
 }
 
@@ -48,17 +51,20 @@ func scanEvent(rows *sql.Rows, withJSON bool) (e hub.Event, err error) {
 	return e, err
 }
 
+func sizeOf(e hub.Event) int { return len(e.JSON) + len(e.ID) + len(e.Source) + len(e.Subject) }
+
 // readEvents also reports whether it stopped at hub.BatchBytes.
 func (s *Store) readEvents(ctx context.Context, withJSON bool, rest string, args ...any) (events []hub.Event, cut bool, err error) {
 	query := `SELECT ` + briefColumns + ` FROM wake_events WHERE ` + rest
 	if withJSON {
 		query = s.withinBatch(`SELECT ` + briefColumns + `, json FROM wake_events WHERE ` + rest)
 	}
-	bytes := 0
+	size := readSize{bulk: s.bulk}
+	defer size.end()
 	err = s.read(ctx, query, args, func(rows *sql.Rows) error {
 		e, err := scanEvent(rows, withJSON)
-		events, bytes = append(events, e), bytes+len(e.JSON)+len(e.ID)+len(e.Source)+len(e.Subject)
-		if cut = bytes >= hub.BatchBytes; cut && err == nil {
+		events = append(events, e)
+		if cut = size.add(sizeOf(e)); cut && err == nil {
 			return errEnough
 		}
 		return err
@@ -86,6 +92,11 @@ func (s *Store) readEventsAt(ctx context.Context, withJSON bool, seqs []hub.Seq)
 // Scan implements [hub.Store].
 func (s *Store) Scan(ctx context.Context, q hub.Query) (hub.Batch, error) {
 	q.Limit = max(q.Limit, 1)
+	if s.cluster == nil {
+		if batch, complete := s.tail.scan(q); complete {
+			return batch, nil
+		}
+	}
 	_, head, err := s.Bounds(ctx)
 	batch := hub.Batch{Through: head, Head: head}
 	if err != nil || q.After >= head {
@@ -101,7 +112,9 @@ func (s *Store) Scan(ctx context.Context, q hub.Query) (hub.Batch, error) {
 			batch.Through = seqs[q.Limit-1]
 		}
 	} else {
-		batch.Events, cut, err = s.readEvents(ctx, q.JSON, `seq > $1 AND seq <= $2 ORDER BY seq LIMIT $3`, q.After, head, q.Limit)
+		// SQLite would plan the query anew at each run if its limit were a bare parameter.
+		const inOrder = `seq > $1 AND seq <= $2 ORDER BY seq LIMIT CAST($3 AS bigint)`
+		batch.Events, cut, err = s.readEvents(ctx, q.JSON, inOrder, q.After, head, q.Limit)
 	}
 	if n := len(batch.Events); cut || n == q.Limit {
 		batch.Through = batch.Events[n-1].Seq
@@ -169,6 +182,8 @@ func (s *Store) Trim(ctx context.Context, before time.Time) error {
 			if err != nil || count == 0 {
 				return err
 			}
+			s.tail.forget()
+			t.added = nil
 			if _, err := t.exec(`DELETE FROM wake_events WHERE seq <= $1`, through); err != nil {
 				return err
 			}
@@ -257,6 +272,7 @@ func (t *transaction) insert(a *arrival) (err error) {
 	}
 	t.head++
 	a.Seq = t.head
+	t.added = append(t.added, asRead(a.Event))
 	return nil
 }
 

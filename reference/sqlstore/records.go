@@ -63,7 +63,8 @@ func (s *Store) History(ctx context.Context, id string, below int64, limit int) 
 func (s *Store) DeadLetters(ctx context.Context, id string, after hub.Seq, limit int) (letters []hub.DeadLetter, err error) {
 	query := s.withinBatch(`SELECT seq, skipped_at, skipped_by, reason, json FROM wake_dead_letters
 		WHERE subscription = $1 AND seq > $2 ORDER BY seq LIMIT $3`)
-	size := 0
+	size := readSize{bulk: s.bulk}
+	defer size.end()
 	err = s.read(ctx, query, []any{id, after, limit}, func(rows *sql.Rows) error {
 		var l hub.DeadLetter
 		var at int64
@@ -72,7 +73,7 @@ func (s *Store) DeadLetters(ctx context.Context, id string, after hub.Seq, limit
 			return err
 		}
 		l.SkippedAt, l.Reason = time.Unix(0, at).UTC(), reason.String
-		if letters, size = append(letters, l), size+len(l.Event.JSON); size >= hub.BatchBytes {
+		if letters = append(letters, l); size.add(len(l.Event.JSON)) {
 			return errEnough
 		}
 		return nil

@@ -31,7 +31,8 @@ var sqliteDialect = dialect{
 	inSeqs:     `seq IN (SELECT value FROM json_each($1))`,
 	// SQLite leaves each value's range as soon as it cannot improve on the rows that it has.
 	nextByValue: `SELECT seq FROM wake_events INDEXED BY wake_events_{column}
-		WHERE {column} IS NOT NULL AND {key} IN (SELECT unhex(value) FROM json_each($1)) AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT $4`,
+		WHERE {column} IS NOT NULL AND {key} IN (SELECT unhex(value) FROM json_each($1))
+		AND seq > $2 AND seq <= $3 ORDER BY seq LIMIT CAST($4 AS bigint)`,
 	withinBatch: func(query string) string { return query }, // it makes rows only as they are asked for
 	limit:       func(context.Context) (context.Context, context.CancelFunc) { return context.Background(), func() {} },
 	isFull: func(err error) bool {
@@ -66,6 +67,8 @@ func (s *Store) openSQLite(ctx context.Context, path string) (err error) {
 	if err := s.prepareFile(ctx); err != nil {
 		return err
 	}
+	// A commit then waits for all that is needed to read it back, but not for the file's times.
+	_, _ = sqlite.Fdatasync(true) // not every system can
 	s.writer, err = openFile(file, "rw", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)", "cache_size(-8192)",
 		fmt.Sprintf("wal_autocheckpoint(%d)", s.reserve.checkpointPages()), "journal_size_limit(67108864)")
 	if err != nil {
@@ -81,8 +84,9 @@ func (s *Store) openSQLite(ctx context.Context, path string) (err error) {
 	readers := 2*max(2, runtime.GOMAXPROCS(0)) + 2
 	s.readers.SetMaxOpenConns(readers)
 	s.readers.SetMaxIdleConns(readers)
+	s.bulk = make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
 	s.reserve.renew()
-	return nil
+	return s.writer.QueryRowContext(ctx, `SELECT head FROM wake_log`).Scan(&s.tail.head)
 }
 
 func (s *Store) prepareFile(ctx context.Context) error {

@@ -47,6 +47,10 @@ type Store struct {
 	// file is empty on PostgreSQL.
 	file    string
 	reserve reserve
+	// Only SQLite uses these. bulk has a place for each large read that may go on at once.
+	cache rowCache
+	tail  tail
+	bulk  chan struct{}
 
 	closing context.Context
 	stop    context.CancelFunc
@@ -87,6 +91,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{options: options, jobs: make(chan *job, maxGroup), unlock: func() error { return nil }}
 	s.updates.byID = map[string][]*update{}
+	s.cache.byID, s.cache.changing = map[string]*cachedRow{}, map[string]bool{}
 	s.closing, s.stop = context.WithCancel(context.Background())
 	s.Watch(func(hub.Change) {})
 	err := checkLocation(location)

@@ -87,15 +87,22 @@ func (s *Store) CreateSubscription(ctx context.Context, sub hub.Subscription) er
 
 // Subscription implements [hub.Store].
 func (s *Store) Subscription(ctx context.Context, id string) (hub.Subscription, error) {
-	sub, _, _, err := s.load(ctx, id)
-	return sub, err
+	r, err := s.load(ctx, id)
+	return r.sub, err
 }
 
-func (s *Store) load(ctx context.Context, id string) (sub hub.Subscription, state []byte, revision int64, err error) {
-	if err = s.readRow(ctx, `SELECT state, revision FROM wake_subscriptions WHERE id = $1`, []any{id}, &state, &revision); err == nil {
-		err = json.Unmarshal(state, &sub)
+func (s *Store) load(ctx context.Context, id string) (row, error) {
+	read := func() (r row, err error) {
+		err = s.readRow(ctx, `SELECT state, revision FROM wake_subscriptions WHERE id = $1`, []any{id}, &r.state, &r.revision)
+		if err == nil {
+			err = json.Unmarshal(r.state, &r.sub)
+		}
+		return r, err
 	}
-	return sub, state, revision, err
+	if s.cluster != nil {
+		return read()
+	}
+	return s.cache.get(id, read)
 }
 
 // Subscriptions implements [hub.Store].
@@ -167,10 +174,11 @@ func (s *Store) drain(id string) {
 }
 
 func (s *Store) apply(ctx context.Context, id string, group []*update) error {
-	sub, before, revision, err := s.load(ctx, id)
+	before, err := s.load(ctx, id)
 	if err != nil {
 		return err
 	}
+	sub := before.sub
 	for _, u := range group {
 		changed := sub
 		if u.result, u.err = (hub.Subscription{}), u.change(&changed); u.err == nil {
@@ -179,10 +187,10 @@ func (s *Store) apply(ctx context.Context, id string, group []*update) error {
 		}
 	}
 	after, err := encode(&sub)
-	if err != nil || bytes.Equal(before, after) && len(sub.Skipped)+len(sub.Written)+len(sub.Resolved) == 0 {
+	if err != nil || bytes.Equal(before.state, after) && len(sub.Skipped)+len(sub.Written)+len(sub.Resolved) == 0 {
 		return err
 	}
-	return s.write(ctx, func(t *transaction) error { return t.replace(&sub, revision) })
+	return s.write(ctx, func(t *transaction) error { return t.replace(&sub, before.revision) })
 }
 
 // DeleteSubscription implements [hub.Store].
