@@ -12,7 +12,9 @@ import (
 // TestMain puts this test binary on PATH under each command's name.
 func TestMain(m *testing.M) {
 	suite.RunWorkerIfAsked()
-	testscript.Main(stopsPostgres{m}, map[string]func(){"wake": main, "two-replicas": twoReplicas, "commenting-agent": commentingAgent})
+	testscript.Main(stopsPostgres{m}, map[string]func(){
+		"wake": main, "two-replicas": twoReplicas, "commenting-agent": commentingAgent, "idle-server": idleServer,
+	})
 }
 
 type stopsPostgres struct{ *testing.M }

@@ -2,13 +2,16 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -40,15 +43,24 @@ func (l line) call(request string) error {
 	return l.read(l.answers)
 }
 
+// readHTTP does no more than readRedis, since http.ReadResponse would take its time from the hub.
 func readHTTP(answers *bufio.Reader) error {
-	answer, err := http.ReadResponse(answers, nil)
+	status, err := answers.ReadString('\n')
+	length := 0
+	for header := []byte(status); err == nil && len(header) > len("\r\n"); {
+		header, err = answers.ReadSlice('\n')
+		if number, found := bytes.CutPrefix(header, []byte("Content-Length:")); found {
+			length, err = strconv.Atoi(string(bytes.TrimSpace(number)))
+		}
+	}
 	if err != nil {
 		return err
 	}
-	body, err := io.ReadAll(answer.Body)
-	if answer.StatusCode != http.StatusOK && answer.StatusCode != http.StatusCreated {
-		return fmt.Errorf("%s: %s", answer.Status, body)
+	if length == 0 || !strings.HasPrefix(status, "HTTP/1.1 200") && !strings.HasPrefix(status, "HTTP/1.1 201") {
+		body, _ := answers.Peek(length)
+		return fmt.Errorf("%q, with the body %q", status, body)
 	}
+	_, err = answers.Discard(length)
 	return err
 }
 
@@ -57,8 +69,7 @@ func readRedis(answers *bufio.Reader) error {
 	if err != nil || head[0] == '-' {
 		return fmt.Errorf("redis: %q: %w", head, err)
 	}
-	n := 0
-	_, _ = fmt.Sscan(head[1:], &n) // a status has no number
+	n, _ := strconv.Atoi(strings.TrimSpace(head[1:])) // a status has no number
 	if head[0] == '$' && n >= 0 {
 		_, err = answers.Discard(n + len("\r\n"))
 	}
@@ -125,6 +136,22 @@ func startRedisPeer(b *testing.B) peer {
 	return p
 }
 
+// idleServer is net/http with a handler that only reads the request and answers: the most that a hub could reach.
+func idleServer() {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, "{}")
+	}))
+	fmt.Println("listening on", server.URL)
+	select {}
+}
+
+func startIdlePeer(b *testing.B, add string) peer {
+	url := startProcess(b, exec.Command("idle-server")).url()
+	return peer{address: strings.TrimPrefix(url, "http://"), read: readHTTP, add: add}
+}
+
 func (p peer) appendsPerSecond(b *testing.B) float64 {
 	const connections, each = 32, 400
 	var load errgroup.Group
@@ -163,10 +190,13 @@ func (p peer) millisToWake(b *testing.B) float64 {
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
 
 // BenchmarkBesideRedis measures the hub on SQLite and Redis Streams in turns, both syncing each write to one disk.
+// It also sends the appends to a server that does nothing with them.
 func BenchmarkBesideRedis(b *testing.B) {
 	redis, hub := startRedisPeer(b), startSQLitePeer(b)
+	idle := startIdlePeer(b, hub.add)
 	samples := map[string][]float64{}
 	for b.Loop() {
+		samples["idle-appends/s"] = append(samples["idle-appends/s"], idle.appendsPerSecond(b))
 		for unit, measure := range map[string]func(peer, *testing.B) float64{
 			"appends/s": peer.appendsPerSecond, "ms-to-wake": peer.millisToWake,
 		} {
