@@ -93,8 +93,8 @@ func (s *Store) Subscription(ctx context.Context, id string) (hub.Subscription, 
 
 func (s *Store) load(ctx context.Context, id string) (row, error) {
 	read := func() (r row, err error) {
-		err = s.readRow(ctx, `SELECT state, revision FROM wake_subscriptions WHERE id = $1`, []any{id}, &r.state, &r.revision)
-		if err == nil {
+		const query = `SELECT state, revision FROM wake_subscriptions WHERE id = $1`
+		if err = s.readRow(ctx, query, []any{id}, &r.state, &r.revision); err == nil {
 			err = json.Unmarshal(r.state, &r.sub)
 		}
 		return r, err

@@ -135,7 +135,7 @@ func decode(v gjson.Result) any {
 		}
 		return json.Number(d.String())
 	case v.IsArray():
-		items := []any{}
+		items := make([]any, 0, v.Get("#").Int()) // growing a long list cannot be interrupted
 		v.ForEach(func(_, item gjson.Result) bool { items = append(items, decode(item)); return true })
 		return items
 	case v.IsObject():
