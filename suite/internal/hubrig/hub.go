@@ -167,13 +167,15 @@ func (h *Hub) WithRoom(span time.Duration, step func(span time.Duration) (fitted
 
 // WaitUntil asks until done holds, and reports whether it did within the slack.
 func (h *Hub) WaitUntil(done func() bool) bool {
-	for deadline := time.Now().Add(h.Slack); ; h.Sleep(50 * time.Millisecond) {
+	deadline := time.Now().Add(h.Slack)
+	for pause := 4 * time.Millisecond; ; pause = min(3*pause, 50*time.Millisecond) {
 		late := time.Now().After(deadline)
 		if done() {
 			return true
 		} else if late {
 			return false
 		}
+		h.Sleep(pause)
 	}
 }
 

@@ -39,11 +39,11 @@ func ended(ending check.Ending, message string, excerpt []*check.Exchange) *resu
 	return &result{Outcome: check.Outcome{Ending: ending, Message: message}, excerpt: excerpt}
 }
 
-// examine learns an outcome's secrets, validates its exchanges, and keeps only those that a report may show.
+// examine learns an outcome's secrets, and keeps only the exchanges that a report may show.
 func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	exchanges := outcome.Exchanges
 	r.learnSecrets(outcome)
-	upTo := func(n int) []*check.Exchange { return shortened(exchanges[max(0, n-excerptLength):n]) }
+	upTo := func(n int) []*check.Exchange { return excerptOf(exchanges[:n]) }
 	res := &result{Outcome: outcome}
 	res.Exchanges, res.Shown, res.Others = nil, nil, nil
 	for _, other := range outcome.Others {
@@ -71,18 +71,27 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	if answered > 0 {
 		res.lastAnswered = upTo(answered)
 	}
+	return res
+}
+
+// validate adds to a result each way in which the outcome's exchanges depart from the standard.
+func (r *run) validate(c check.Check, outcome check.Outcome, res *result) {
 	if !c.OfHub() {
-		return res
+		return
 	}
+	exchanges := outcome.Exchanges
 	for _, v := range r.contract.ValidateAll(exchanges) {
 		if r.binds(v.Requirement) && (!v.OfStatus || outcome.Ending == check.Held) {
 			res.violations = append(res.violations, finding{
-				requirement: v.Requirement, seenIn: c.ID, message: v.In(exchanges), exchanges: upTo(v.Index + 1),
-				signature: signature{fixed: v.Kind},
+				requirement: v.Requirement, seenIn: c.ID, message: v.In(exchanges),
+				exchanges: excerptOf(exchanges[:v.Index+1]), signature: signature{fixed: v.Kind},
 			})
 		}
 	}
-	return res
+}
+
+func excerptOf(exchanges []*check.Exchange) []*check.Exchange {
+	return shortened(exchanges[max(0, len(exchanges)-excerptLength):])
 }
 
 func (r *run) learnSecrets(outcome check.Outcome) {

@@ -12,7 +12,8 @@ import (
 // A run that is not told otherwise has so many checks of a role going at once. More would cost memory, and
 // gain no time.
 const (
-	usualAtOnce      = 18
+	hubChecksAtOnce  = 15
+	targetsAtOnce    = 18
 	targetsBesideHub = 10
 )
 
@@ -41,10 +42,10 @@ const filesForAnyCheck = 1024
 
 // room fits the run to the limits of the machine.
 func (c Config) room(limits resources) room {
-	r := room{hub: usualAtOnce, targets: targetsBesideHub}
+	r := room{hub: hubChecksAtOnce, targets: targetsBesideHub}
 	switch {
 	case !c.hasHub():
-		r = room{targets: usualAtOnce}
+		r = room{targets: targetsAtOnce}
 	case len(c.Targets) == 0:
 		r.targets = 0
 	}

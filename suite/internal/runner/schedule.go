@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -35,7 +36,7 @@ type round struct {
 	cut bool
 }
 
-// quickShare gives one place in so many to the quickest checks.
+// quickShare gives one place in so many to checks that hardly sleep.
 const quickShare = 5
 
 // maxTroubles bounds the time spent on a hub that holds up one check after another.
@@ -88,6 +89,7 @@ func (r *run) round(outer context.Context) *round {
 	for _, c := range quiet {
 		rd.runAlone(ctx, c)
 	}
+	r.validating.Wait()
 
 	rd.cut = ctx.Err() != nil && (outer.Err() == nil || len(rd.results) < len(r.plan))
 	switch {
@@ -102,10 +104,11 @@ func (r *run) round(outer context.Context) *round {
 }
 
 // each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.
-// Those that sleep longest start first. A few places go to the quickest, which keep the processors busy meanwhile.
+// Those that sleep longest start first. A few places go to quick ones, which keep the processors busy meanwhile.
 func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
 	queue := slices.SortedStableFunc(slices.Values(checks), slowestFirst)
+	isQuick := func(c planned) bool { return c.Takes < time.Second }
 	const slow, quick = 0, 1
 	var running [2]int
 	ended := make(chan int)
@@ -117,7 +120,7 @@ func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 		}
 		kind, index := slow, 0
 		if running[quick] < room/quickShare {
-			kind, index = quick, len(queue)-1
+			kind, index = quick, max(0, slices.IndexFunc(queue, isQuick))
 		}
 		c := queue[index]
 		queue = slices.Delete(queue, index, index+1)
@@ -137,6 +140,9 @@ func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 }
 
 func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
+	if alone && c.Quiet {
+		r.validating.Wait()
+	}
 	dropped := r.droppedPushes()
 	outcome := r.workers.Run(ctx, c.Check, r.envOf(c.Check, alone), harness{r, ctx})
 	if c.OfHub() && !outcome.Ending.Blameless() && r.droppedPushes() > dropped {
@@ -147,7 +153,15 @@ func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
 	if outcome.Ending == check.Inconclusive || outcome.Ending == check.Lost || ctx.Err() != nil {
 		r.cutShort.Store(true)
 	}
-	return r.examine(c.Check, outcome)
+	res := r.examine(c.Check, outcome)
+	if !alone || r.FailFast || outcome.Ending != check.Held {
+		r.validate(c.Check, outcome, res)
+		return res
+	}
+	// A check that runs alone leaves a processor idle, so the next one need not wait for this.
+	r.validating.Wait()
+	r.validating.Go(func() { r.validate(c.Check, outcome, res) })
+	return res
 }
 
 func (r *run) droppedPushes() int64 {
@@ -176,8 +190,7 @@ func (rd *round) keep(c planned, res *result) {
 	}
 	rd.mu.Unlock()
 	failed := res.Ending == check.Broken && c.requirement.Level == spec.Must
-	failsAnother := rd.Focus == "" && slices.ContainsFunc(res.violations, rd.breaksMust)
-	if rd.FailFast && (failed || failsAnother) {
+	if rd.FailFast && (failed || rd.Focus == "" && slices.ContainsFunc(res.violations, rd.breaksMust)) {
 		rd.stop(errFailFast)
 	}
 	rd.run.mu.Lock()
