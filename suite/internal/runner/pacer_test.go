@@ -48,8 +48,8 @@ func TestAFewRefusalsDoNotBeginThePacing(t *testing.T) {
 func TestARunFitsItselfToEachLimit(t *testing.T) {
 	g := NewWithT(t)
 	config, none := Config{Hub: Hub{URL: "http://hub"}}, math.Inf(1)
-	g.Expect(config.room(resources{none, none, none})).To(Equal(room{hub: usualAtOnce}))
+	g.Expect(config.room(resources{none, none, none})).To(Equal(room{hub: hubChecksAtOnce}))
 	for _, limits := range []resources{{256, none, none}, {none, 128, none}, {none, none, 256}, {1, 1, 1}} {
-		g.Expect(config.room(limits).hub).To(And(BeNumerically(">=", 1), BeNumerically("<", usualAtOnce)))
+		g.Expect(config.room(limits).hub).To(And(BeNumerically(">=", 1), BeNumerically("<", hubChecksAtOnce)))
 	}
 }
