@@ -222,25 +222,14 @@ func capabilityOwnershipSpecs() {
 				hub := Connect(ctx)
 				emitter := hub.AsEmitter(Object{"types": hub.Names("a", "b.*")})
 				expectConfined(emitter, "type", hub.Names("a", "b.x"), hub.Names("c", "a.x", "b", "A"))
+				Expect(hub.AsEmitter(Object{"types": List[string]()}).TryEmit()).To(HaveStatus(201),
+					"an event with a key whose types are an empty list, which is the same as none")
 			})
 
 		It("a subscription with no types or sources gets its key's",
 			Check("narrowing-inherits", "narrow-inherits"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				owner := hub.AsSubscriber(Object{"types": hub.Names("a"), "sources": hub.Names("ci")})
-				bodies := List(Object{}, emptyLists, hub.Only("a"), OnlySources(hub.Name("ci")))
-				subs := Map(bodies, func(body Object) *Subscription {
-					a := owner.Post("/subscriptions", body)
-					Expect(a).To(HaveStatus(201), "creating a subscription with %s", Encode(body))
-					return owner.Adopt(a)
-				})
-				hub.EmitType("a")
-				hub.Emit(hub.OfType("b"), hub.From("ci"))
-				allowed := hub.Emit(hub.OfType("a"), hub.From("ci"))
-				for _, sub := range subs {
-					Expect(sub.OwnReader(10).First(2)).To(BeEvents(allowed),
-						"pending, among events outside the key's types and sources")
-				}
+				expectInherited(hub)
 			})
 
 		It("a subscription can narrow its key, and never widen it",
@@ -264,6 +253,10 @@ func capabilityOwnershipSpecs() {
 					for _, wide := range wider {
 						a := owner.Post("/subscriptions", Filter(Object{member: wide}))
 						Expect(a).To(BeForbidden(), why, member, wide, granted)
+					}
+					for _, beside := range besideAFilter(hub, member) {
+						Expect(owner.TrySubscribe(beside)).To(HaveStatus(400, 403),
+							"%s, which is wider than the key's %s", Encode(beside), member)
 					}
 					owner.ExpectUnlisted(hub.Name("c"))
 				}
@@ -300,7 +293,7 @@ func capabilityOwnershipSpecs() {
 			})
 
 		It("rotating a token revokes the old one and keeps the cursor",
-			Check("rotation", "token-rotation"), func(ctx SpecContext) {
+			Check("rotation", "token-rotation"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.AsSubscriber().Subscribe()
 				events := hub.EmitSeveral(2)
@@ -315,6 +308,13 @@ func capabilityOwnershipSpecs() {
 					sub.As(fresh).ExpectPending("after the rotation", events[1])
 					old = fresh
 				}
+
+				sub.CatchUp()
+				held := sub.HoldWait()
+				sub.Rotate()
+				hub.Emit()
+				const what = "a wait that the owner holds with its key, after a rotation and an event"
+				hub.Under("auth-allowed").Expect(held.ExpectAnswer(what)).To(BeAPing(), what)
 			})
 
 		It("deleting a key revokes it and its subscriptions' tokens, and no others",
@@ -324,7 +324,7 @@ func capabilityOwnershipSpecs() {
 				subs := List(hub.As(owner.Token).Subscribe(), hub.As(owner.Token).Subscribe())
 				subs[1].Token = subs[1].Rotate()
 				other := hub.As(bystander.Token).Subscribe()
-				e := hub.As(emitter.Token).Emit()
+				e, namesake := hub.As(emitter.Token).Emit(), hub.AsEmitter()
 				for _, sub := range subs {
 					sub.NeedAccess(sub.OwnToken())
 				}
@@ -339,7 +339,9 @@ func capabilityOwnershipSpecs() {
 				for _, token := range List(bystander.Token, other.OwnToken()) {
 					Expect(other.As(token).Get()).To(HaveStatus(200), "a request with a token of another key")
 				}
-				other.ExpectPending("for another key's subscription", e)
+				a := namesake.TryEmit()
+				Expect(a).To(BeAccepted(), "an emit with another key for the deleted one's source")
+				other.ExpectPending("for another key's subscription", e, Receipt(a))
 			})
 
 		It("a deleted key's subscriptions park and keep their cursors",

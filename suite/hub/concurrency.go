@@ -91,6 +91,28 @@ func concurrencySpecs() {
 				Expect(hub.Logged(start)).To(BeEvents(stored...), "the log")
 			})
 
+		It("of different events sent with one id at once, one is stored",
+			Check("conflicts-at-once", "emit-conflict"), Quiet, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				start := hub.Mark()
+				var stored []Event
+				for round := range 3 {
+					var subject atomic.Int32
+					answers := hub.AtOnce(4, func() *Answer {
+						return hub.TryEmit(hub.WithID(fmt.Sprint(round)), Object{"subject": fmt.Sprint(subject.Add(1))})
+					})
+					for _, a := range answers {
+						if a.Succeeded() && len(stored) == round {
+							stored = append(stored, Receipt(a))
+						} else {
+							Expect(a).To(BeRefused(409, "id_conflict"), "one of four concurrent emits with one id")
+						}
+					}
+					Expect(stored).To(HaveLen(round+1), "the events that were accepted, one for each id")
+				}
+				Expect(hub.Logged(start)).To(BeEvents(stored...), "the log")
+			})
+
 		It("an event that lands just as a wait arrives still wakes it",
 			Check("emit-races-wait", "wait-wakes"), Quiet, func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -98,7 +98,7 @@ func cursorIdempotencySpecs() {
 				hub := Connect(ctx)
 				sub, e := hub.DeliveredOne()
 				bodies := []Object{{}, {"seq": e.Seq}, {"cursor": nil}, {"cursor": true}, {"cursor": List(e.Seq)}}
-				for _, body := range bodies {
+				for _, body := range append(bodies, Object{"cursor": ""}) {
 					Expect(sub.Post("ack", body)).To(HaveStatus(400), "an ack with %s", Encode(body))
 				}
 				sub.ExpectPending("after the refusals", e)
@@ -127,7 +127,7 @@ func cursorIdempotencySpecs() {
 			Entry("an ack of a malformed cursor is refused",
 				Check("ack-malformed", "cursor-malformed"), expectAcksRefused, malformed),
 			Entry("a read after a malformed cursor is an error, never an empty page",
-				Check("read-malformed", "cursor-malformed"), expectReadsRefused, malformed),
+				Check("read-malformed", "cursor-malformed"), expectMalformedReadsRefused, malformed),
 			Entry("an ack beyond the end of the log is refused",
 				Check("ack-beyond-end", "cursor-beyond-end"), needsDecimalCursors, expectAcksRefused, beyondEnd),
 			Entry("a read beyond the end of the log is an error, never an empty page",
@@ -178,4 +178,14 @@ func expectReadsRefused(hub *Hub, bad badCursors) {
 		}
 	}
 	sub.ExpectPending("after the refusals", e)
+}
+
+// expectMalformedReadsRefused also tries the empty cursor, which is not the same as none.
+func expectMalformedReadsRefused(hub *Hub, bad badCursors) {
+	expectReadsRefused(hub, bad)
+	Expect(hub.Get("/events"+Query("", 1, hub.Name())+"&after=")).To(BeInvalidCursor(), "reading the log with after=")
+	sub := hub.Subscribe()
+	if a := hub.Get(sub.Path + "/events?after="); !sub.LacksRead(a) {
+		Expect(a).To(BeInvalidCursor(), "reading the subscription with after=")
+	}
 }

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,6 +22,7 @@ func filtersSpecs() {
 			Entry("subjects match exactly or by prefix", Check("subjects", "filter-subjects"),
 				selection{Object{"subjects": List("ws/*", "wk")}, Subjects("ws/1", "wk", "ws/"),
 					append(Subjects("ws", "wk/1", "WK", "x/ws/1"), Object{})},
+				selection{Object{"subjects": List("a,b", "[c]*")}, Subjects("a,b", "[c]*"), Subjects("a", "c")},
 				selection{Object{"subjects": List("*")}, Subjects("any"), List(Object{})},
 				selection{Object{"subjects": List[string]()}, append(Subjects("any"), Object{}), nil}),
 
@@ -51,10 +53,6 @@ func filtersSpecs() {
 				onValue("contains", `"é_"`, values(`"é_"`, `"café_au"`, `"\u00e9_"`),
 					values(`"éx"`, `"É_"`, `""`))),
 
-			Entry("exists tells a value, even null, from none", Check("exists", "where-exists"),
-				onValue("exists", `true`, values(`null`, `false`, `0`, `""`), absent),
-				onValue("exists", `false`, absent, values(`null`, `1`))),
-
 			Entry("a path reaches attributes, nested members and array items", Check("pointers", "where-pointer"),
 				selection{Where("/subject", "eq", "s"), Subjects("s"),
 					append(Subjects("t"), DataOf(`{"subject":"s"}`)...)},
@@ -69,15 +67,6 @@ func filtersSpecs() {
 				selection{Where("/data/a.b", "eq", 1), DataOf(`{"a.b":1}`), DataOf(`{"a":{"b":1}}`)},
 				selection{Where("/data", "eq", 1), DataOf(`1`), DataOf(`2`)}),
 
-			Entry("a missing path or a value of the wrong type is no match", Check("no-match", "where-no-match"),
-				onValue("ne", `1`, values(`2`), absent),
-				onValue("eq", `null`, values(`null`), absent),
-				onValue("in", `[null]`, values(`null`), absent),
-				onValue("lt", `5`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `false`, `[]`))),
-				onValue("ge", `0`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `true`))),
-				onValue("prefix", `"1"`, values(`"12"`), slices.Concat(absent, values(`12`, `["1"]`))),
-				onValue("contains", `"1"`, values(`"21"`), slices.Concat(absent, values(`21`, `["1"]`)))),
-
 			Entry("a schema selects the events whose data satisfies it", Check("schema", "filter-schema"),
 				onSchema(`{"type":"object","required":["v"],"properties":{"v":{"type":"integer","minimum":10}}}`,
 					values(`10`, `11.0`), slices.Concat(absent, values(`9`, `10.5`, `"10"`))),
@@ -90,27 +79,35 @@ func filtersSpecs() {
 				onSchema(schemaOfSize(4<<10), DataOf(`0`), DataOf(`"0"`))),
 		)
 
-		It("values are compared as exactly inside arrays and objects",
-			Check("nested", "where-equality"), Takes(0.3), func(ctx SpecContext) {
-				expectSelections(ctx, append(nestedComparisons(`[%s]`), nestedComparisons(`{"a":[{"b":%s}]}`)...)...)
-			})
+		DescribeTable("a filter", Takes(0.3), expectSharedSelections,
+			Entry("exists tells a value, even null, from none", Check("exists", "where-exists"), List(
+				onValue("exists", `true`, values(`null`, `false`, `0`, `""`), absent),
+				onValue("exists", `false`, absent, values(`null`, `1`)))),
 
-		It("every member and predicate has to hold", Check("all-hold", "filter-all-hold"), func(ctx SpecContext) {
-			hub := Connect(ctx)
-			predicate := func(op string, n int) Object { return Object{"path": "/data/v", "op": op, "value": n} }
-			where := List(predicate("gt", 2), predicate("lt", 8))
-			for len(where) < 15 {
-				where = append(where, predicate("ne", len(where)+100))
-			}
-			filter := Object{
-				"sources": List(hub.Name()), "subjects": List("s"),
-				"where": append(where, predicate("ne", 7)), "schema": Object{"required": List("w")},
-			}
-			good := Object{"source": hub.Name(), "subject": "s", "data": Object{"v": 5, "w": 0}}
-			flaws := List(hub.OfType("other"), hub.From("other"), Object{"subject": "t"})
-			flaws = append(flaws, DataOf(`{"v":1,"w":0}`, `{"v":9,"w":0}`, `{"v":7,"w":0}`, `{"v":5}`)...)
-			expectSelection(hub, hub.Name(), selection{filter, List(good), Variants(good, flaws)})
-		})
+			Entry("a missing path or a value of the wrong type is no match", Check("no-match", "where-no-match"), List(
+				onValue("ne", `1`, values(`2`), absent),
+				onValue("eq", `null`, values(`null`), absent),
+				onValue("in", `[null]`, values(`null`), absent),
+				onValue("lt", `5`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `false`, `[]`))),
+				onValue("ge", `0`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `true`))),
+				onValue("prefix", `"1"`, values(`"12"`), slices.Concat(absent, values(`12`, `["1"]`))),
+				onValue("contains", `"1"`, values(`"21"`), slices.Concat(absent, values(`21`, `["1"]`))),
+				onValue("le", `5`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `false`, `[]`))),
+				onValue("gt", `-1`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `true`, `["1"]`))))),
+
+			Entry("values are compared as exactly inside arrays and objects", Check("nested", "where-equality"),
+				append(nestedComparisons(`[%s]`), nestedComparisons(`{"a":[{"b":%s}]}`)...)),
+			Entry("empty, long and escaped values are compared as exactly",
+				Check("equality-edges", "where-equality"), edgesOfEquality()),
+			Entry("numbers that lie close together are in order", Check("order-edges", "where-order"), edgesOfOrder()),
+			Entry("prefix and contains see a string's characters, and not its JSON",
+				Check("strings-edges", "where-strings"), edgesOfStrings()),
+			Entry("a path reaches as deep as data nests, and no further than it says",
+				Check("pointer-edges", "where-pointer"), edgesOfPointers()),
+		)
+
+		It("every member and predicate has to hold, whoever subscribes and whatever happens later",
+			Check("all-hold", "filter-all-hold"), Takes(0.3), func(ctx SpecContext) { expectAllHold(Connect(ctx)) })
 
 		It("a malformed predicate or schema is refused", Check("invalid", "filter-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)
@@ -204,7 +201,8 @@ func expectSelections(ctx SpecContext, selections ...selection) {
 
 // expectSelection shows that an event which is filtered out causes no wake, is not counted and is never read.
 func expectSelection(hub *Hub, eventType string, s selection) {
-	sub := hub.Subscribe(Filter(Merged(Object{"types": List(eventType)}, s.filter)))
+	filter := Merged(Object{"types": List(eventType)}, s.filter)
+	sub := hub.Subscribe(Filter(filter))
 	sent := map[Cursor]Object{}
 	emit := func(attributes Object) Cursor {
 		seq := hub.Emit(Object{"type": eventType}, attributes).Seq
@@ -215,16 +213,44 @@ func expectSelection(hub *Hub, eventType string, s selection) {
 	quiet := sub.Poll()
 	want := Map(s.matches, emit)
 
-	got := SeqsOf(sub.OwnReader(0).All(""))
-	for _, seq := range slices.Concat(got, want) {
-		if read, wanted := slices.Contains(got, seq), slices.Contains(want, seq); read != wanted {
-			verdicts := map[bool]string{true: "a match", false: "no match"}
-			what := fmt.Sprintf("an event with %s, for the filter %s", Encode(sent[seq]), Encode(s.filter))
-			hub.Fail(what, verdicts[wanted], verdicts[read])
+	judge := func(sub *Subscription, how string) {
+		read := sub.OwnReader(0).All("")
+		for _, seq := range slices.Concat(SeqsOf(read), want) {
+			what := fmt.Sprintf("an event with %s, for the filter %s %s", Encode(sent[seq]), Encode(s.filter), how)
+			ExpectMatch(hub, read, Event{Seq: seq}, slices.Contains(want, seq), what)
 		}
 	}
+	judge(sub, "from the head")
 	Expect(quiet).To(BeNoWake(), "a wait while only events outside the filter %s had come", Encode(s.filter))
 	Expect(sub.TakeWake().Pending).To(Equal(len(want)), "the ping's pending, for the filter %s", Encode(s.filter))
+	// A hub may match new events in its own code, and a backlog in its database.
+	backlog := hub.Subscribe(Filter(filter), FromStart())
+	judge(backlog, "from the start")
+	ExpectCount(backlog.Made, len(want), len(want), "from the start, for the filter "+string(Encode(s.filter)))
+	if shown := filterShown(backlog.Made); !sameFilter(shown, filter) {
+		judge(hub.Subscribe(Filter(shown), FromStart()), "as the hub shows it")
+	}
+}
+
+// expectSharedSelections is for selections that have most of their events in common, and emits each only once.
+func expectSharedSelections(ctx SpecContext, selections []selection) {
+	hub := Connect(ctx)
+	var events []Object
+	index := func(e Object) int {
+		i := slices.IndexFunc(events, func(other Object) bool { return bytes.Equal(Encode(other), Encode(e)) })
+		if i < 0 {
+			i, events = len(events), append(events, e)
+		}
+		return i
+	}
+	all := Map(selections, func(s selection) Verdicts {
+		v := Verdicts{Filter: ofUsualType(hub, s.filter), Matches: map[int]bool{}}
+		for n, e := range slices.Concat(s.matches, s.other) {
+			v.Matches[index(e)] = n < len(s.matches)
+		}
+		return v
+	})
+	ExpectVerdicts(hub, events, all)
 }
 
 // nestedComparisons tries each operator of equality on values that are nearly equal, each put into the form given.

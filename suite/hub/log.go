@@ -77,7 +77,7 @@ func logSpecs() {
 			hub := Connect(ctx)
 			sub, start := hub.Subscribe(), hub.Mark()
 			for _, route := range []string{"/events" + Query(start, 0, hub.Name()) + "&", sub.Path + "/events?"} {
-				for _, limit := range []string{"0", "-1", "1001", "1.5", "ten"} {
+				for _, limit := range []string{"0", "-1", "1001", "1.5", "ten", "5x", "0x10", "4294967297"} {
 					Expect(hub.Get(route+"limit="+limit)).To(BeInvalid(), "reading with limit=%s", limit)
 				}
 				for _, limit := range []string{"1", "1000"} {
@@ -138,6 +138,8 @@ func logSpecs() {
 			logged := func(types ...string) []Event { return hub.Log(0, hub.Names(types...)...).All(start) }
 			Expect(logged("a")).To(BeEvents(events[0]), "the log, for one type")
 			Expect(logged("b +&é", "a", "a")).To(BeEvents(events[0], events[2]), "the log, for a list of types")
+			many := append(strings.Split("cdefghi", ""), "ab", "j*", "a.x")
+			Expect(logged(many...)).To(BeEvents(events[1], events[4]), "the log, for ten types")
 			Expect(logged("none")).To(BeEvents(), "the log, for a type that no event has")
 		})
 
@@ -148,6 +150,7 @@ func logSpecs() {
 			logged := func(types ...string) []Event { return hub.Log(0, hub.Names(types...)...).All(start) }
 			Expect(logged("a.*")).To(BeEvents(x, y), "the log, for a prefix")
 			Expect(logged("a.*", "a.x")).To(BeEvents(x, y), "the log, for patterns that overlap")
+			Expect(logged("a.y*", "none", "a.x")).To(BeEvents(x, y), "the log, for a prefix and then a type")
 		})
 
 		It("reads and waits forbid caching", Check("no-store", "no-store"), func(ctx SpecContext) {

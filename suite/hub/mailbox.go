@@ -29,6 +29,9 @@ func mailboxSpecs() {
 				first, second := hub.Subscribe(), hub.Subscribe(OnlyTypes(hub.Name("other"), hub.Name()))
 				for range 2 {
 					waits := List(first.BeginLongWait(), second.HoldWait())
+					// Neither the end of another wait nor an event that does not match takes a held wait off the list.
+					first.Wait(10 * time.Millisecond)
+					hub.EmitType("neither")
 					hub.Emit()
 					for _, w := range waits {
 						w.ExpectPing("a held wait, after an event")
@@ -76,7 +79,9 @@ func mailboxSpecs() {
 			hub := Connect(ctx)
 			sub := hub.Subscribe()
 			hub.Emit() // so that a hub which accepts one answers at once
-			for _, timeout := range []string{"soon", "-1", "5m", "500ms", "NaN", "Infinity", "1,5", "s", "1ss"} {
+			for _, timeout := range List(
+				"soon", "-1", "5m", "500ms", "NaN", "Infinity", "1,5", "s", "1ss", "1e1", "0x1", "1_0", "1m1s", "1.2.3",
+			) {
 				Expect(sub.WaitAsWritten(timeout, 0, nil)).To(BeInvalid(), "a wait with timeout=%s", timeout)
 			}
 			sub.TakeWake()

@@ -80,6 +80,17 @@ func pathsSpecs() {
 			Entry(nil, Check("attributes", "event-attributes-kept"), "attributes are", delicateAttributes()),
 		)
 
+		DescribeTable("an event", Takes(0.5), func(ctx SpecContext, _ string, filters func(*Hub) []Object) {
+			hub := Connect(ctx)
+			expectMatchedByEachDoor(hub, filters(hub))
+		},
+			EntryDescription("%[1]s an event, and its wait is woken, whichever way it came in"),
+			Entry(nil, Check("matched", "filter-sources"), "types and sources match", func(hub *Hub) []Object {
+				return List(Object{"sources": List(hub.Name())})
+			}),
+			Entry(nil, Check("matched-by-content", "filter-all-hold"), "predicates and schemas match", onEveryAttribute),
+		)
+
 		It("a dead letter has the event and the reason intact",
 			Check("dead-letter", "dead-letters-listed"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
@@ -147,6 +158,11 @@ func pathsSpecs() {
 				sub.Ack(events[max(returned-1, 0)].Seq)
 				read("a page after an ack", "", 1)
 				read("a page from behind the cursor", sub.Initial, 2)
+
+				// Its backlog was in the log before it, and another subscription with the same filter has read it.
+				sub, returned = hub.Subscribe(FromStart()), 0
+				Expect(sub.TryAck(events[0].Seq)).To(BeRefused(409, "not_delivered"), "an ack of an unread backlog")
+				read("a first page of a backlog", "", 2)
 			})
 
 		It("parked.blocking has the event's id intact", Check("blocking-id", "park-shown"), func(ctx SpecContext) {
@@ -214,7 +230,8 @@ func pathsSpecs() {
 				good := hub.Emit(hub.WithID("good"))
 				flaws := slices.Concat(
 					Each("type", hub.Name("a,b"), hub.Name("*"), filledTo(longestName+1, hub.Name(""), "x")),
-					[]Object{{"time": "yesterday"}, {"specversion": "0.3"}, {"id": "good", "time": "2021-03-04"}})
+					[]Object{{"time": "yesterday"}, {"specversion": "0.3"}, {"id": "good", "time": "2021-03-04"}},
+					List(Object{"id": "mended", "time": "soon"}))
 				inBody := []Object{hub.OfType("a\nb"), {"id": ""}, {"id": 7}, {"subject": ""}, {"subject": 7}}
 				for _, door := range doors {
 					all := flaws
@@ -229,6 +246,7 @@ func pathsSpecs() {
 					return e.Seq == good.Seq
 				})
 				Expect(logged).To(BeEvents(), "what the refusals have left in the log")
+				Expect(hub.TryEmit(hub.WithID("mended"))).To(HaveStatus(201), "a good event with the id of a refused one")
 			})
 
 		It("a body of 64 KiB is accepted by every way in", Check("size", "emit-size-floor"), func(ctx SpecContext) {
@@ -256,13 +274,15 @@ func pathsSpecs() {
 				hub := Connect(ctx)
 				emitter, start := hub.AsEmitter(Object{"types": hub.Names("own")}), hub.Mark()
 				genuine := hub.Emit(hub.WithID("known"))
-				for _, event := range List(hub.WithID("known"), hub.From(), Object{"source": hub.Name() + "/job"}) {
+				for _, event := range List(hub.WithID("known"), hub.WithID("new"), Object{"source": hub.Name() + "/job"}) {
 					Expect(emitter.TryEmit(event)).To(BeForbidden(), "an event of another type with %s", Encode(event))
 				}
 				// A hub without the binary mode finds no type in the body.
 				a := emitter.TryEmitBinary(hub.WithID("binary"), `{}`)
 				Expect(a).To(HaveStatus(400, 403), "an emitter's event with another type in ce-type")
 				Expect(hub.Logged(start)).To(BeEvents(genuine), "the log")
+				Expect(emitter.TryEmit(hub.WithID("new"), hub.OfType("own"))).To(HaveStatus(201),
+					"an event of its own type, with the id of a refused one")
 			})
 
 		It("in the binary mode, a header is percent-decoded once",
@@ -274,6 +294,39 @@ func pathsSpecs() {
 				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
 			})
 	})
+}
+
+// onEveryAttribute lists filters for what expectMatchedByEachDoor emits, and for what a hub adds to that.
+func onEveryAttribute(hub *Hub) []Object {
+	given := slices.Concat(predicates("/source", "eq", hub.Name()), predicates("/subject", "eq", "s"),
+		predicates("/region", "eq", "eu"), predicates("/data/z", "eq", Raw("9007199254740993")))
+	completed := slices.Concat(predicates("/specversion", "eq", "1.0"), predicates("/id", "exists", true),
+		predicates("/time", "exists", true), predicates("/seq", "exists", true))
+	return List(Object{"where": append(given, completed...)},
+		Object{"subjects": List("s"), "schema": Object{"type": "object", "required": List("z")}})
+}
+
+// expectMatchedByEachDoor emits a large event by each door. The filters have to match them all.
+func expectMatchedByEachDoor(hub *Hub, filters []Object) {
+	doors, requests := hub.Doors(), Map(filters, hub.Narrowed)
+	subs := hub.SubscribeEach(requests)
+	event := Object{"subject": "s", "region": "eu",
+		"data": Object{"a": strings.Repeat("x", 60_000), "z": Raw("9007199254740993")}}
+	var events []Event
+	for _, door := range doors {
+		w := subs[0].HoldWait()
+		a := door.TryEmit(event)
+		if !a.Succeeded() && door.Binary {
+			a = doors[0].TryEmit(event) // a hub need not take everything in the binary mode
+		}
+		events = append(events, Receipt(a))
+		Expect(subs[0].Read()).To(BeEvents(events[len(events)-1]), "pending, after an event %s", door.Title)
+		w.ExpectPing("a held wait, after an event " + door.Title)
+		subs[0].Ack(events[len(events)-1].Seq)
+	}
+	for _, sub := range append(subs[1:], hub.SubscribeEach(Variants(FromStart(), requests))...) {
+		sub.ExpectPending("after an event by each way in, for "+string(sub.Made.RequestBody), events...)
+	}
 }
 
 func readBothWays(sub *Subscription, start Cursor) []Event {

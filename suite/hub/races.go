@@ -157,15 +157,15 @@ func raceSpecs() {
 				}
 			})
 
-		It("an ack is not undone by a skip, a patch, a wake or a read at the same moment",
+		writeRaceSpecs()
+
+		It("an ack is not undone by a skip, a wake or a read at the same moment",
 			Check("ack-and-others", "ack-monotonic"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				var events []Event
 				others := List(func(sub *Subscription) { sub.Poll() }, func(sub *Subscription) { sub.Page("", 1) })
 				if hub.HasEconomics() {
-					others = append(others,
-						func(sub *Subscription) { sub.TrySkip(events[len(events)-2].Seq) },
-						func(sub *Subscription) { sub.TryPatch(Lease(0)) })
+					others = append(others, func(sub *Subscription) { sub.TrySkip(events[len(events)-2].Seq) })
 				}
 				subs := subscribeForRace(hub, writeLeads)
 				for _, other := range others {

@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
 )
@@ -110,9 +109,11 @@ func subscriptionsSpecs() {
 			Check("delete-ends-waits", "sub-delete"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
-				waiting := sub.HoldWait()
+				waits := List(sub.BeginLongWait(), sub.HoldWait())
 				Expect(hub.Delete(sub.Path)).To(HaveStatus(204), "deleting the subscription")
-				Expect(waiting.ExpectAnswer("the held wait")).To(BeRefused(404, "not_found"), "the held wait")
+				for _, w := range waits {
+					Expect(w.ExpectAnswer("a held wait")).To(BeRefused(404, "not_found"), "a held wait")
+				}
 			})
 
 		It("every route of a subscription that does not exist answers 404",
@@ -127,7 +128,7 @@ func subscriptionsSpecs() {
 		It("a malformed filter or from is refused", Check("invalid", "sub-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			hub.Subscribe()
-			ExpectInvalidSubscriptions(hub, Each[any]("from", "now", 0)...)
+			ExpectInvalidSubscriptions(hub, Each[any]("from", "now", 0, "", "START", false)...)
 			ExpectInvalidSubscriptions(hub, Each[any]("filter", "all", List(hub.Name()))...)
 			bad := []any{
 				List("a*b"), List("*.created"), List("a**"), List(""), List("a", "b*c"), "a", List(1), Object{},
@@ -143,9 +144,11 @@ func subscriptionsSpecs() {
 		It("a member that the hub does not know is refused, at any depth",
 			Check("unknown-member", "sub-unknown-member"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.Subscribe()
+				sub := hub.Subscribe()
 				ExpectInvalidSubscriptions(hub, Filter(Object{"source": "ci"}),
 					hub.Narrowed(Object{"wakespec_unknown": true}), unknown, Object{"types": List(hub.Name())})
+				// What a subscription shows is not for a client to give.
+				ExpectInvalidSubscriptions(hub, Object{"cursor": sub.Initial}, Object{"pending": 0})
 				if hub.HasEconomics() {
 					ExpectInvalidSubscriptions(hub, Object{"budget": Merged(Object{"wakes": 1, "per_s": 1}, unknown)})
 				}
@@ -224,21 +227,24 @@ func subscriptionsSpecs() {
 			x, bare := hub.EmitType("a_.x"), hub.EmitType("a_.")
 			hub.EmitTypes(append(hub.Names("a_", "a_x", "ab.x", "A_.x"), "x"+hub.Name("a_.x"))...)
 			sub.ExpectPending("among near misses", x, bare, hub.EmitType("a_.y.😀"))
+			hub.Under("pending-count").Expect(sub.View().Pending).To(HaveValue(Equal(3)),
+				"pending, where one of three events matches two patterns")
 
-			inWord := hub.Subscribe(hub.Only("b*"))
-			matches := hub.EmitTypes(hub.Names("b", "bc", "b/c.d")...)
+			inWord := hub.Subscribe(OnlyTypes(hub.Names("b*", "[c]+(*")...))
+			matches := hub.EmitTypes(hub.Names("b", "bc", "b/c.d", "[c]+(d")...)
 			inWord.ExpectPending("for a prefix that ends inside a word", matches...)
 		})
 
 		It("an event has to match the sources as well as the types",
 			Check("sources", "filter-sources"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				both := hub.Subscribe(hub.Narrowed(Object{"sources": hub.Names("ci", "git/*")}))
+				both := hub.Subscribe(hub.Narrowed(Object{"sources": hub.Names("ci", "git/*", "a,b")}))
 				ci, _, git := hub.Emit(hub.From("ci")), hub.Emit(hub.From("CI")), hub.Emit(hub.From("git/repo"))
 				hub.Emit(hub.From("ci/x"))
 				hub.Emit()
 				otherType := hub.Emit(hub.From("ci"), hub.OfType("other"))
-				both.ExpectPending("with types and sources", ci, git)
+				hub.Emit(hub.From("a")) // only a type can have no comma
+				both.ExpectPending("with types and sources", ci, git, hub.Emit(hub.From("a,b")))
 
 				only := hub.Subscribe(OnlySources(hub.Name("ci")), FromStart())
 				only.ExpectPending("with sources alone", ci, otherType)
@@ -262,33 +268,7 @@ func subscriptionsSpecs() {
 			})
 
 		It("pending is exact up to 1000, and never over the true count",
-			Check("pending-thousand", "pending-count"), Takes(3), func(ctx SpecContext) {
-				hub := Connect(ctx)
-				sub := hub.Subscribe()
-				ExpectCount(sub.Made, 0, 0, "of a new subscription")
-				var batching *Subscription
-				if hub.HasEconomics() {
-					batching = hub.SubscribeIfOffered(BatchWindow(AnHour))
-				}
-				start, first := hub.Mark(), hub.Emit(hub.WithID("first"))
-				emitted := append(hub.EmitAll(make([]Object, 1002)), first)
-				ExpectCount(sub.Get(), 1000, 1003, "with 1003 events")
-				ExpectCount(sub.Poll(), 1000, 1003, "in the ping")
-				ExpectCount(hub.Subscribe(FromStart()).Made, 1000, 1003, "of a new subscription from the start")
-
-				// No other check has so many events, so the rules that need them are tried here.
-				needRepeat(hub.TryEmit(hub.WithID("first")), first, "an event again, after 1002 more from its source")
-				if batching != nil {
-					noteEarlyWake(batching, "a wait after a burst of 1003 events within the batch window")
-				}
-				needLargestPages(hub, hub.Log(1000), start, emitted)
-				oldest := needLargestPages(hub, sub.Reader(1000), "", emitted)
-
-				ExpectCount(sub.TryAck(oldest[1].Seq), 1000, 1001, "after an ack of two")
-				ExpectCount(sub.TryAck(oldest[2].Seq), 1000, 1000, "after an ack of three")
-				ExpectCount(sub.TryAck(oldest[3].Seq), 999, 999, "after an ack of four")
-				ExpectCount(sub.TryAck(oldest[1001].Seq), 1, 1, "after an ack of all but one")
-			})
+			Check("pending-thousand", "pending-count"), Takes(3), func(ctx SpecContext) { expectThousand(Connect(ctx)) })
 
 		It("a subscription's read gives its pending events, never earlier ones",
 			Check("read", "sub-read"), func(ctx SpecContext) {
@@ -319,18 +299,6 @@ func subscriptionsSpecs() {
 	})
 }
 
-// needLargestPages reads more than 1000 events with that limit, and returns them in order.
-func needLargestPages(hub *Hub, read Reader, after Cursor, emitted []Event) []Event {
-	var events []Event
-	read.Walk(after, func(p Page, _ *Answer) bool {
-		hub.Under("page-limit").Expect(len(p.Events)).To(BeNumerically("<=", 1000), "the size of a page")
-		events = append(events, p.Events...)
-		return true
-	})
-	NeedSameEvents(hub, events, emitted)
-	return events
-}
-
 // badLastPatterns makes full lists in which only the last item is malformed.
 func badLastPatterns(hub *Hub) []any {
 	return Map(List[any]("a*b", "", 1, nil), func(bad any) any {
@@ -355,15 +323,5 @@ func expectGone(hub *Hub, path string, position Cursor) {
 			}
 			Expect(hub.Do(op.Method, path+route, body)).To(BeRefused(404, "not_found"), "%s %s", op.Method, op.Path)
 		}
-	}
-}
-
-// noteEarlyWake passes a finding on and lets the check go on, so that a fault of economics leaves core its verdict.
-func noteEarlyWake(sub *Subscription, what string) {
-	aside := *sub
-	aside.Hub = sub.Hub.Aside()
-	aside.Hub.Step(func() { aside.Hub.Under("batch-window").Expect(aside.Poll()).To(BeNoWake(), what) })
-	if outcome := aside.Hub.Close(); outcome.Ending == check.Blocked {
-		sub.Hub.AlsoFound(outcome)
 	}
 }
