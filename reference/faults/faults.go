@@ -37,7 +37,7 @@ var variants = slices.Concat(
 	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
 	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults,
-	pushFailureFaults, challengeFaults, inFlightFaults, raceFaults,
+	pushFailureFaults, challengeFaults, inFlightFaults, meetingFaults, raceFaults,
 	disturbanceFaults, stateFaults, durabilityFaults,
 	secondVersionFaults, historyFaults, outcomeFaults, heldFaults, nameFaults, startFaults, pauseFaults, resolveFaults,
 	oddProfiles, oddVersions, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,

@@ -28,9 +28,14 @@ func coalescingSpecs() {
 				Check("window-by-clock", "batch-window"), func(ctx SpecContext) {
 					hub := Connect(ctx)
 					sub := hub.Subscribe(BatchWindow(AnHour))
+					hub.EmitType("other")
 					hub.Advance(aWhile)
 					hub.Emit()
-					sub.NeedWakeByClock(time.Hour, "the batch window", "batch-window", "batch-window")
+					hub.Advance(aWhile)
+					later := hub.Subscribe(BatchWindow(AnHour), FromStart())
+					later.NeedNoWake("batch-window")
+					sub.NeedWakeByClock(time.Hour-aWhile, "the batch window", "batch-window", "batch-window")
+					later.NeedWake("batch-window", "the window runs from the event, not from the subscription's creation")
 				})
 
 			It("a later event does not move the end of the window",
@@ -186,6 +191,7 @@ func coalescingSpecs() {
 				})
 			})
 
+		movedTimerSpecs()
 		intervalAndBudgetSpecs()
 		leaseSpecs()
 	})

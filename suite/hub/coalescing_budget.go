@@ -163,5 +163,6 @@ func intervalAndBudgetSpecs() {
 		Entry(nil, Check("one-of-many-by-interval", "wake-atomic"),
 			"interval", Interval(AnHour), "min-interval"),
 		Entry(nil, Check("one-of-many-by-budget", "wake-atomic"), "budget", Budget(1, AnHour), "budget-enforced"),
+		Entry(nil, Check("one-of-many-by-parking", "wake-atomic"), "limit park_after", ParkLimit(1), "park-after"),
 	)
 }

@@ -46,10 +46,13 @@ func deadLettersSpecs() {
 				Expect(Body[View](a).Cursor).To(Equal(events[0].Seq), "the cursor in the skip's answer")
 				ExpectCount(a, 2, 2, "in the skip's answer")
 				sub.ExpectPending("after the skip", events[1:]...)
-				longest := Object{"reason": strings.Repeat("€", 1000)}
+				reason := strings.Repeat("€😀", 500)
+				longest := Object{"reason": reason}
 				Expect(sub.TrySkip(events[1].Seq, longest)).To(HaveStatus(200),
 					"a skip with a reason of 1000 characters")
 				sub.ExpectPending("after that skip", events[2])
+				reasons := Map(sub.DeadLetters(), func(letter client.DeadLetter) string { return letter.Reason })
+				hub.Under("dead-letters-listed").Expect(reasons).To(ContainElement(reason), "the reasons of the skips")
 			})
 
 		It("a skip that is retried does nothing more", Check("skip-again", "skip-repeat"), func(ctx SpecContext) {
@@ -123,7 +126,8 @@ func deadLettersSpecs() {
 					owner, skipper = hub.As(key.Token), key.ID
 				}
 				sub, other := owner.Subscribe(), hub.Subscribe()
-				hub.EmitSeveral(3)
+				hub.Emit(Object{"time": "2001-01-01T00:00:00Z"})
+				hub.EmitSeveral(2)
 				events := sub.Read()
 				hub.Under("sub-read").Expect(events).To(HaveLen(3), "reading the subscription")
 				const reason = `a "bad" <event> €`

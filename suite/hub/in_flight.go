@@ -9,6 +9,7 @@ import (
 
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
+	"github.com/wakespec/wakespec/suite/internal/model"
 )
 
 // Specs of other profiles than push blame nothing on push here, so that a fault there leaves them their verdict.
@@ -67,24 +68,25 @@ func inFlightSpecs() {
 				})
 			})
 
-		It("an event that comes during a challenge is pushed, if it is pending",
+		It("events that come before and during a challenge are pushed, if they are pending",
 			Check("emit", "push-sent"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				hub.Cases(2, 1, func(i int) { // in turn, so that only its own event comes during each challenge
-					own := fmt.Sprint(i)
-					give := func(delivery Object) *Answer { return hub.TrySubscribe(delivery, hub.Only(own)) }
-					if i == 1 {
-						give = hub.Subscribe(hub.Only(own)).TryPatch
-					}
-					held := holdChallenge(hub, 200, give)
-					a := held.endAfter(func() { hub.EmitType(own) })
-					if !a.Succeeded() { // the hub had less patience than the emit took
-						return
-					}
-					if pending := hub.Adopt(a).Read(); i == 1 || len(pending) > 0 {
-						held.ExpectPush(0, "the receiver, after an event during its challenge").Answer(200)
-					}
-				})
+				for _, backlog := range List(0, 1) {
+					expectEventsAroundChallenges(hub, backlog)
+				}
+			})
+
+		It("a patch during a challenge leaves a lease, and one whole delivery",
+			Check("two-patches", "delivery-shown"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe(Lease(7))
+				holdChallenge(hub, 200, sub.TryPatch).endAfter(func() { sub.TryPatch(Lease(0)) })
+				if shown := Body[model.Shown](sub.Get()); shown.Delivery.Mode == "webhook" {
+					Expect(shown.Lease).To(BeElementOf(7.0, 300.0), "lease_s, "+afterChallenge)
+				}
+				for _, status := range List(500, 200) {
+					expectOneDelivery(hub, status)
+				}
 			})
 
 		It("a slow challenge delays no emit and no other subscription",
@@ -138,21 +140,11 @@ func inFlightSpecs() {
 			Check("late-answer-and-patch", "push-late-answer"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				answers := List(Reply{Status: 410}, Reply{Status: 500, Header: List("Retry-After", "3600")}, Reply{Reset: true})
-				hub.Together(len(answers), func(i int) {
-					old, fresh, own := hub.NewReceiver(), hub.NewReceiver(), fmt.Sprint(i)
-					retry := Merged(Retry(0.05), MaxAttempts(2))
-					sub := hub.Subscribe(old.Delivery(retry), hub.Only(own))
-					hub.EmitType(own)
-					a := old.NeedFirst()
-					sub.Patch(fresh.Delivery(retry))
-					a.Reply(answers[i])
-					sub.GiveHubTime()
-					if len(fresh.Attempts) == 0 {
-						sub.Release(a.Wake) // the answer need not have ended its lease
-					}
-					why := "the new receiver, after the old one gave " + answers[i].String()
-					fresh.ExpectPush(0, why).Answer(500)
-					fresh.ExpectPush(Seconds(0.05), why+", and the new one failed once of two times").Answer(200)
+				// What replaces it shows a failure that was counted, a backoff, and parking.
+				successors := List(Merged(Retry(0.05), MaxAttempts(2)), Merged(Retry(AnHour), MaxAttempts(1)), nil)
+				strict := Merged(Retry(AnHour), MaxAttempts(1))
+				pushEach(hub, len(answers)*len(successors), strict, nil, func(i int, p pushing, a *Attempt) {
+					expectAnswerIgnored(p.sub, a, answers[i%len(answers)], successors[i/len(answers)])
 				})
 			})
 

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -149,6 +150,100 @@ func parkMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
 func resumeMeanwhile(sub *Subscription, _ []Event) (change, expectKept func()) {
 	sub.DriveToParking(2)
 	return sub.NeedResume, func() { ExpectMembers(sub.Get(), Object{"state": "active"}, afterChallenge) }
+}
+
+// expectEventsAroundChallenges emits so many events, and then one more during each challenge: of a patch, and of
+// creations from the start and from the head. They go in turn, since a hub may send one challenge at a time.
+func expectEventsAroundChallenges(hub *Hub, backlog int) {
+	own := fmt.Sprint("backlog", backlog)
+	create := func(from Object) func(Object) *Answer {
+		return func(delivery Object) *Answer { return hub.TrySubscribe(delivery, from, hub.Only(own)) }
+	}
+	ways := []struct {
+		name     string
+		give     func(delivery Object) *Answer
+		status   int
+		fromHead bool
+	}{
+		{"a patch", hub.Subscribe(hub.Only(own)).TryPatch, 200, false},
+		{"a creation from the start", create(FromStart()), 200, false},
+		{"a creation from the head", create(nil), 200, true},
+		{"a patch", hub.Subscribe(hub.Only(own)).TryPatch, 500, false},
+		{"a creation from the start", create(FromStart()), 500, false},
+	}
+	var events []Event
+	for range backlog {
+		events = append(events, hub.EmitType(own))
+	}
+	for _, way := range ways {
+		held := holdChallenge(hub, way.status, way.give)
+		before := len(events)
+		a := held.endAfter(func() { events = append(events, hub.EmitType(own)) })
+		why := "after an event during the challenge of " + way.name
+		if way.status != 200 {
+			hub.Under("challenge-failed").Expect(len(held.Attempts)).To(Equal(0), "the pushes, %s that failed", why)
+		}
+		if !a.Succeeded() { // the hub may also have had less patience than the emit took
+			continue
+		}
+		sub, want := hub.Adopt(a), events
+		pending := sub.Read()
+		if way.fromHead {
+			// It may begin before that event or after it, but its cursor has to say which.
+			want = events[before:]
+			if len(pending) == 0 && (hub.Keys != nil || len(hub.Log(0, hub.Name(own)).All(sub.Initial)) == 0) {
+				want = nil
+			}
+		}
+		Expect(pending).To(BeEvents(want...), "pending, "+why)
+		if len(want) > 0 {
+			held.ExpectPush(0, "the receiver, "+why).Answer(200)
+		}
+	}
+}
+
+// expectOneDelivery gives a second delivery during the challenge of a first, which then ends with this status.
+// Where both are accepted, either may count as the later one.
+func expectOneDelivery(hub *Hub, status int) {
+	own := fmt.Sprint(status)
+	sub, r := hub.Subscribe(hub.Only(own)), hub.NewReceiver()
+	held := holdChallenge(hub, status, sub.TryPatch)
+	first := held.endAfter(func() { sub.TryPatch(r.Delivery(Retry(9))).Need("delivery-shown", 200) })
+	retry := Retry(9)
+	if first.Succeeded() && Body[struct{ Delivery struct{ URL string } }](sub.Get()).Delivery.URL == held.URL {
+		r, retry = held.Receiver, Retry(5)
+	}
+	ExpectMembers(sub.Get(), Object{"delivery": Merged(Object{"url": r.URL}, retry)}, afterChallenge)
+	hub.EmitType(own)
+	if err := r.NeedFirst().Answer(200).Verify(r.Secret); err != nil {
+		hub.Breaks("push-signed", "the signature after two patches", "one with the secret of its URL", err.Error())
+	}
+}
+
+// expectAnswerIgnored replaces the delivery, with polling where there is no successor, and then answers the attempt.
+func expectAnswerIgnored(sub *Subscription, a *Attempt, late Reply, successor Object) {
+	fresh, patch := sub.Hub.NewReceiver(), polling
+	if successor != nil {
+		patch = fresh.Delivery(successor)
+	}
+	sub.Patch(patch)
+	a.Reply(late)
+	sub.GiveHubTime()
+	why := "after the URL that was replaced gave " + late.String()
+	ExpectMembers(sub.Get(), Object{"state": "active"}, why)
+	if len(fresh.Attempts) == 0 {
+		sub.Release(a.Wake) // the answer need not have ended its lease
+	}
+	if successor == nil {
+		Expect(sub.Poll()).To(BeAPing(), "a wait, "+why)
+		return
+	}
+	next := fresh.ExpectPush(0, "the new receiver, "+why)
+	if successor["max_attempts"] != 1 {
+		next.Answer(500)
+		next = fresh.ExpectPush(Seconds(0.05), "the new receiver, "+why+", and it failed once of two times")
+	}
+	next.Answer(200)
 }
 
 // expectPushesEnd ends three subscriptions: one with an attempt in flight, and two whose next is due after the span.

@@ -123,7 +123,10 @@ func limitsSpecs() {
 			Check("patch-refused", "patch-refused"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub, e := hub.DeliveredOne(Lease(30))
-				for _, member := range List(hub.Only("other"), FromStart(), Object{"cursor": e.Seq}, unknown) {
+				members := List(hub.Only("other"), FromStart(), Object{"cursor": e.Seq}, unknown,
+					hub.Only(), Filter(Object{}), Object{"from": "head"}, Object{"cursor": sub.Initial},
+					Object{"budget": Merged(Object{"wakes": 1, "per_s": 1}, unknown)})
+				for _, member := range members {
 					Expect(sub.TryPatch(Merged(member, Lease(1)))).To(BeInvalid(), "a patch with %s", Encode(member))
 				}
 				ExpectMembers(sub.Get(), Lease(30), "after the refused patches")

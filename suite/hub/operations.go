@@ -55,6 +55,12 @@ func hasPending(s *Subject) bool { return s.Model.Pending() > 0 }
 
 func hasBacklog(s *Subject) bool { return len(s.Model.Arrivals) >= Backlog }
 
+// eventsThatMatter are, of the backlog, the last that the cursor has passed, the oldest pending one and the newest.
+func eventsThatMatter(s *Subject) []int {
+	passed := s.Model.Passed
+	return slices.Compact(List(max(passed-1, 0), min(passed, Backlog-1), Backlog-1))
+}
+
 func hasLease(s *Subject) bool { return s.Model.Leased() }
 
 func patching(change func(*model.Limits)) func(*Subject) {
@@ -149,7 +155,7 @@ var noOps = []Operation{
 	{Name: "repeat", Title: "a repeat of an event", Requirement: "emit-repeat", ChangesNothing: true,
 		When: hasBacklog,
 		Do: func(s *Subject) {
-			for _, event := range List(0, Backlog-1) {
+			for _, event := range eventsThatMatter(s) {
 				s.Expect(s.Hub.Post("/events", s.Repeat(event)), model.Answer{Status: 200, Requirement: "emit-repeat"})
 			}
 		}},
@@ -225,7 +231,7 @@ var refusals = []Operation{
 	{Name: "conflict", Title: "an event with the id of another", Requirement: "emit-conflict", ChangesNothing: true,
 		When: hasBacklog,
 		Do: func(s *Subject) {
-			a := s.Hub.Post("/events", Merged(s.Repeat(Backlog-1), Object{"subject": "another"}))
+			a := s.Hub.Post("/events", Merged(s.Repeat(min(s.Model.Passed, Backlog-1)), Object{"subject": "another"}))
 			s.Expect(a, model.Answer{Status: 409, Code: "id_conflict", Requirement: "emit-conflict"})
 		}},
 	refusal("bad-cursor", "a malformed cursor",

@@ -35,6 +35,16 @@ func parkingSpecs() {
 				for _, limit := range List(1, 3) {
 					hub.SubscribeAndEmit(ParkLimit(limit)).DriveToParking(limit)
 				}
+				// A patch may put park_after below, at or above the count.
+				patched := List(1, 2, 3)
+				subs := Map(patched, func(int) *Subscription { return hub.Subscribe(ParkLimit(2)) })
+				hub.Emit()
+				for i, sub := range subs {
+					sub.NeedWake("park-not-before", "park_after is not reached")
+					sub.NeedWake("park-not-before", "park_after is not reached")
+					NeedMembers(sub.TryPatch(ParkLimit(patched[i])), Object{"state": "active"}, "park-not-before")
+					sub.DriveToParking(max(patched[i]-2, 0))
+				}
 			})
 
 		It("a held wait parks the subscription when the last lease expires",
@@ -60,6 +70,9 @@ func parkingSpecs() {
 				}
 				hub.Emit()
 				Expect(idle.View().State).To(Equal("active"), "the state after the last allowed wake, with no wait")
+				idle.Patch(BatchWindow(AnHour))
+				idle.NeedNoWake("batch-window")
+				Expect(idle.View().State).To(Equal("active"), "the state after a batch window held a wake back")
 				limits := map[string]Object{
 					"budget-enforced": Budget(1, AnHour),
 					"lease-holds":     Lease(AnHour),
@@ -106,6 +119,11 @@ func parkingSpecs() {
 				sub.Poll()
 				if later := sub.View().Parked; later != nil {
 					Expect(later.At).To(BeTemporally("==", parked.At), "parked.at, after a second and another wait")
+				}
+				sub.NeedResume()
+				sub.DriveToParking(ParkAfter)
+				if again := sub.View().Parked; again != nil {
+					Expect(again.At).To(BeTemporally(">", parked.At), "parked.at, after it parked again a second later")
 				}
 			})
 

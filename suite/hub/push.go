@@ -35,7 +35,11 @@ func pushSpecs() {
 					{Lease(7), Merged(shown(3600, 1000), Lease(7))},
 					{r.Delivery(Retry(0.25), MaxAttempts(1)), Merged(shown(0.25, 1), Lease(7))},
 					{r.Delivery(), shown(5, 12)},
-					{polling, polling},
+					{Merged(r.Delivery(), someLimits), Merged(shown(5, 12), someLimits)},
+					{Merged(polling, Lease(8)), Merged(polling, Lease(8))},
+					{Lease(0), Merged(polling, Lease(0))},
+					{Merged(r.Delivery(), Lease(0.5)), Merged(shown(5, 12), Lease(0.5))},
+					{polling, Merged(polling, Lease(0.5))},
 				} {
 					a := sub.TryPatch(step.patch)
 					Expect(a).To(HaveStatus(200), "a patch")
@@ -47,12 +51,13 @@ func pushSpecs() {
 			hub := Connect(ctx)
 			r := hub.NewReceiver()
 			sub := hub.Subscribe(r.Delivery(Retry(7)))
-			bad := Each[any]("delivery", "webhook", Object{}, Object{"mode": "webhook"})
+			bad := Each[any]("delivery", "webhook", Object{}, Object{"mode": "webhook"},
+				Merged(Object{"mode": "poll"}, unknown))
 			unprefixed, notBase64 := strings.TrimPrefix(NewSecret(32), "whsec_"), "whsec_"+strings.Repeat("!", 44)
 			for _, flaw := range []Object{
 				{"mode": "email"}, Retry(0), Retry(3600.5), MaxAttempts(0), MaxAttempts(1001), {"max_attempts": 1.5},
 				{"secret": NewSecret(23)}, {"secret": NewSecret(65)}, {"secret": unprefixed}, {"secret": notBase64},
-				unknown,
+				Retry(-1), {"retry_s": "5"}, {"secret": 5}, unknown,
 			} {
 				bad = append(bad, r.Delivery(flaw))
 			}
@@ -160,7 +165,7 @@ func pushSpecs() {
 				hub := Connect(ctx)
 				old, fresh := hub.NewReceiver(), hub.NewReceiver()
 				sub := hub.SubscribeAndEmit(old.Delivery(Retry(AnHour), MaxAttempts(2)))
-				sub.NeedLeaseEnd(old.NeedFirst().Answer(500).Wake)
+				sub.NeedLeaseEnd(old.NeedFirst().Answer(500, "Retry-After", "3600").Wake)
 
 				sub.Patch(fresh.Delivery(Retry(0.1), MaxAttempts(2)))
 				moved := fresh.ExpectPush(0, "the new URL, after a patch during an hour's backoff")

@@ -123,6 +123,10 @@ func pushFailureSpecs() {
 						a = p.NeedRetry(p.sub, a.Answer(500), 0)
 					}
 					p.AwaitFailure(p.sub, a.Reply(ways[i]))
+					if i < 2 { // nor does anything else end it that has the hub decide anew
+						p.sub.Patch(Lease(AnHour))
+						p.sub.Resume()
+					}
 				})
 				hub.Emit()
 				needNoRetries(hub, all, ways, "push-retry-after")
@@ -131,7 +135,9 @@ func pushFailureSpecs() {
 		It("every 2xx is a success, whatever comes with it",
 			Check("successes", "push-sent"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
+				ids := make([]string, len(successes))
 				pushEach(hub, len(successes), MaxAttempts(1), nil, func(i int, p pushing, first *Attempt) {
+					ids[i] = first.Header.Get("webhook-id")
 					why := "after " + successes[i].String()
 					first.Reply(successes[i])
 					p.sub.GiveHubTime()
@@ -139,21 +145,34 @@ func pushFailureSpecs() {
 					p.sub.Release(first.Wake).Need("push-lease", 204)
 					p.ExpectPush(0, "the next wake, "+why+" and a release").Answer(200)
 				})
+				for _, id := range ids {
+					hub.Under("push-wake-id").Expect(Occurrences(ids, id)).To(Equal(1),
+						"how many subscriptions had a wake with the webhook-id %q", id)
+				}
 			})
 
-		It("a 410 parks after any earlier answer, and whatever comes with it",
-			Check("gone-later", "push-gone"), func(ctx SpecContext) {
-				hub := Connect(ctx)
-				earlier := append(Statuses(200, 404, 500), Reply{Reset: true})
+		It("a 410 parks at any attempt, after any earlier answer, and whatever comes with it",
+			Check("gone-later", "push-gone"), Takes(0.3), func(ctx SpecContext) {
 				gone := List(Reply{Status: 410, Header: List("Retry-After", "1")}, Reply{Status: 410, Body: "gone"})
-				pushEach(hub, len(earlier)*len(gone), Retry(0.05), nil, func(i int, p pushing, first *Attempt) {
-					before, last := earlier[i/len(gone)], gone[i%len(gone)]
-					first.Reply(before)
-					if before.Status == 200 {
-						p.sub.Release(first.Wake).Need("push-lease", 204)
+				answerAtEachAttempt(Connect(ctx), gone, func(p pushing, _ *Attempt, _ bool, why string) {
+					p.sub.ExpectParking("gone", why)
+				})
+			})
+
+		It("only a failure of the last allowed attempt gives up, whatever the other limits have left",
+			Check("each-attempt", "push-gives-up"), Takes(0.5), func(ctx SpecContext) {
+				answers := List(Reply{Status: 204}, Reply{Status: 404}, Reply{Reset: true})
+				answerAtEachAttempt(Connect(ctx), answers, func(p pushing, a *Attempt, last bool, why string) {
+					switch {
+					case a.Given.Status == 204:
+						p.sub.GiveHubTime()
+						ExpectMembers(p.sub.Get(), Object{"state": "active", "unanswered_wakes": 1}, why)
+						p.sub.Renew(a.Wake).Need("push-lease", 204)
+					case last:
+						p.expectGivenUp(why)
+					default:
+						p.needRetryUnlessParked(a, 0, why).Answer(200)
 					}
-					p.NeedRetry(p.sub, first, Seconds(0.05)).Reply(last)
-					p.sub.ExpectParking("gone", fmt.Sprintf("after %v and then %v", before, last))
 				})
 			})
 

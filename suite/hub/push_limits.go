@@ -112,6 +112,42 @@ func pushLimitSpecs() {
 			slow.ExpectPush(0, "the receiver, after a release and then a 200").Answer(200)
 		})
 
+	It("a held wait and a push never both get a wake, and the wait gets the next when the attempt fails",
+		Check("beside-a-held-wait", "push-limits"), Takes(1), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			ways := List(Reply{Status: 500}, Reply{Status: 503, Header: List("Retry-After", "3600")}, Reply{Reset: true})
+			pushEach(hub, len(ways), Retry(AnHour), nil, func(i int, p pushing, a *Attempt) {
+				waiting := p.sub.HoldWait()
+				a.Reply(ways[i])
+				waiting.ExpectPing("a held wait, after the attempt in flight got " + ways[i].String())
+				hub.Delete(p.sub.Path)
+			})
+
+			p := subscribePushing(hub, 1, nil)[0]
+			waiting := p.sub.BeginWait(time.Second)
+			p.sub.GiveHubTime()
+			hub.Emit()
+			if waiting.Result().Status == 200 {
+				p.ExpectQuietFor(0, "while the wake of a held wait has the lease")
+			} else {
+				p.NeedFirst().Answer(200)
+			}
+			ExpectMembers(p.sub.Get(), Object{"unanswered_wakes": 1}, "after one event, with a wait held")
+		})
+
+	It("a push comes by itself when the last limit ends, however that end came about",
+		Check("moved-timers", "push-limits"), Takes(1.5), func(ctx SpecContext) {
+			hub := Connect(ctx)
+			tryMovedTimers(hub, func(sub *Subscription, timer movedTimer, move func()) time.Time {
+				r := hub.NewReceiver()
+				sub.Patch(r.Delivery())
+				move()
+				a := r.ExpectPush(timerSpan, "the receiver, after "+timer.name).Answer(200)
+				hub.Delete(sub.Path)
+				return a.Arrived
+			})
+		})
+
 	It("a subscription has one attempt in flight",
 		Check("one-attempt", "push-one-attempt"), Takes(1.2), func(ctx SpecContext) {
 			hub := Connect(ctx)

@@ -42,13 +42,21 @@ func pushRetrySpecs() {
 		Check("retry-doubles-by-clock", "push-retry"), needsTestClock, Serial, func(ctx SpecContext) {
 			hub := Connect(ctx)
 			r, sub, first := hub.Pushing(Retry(1000))
-			sub.NeedLeaseEnd(first.Answer(500).Wake)
+			// A shorter Retry-After neither replaces the delay, adds to it, nor keeps it from doubling.
+			sub.NeedLeaseEnd(first.Answer(503, "Retry-After", "900").Wake)
 			hub.Advance(1100 * time.Second)
-			sub.NeedLeaseEnd(r.ExpectPush(0, "the receiver, 1100 s after the first failure").Answer(500).Wake)
+			second := r.ExpectPush(0, "the receiver, 1100 s after the first failure")
+			sub.NeedLeaseEnd(second.Answer(429, "Retry-After", "100").Wake)
 			hub.Advance(1500 * time.Second)
 			r.ExpectQuietFor(0, "1500 s after the second failure, with a retry_s of 1000")
 			hub.Advance(600 * time.Second)
-			r.ExpectPush(0, "the receiver, 2100 s after the second failure").Answer(200)
+			third := r.ExpectPush(0, "the receiver, 2100 s after the second failure").Answer(200)
+
+			// The retry has a lease of its own, and its success starts the delays afresh.
+			sub.Release(third.Wake).Need("push-lease", 204)
+			sub.NeedLeaseEnd(r.NeedPush("push-lease", 0).Answer(500).Wake)
+			hub.Advance(1100 * time.Second)
+			r.ExpectPush(0, "the receiver, 1100 s after the first failure since a success").Answer(200)
 		})
 
 	It("the delay stops doubling at an hour",
@@ -93,12 +101,19 @@ func pushRetrySpecs() {
 	It("retries stop once nothing is pending",
 		Check("retries-stop", "push-retry-stops"), Takes(1.2), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			r, sub, a := hub.Pushing(Retry(0.1))
-			sub.CatchUp()
-			a.Answer(500)
-			r.ExpectQuiet("after a failure, with everything acked")
+			failed := make([]*Attempt, len(waysPastAnEvent))
+			all := pushEach(hub, len(failed), Retry(0.1), nil, func(i int, p pushing, a *Attempt) {
+				for _, e := range p.sub.Read() {
+					waysPastAnEvent[i](p.sub, e)
+				}
+				failed[i] = a.Answer(500)
+			})
+			all[0].ExpectQuiet("after a failure, with everything acked")
+			Expect(len(all[1].Attempts)).To(Equal(0), "the retries after a failure, with everything skipped")
 			hub.Emit()
-			r.ExpectPush(0, "the receiver, after a new event").Answer(200)
+			for i, p := range all {
+				p.expectNewWake(failed[i])
+			}
 		})
 
 	It("a retry that is already scheduled is dropped once nothing is pending",
@@ -116,7 +131,7 @@ func pushRetrySpecs() {
 				untilRetry := time.Until(failed.Answered.Add(backoff))
 				r.ExpectQuietFor(untilRetry+QuietSpan, "after everything was acked during the backoff")
 				hub.Emit()
-				r.ExpectPush(0, "the receiver, after a new event").Answer(200)
+				pushing{r, sub}.expectNewWake(failed)
 				return true
 			})
 		})

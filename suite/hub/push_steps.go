@@ -39,6 +39,34 @@ func pushEach(hub *Hub, n int, delivery, limits Object, try func(i int, p pushin
 	return all
 }
 
+// answerAtEachAttempt gives each answer to the only, the first, a middle and the last allowed attempt of a wake.
+// That wake is also the last that the budget, the interval and park_after allow, but for one row.
+func answerAtEachAttempt(hub *Hub, answers []Reply, expect func(p pushing, a *Attempt, last bool, why string)) {
+	atTheirEnds := Merged(Budget(1, AnHour), Interval(AnHour), ParkLimit(1))
+	rows := []struct {
+		allowed int
+		limits  Object
+		// earlier has the failures that come before each answer.
+		earlier [][]Reply
+	}{
+		{1, atTheirEnds, List(Statuses())},
+		{3, atTheirEnds, List(Statuses(), Statuses(500), List(Reply{Status: 404}, Reply{Reset: true}))},
+		{2, nil, List(Statuses(500))},
+	}
+	for _, row := range rows {
+		delivery := Merged(Retry(0.02), MaxAttempts(row.allowed))
+		pushEach(hub, len(row.earlier)*len(answers), delivery, row.limits, func(i int, p pushing, a *Attempt) {
+			earlier, answer := row.earlier[i/len(answers)], answers[i%len(answers)]
+			for _, way := range earlier {
+				a = p.needRetryUnlessParked(a.Reply(way), 0, "before max_attempts was reached")
+			}
+			why := fmt.Sprintf("after %v to attempt %d of %d", answer, len(earlier)+1, row.allowed)
+			expect(p, a.Reply(answer), len(earlier)+1 == row.allowed, why)
+			hub.Delete(p.sub.Path) // or the next row's event would be pushed to it
+		})
+	}
+}
+
 // needSameWake returns the retry of a failed attempt, which has to come after the delay and not before.
 func (p pushing) needSameWake(failed *Attempt, delay time.Duration) *Attempt {
 	retry := p.NeedRetry(p.sub, failed, delay)
@@ -55,6 +83,15 @@ func (p pushing) needIDsOf(failed, retry *Attempt, after string) {
 	if err := retry.Verify(p.Secret); err != nil {
 		hub.Breaks("push-signed", "the signature of the retry after "+after, "a good one", err.Error())
 	}
+}
+
+// expectNewWake asserts that a new event is pushed, and not as a retry of the wake whose retries have stopped.
+func (p pushing) expectNewWake(stopped *Attempt) {
+	const why = "after the retries had stopped and a new event came"
+	a := p.ExpectPush(0, "the receiver, "+why).Answer(200)
+	own := p.sub.Hub.Under("push-wake-id")
+	own.Expect(a.Wake).NotTo(Equal(stopped.Wake), "the wake, "+why)
+	own.Expect(a.Header.Get("webhook-id")).NotTo(Equal(stopped.Header.Get("webhook-id")), "webhook-id, "+why)
 }
 
 // needRetryUnlessParked is NeedRetry, but blames push-gives-up where the hub has parked in place of a retry.

@@ -146,7 +146,8 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 			break
 		}
 		held, wrong := map[string]bool{}, map[string]bool{}
-		for _, r := range st.play(trials...) {
+		results := st.play(trials...)
+		for _, r := range results {
 			switch state := r.state.Name; {
 			case wrong[state]:
 			case r.Ending == check.Held:
@@ -154,7 +155,7 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 			case r.Ending == check.NeedsOperator:
 				withheld = &r
 			default:
-				leftOut, wrong[state], held[state] = st.judge(r, own), true, false
+				leftOut, wrong[state], held[state] = st.judge(st.culprit(r, results), own), true, false
 				st.hub.AlsoFound(leftOut.told())
 			}
 		}
@@ -169,6 +170,18 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 }
 
 func buildsOnEconomics(p spec.Profile) bool { return p == spec.Push || isAddition(p) }
+
+// culprit is r, unless that went wrong only through the joined operation of another trial. Trials share their events,
+// so a repeat of one can disturb them all.
+func (st stage) culprit(r result, all []result) result {
+	i := slices.IndexFunc(all, func(other result) bool {
+		return other.state.Name == r.state.Name && other.operation.Parts != nil && other.Ending == r.Ending
+	})
+	if i < 0 || r.operation.Parts != nil || st.play(r.trial)[0].Ending != check.Held {
+		return r
+	}
+	return all[i]
+}
 
 // judge finds out what is to blame for a trial that went wrong, and ends the check, unless the state is left out.
 func (st stage) judge(r result, own spec.Profile) *result {
@@ -231,6 +244,8 @@ func (r result) isOperationsFault(found string) bool {
 		return r.applied // or a fault of an optional profile would fail a required one
 	case ofFinding == spec.History && ofOperation != spec.History:
 		return false // the history has its own rule for what changes nothing
+	case r.operation.Requirement == "emit-repeat" && found == "batch-window":
+		return false // the rule for repeats says nothing of when an event counts as having reached the hub
 	}
 	return r.asked != nil && r.operation.ChangesNothing
 }
