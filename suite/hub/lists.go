@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"net/url"
@@ -109,12 +110,23 @@ func listsSpecs() {
 				hub.OnlyIf(hub.ReachesCallback)
 				subscribers, r := hub.Subscribers(), hub.NewReceiver()
 				owner := subscribers[len(subscribers)-1]
-				add := func(n int) { hub.Spread(n, func(int) { owner.Subscribe(r.Delivery()) }) }
+				secrets := List(r.Secret)
+				add := func(n int) {
+					made := make([]string, n)
+					hub.Spread(n, func(i int) {
+						delivery := r.Delivery()
+						if i%2 == 0 { // a hub may store the secrets that it makes in another way
+							delivery = Object{"delivery": Object{"mode": "webhook", "url": r.URL}}
+						}
+						made[i] = cmp.Or(Body[View](owner.Subscribe(delivery).Made).Delivery.Secret, r.Secret)
+					})
+					secrets = append(secrets, made...)
+				}
 				growPastOnePage(owner, "/subscriptions", "sub-list", add)
-				add(1)
+				add(2)
 				for _, subscriber := range subscribers {
 					for _, page := range subscriber.Pages("/subscriptions", "sub-list") {
-						Expect(page).NotTo(Reveal(r.Secret), "a page of subscriptions")
+						Expect(page).NotTo(Reveal(secrets...), "a page of subscriptions")
 					}
 				}
 			})
