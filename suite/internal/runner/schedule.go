@@ -37,7 +37,7 @@ type round struct {
 }
 
 // quickShare gives one place in so many to checks that hardly sleep.
-const quickShare = 5
+const quickShare, longestQuick = 5, 300 * time.Millisecond
 
 // maxTroubles bounds the time spent on a hub that holds up one check after another.
 const maxTroubles = 10
@@ -108,7 +108,7 @@ func (r *run) round(outer context.Context) *round {
 func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
 	queue := slices.SortedStableFunc(slices.Values(checks), slowestFirst)
-	isQuick := func(c planned) bool { return c.Takes < time.Second }
+	isQuick := func(c planned) bool { return c.Takes <= longestQuick }
 	const slow, quick = 0, 1
 	var running [2]int
 	ended := make(chan int)
