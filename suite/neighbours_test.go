@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/tidwall/gjson"
 
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -68,6 +69,7 @@ func TestASharedRunEmitsNothingBesideANeighbourWithNoFilter(t *testing.T) {
 }
 
 func TestASharedRunSparesOrdinaryNeighboursAndTheClock(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	g := NewWithT(t)
 	reference := newReference(t, hub.Config{TestClock: true, AllowPrivateTargets: true})
 	for _, filter := range []string{`{"sources":["wake"]}`, `{"subjects":["eu/*","s"]}`, `{"types":["x*"]}`} {
@@ -92,6 +94,7 @@ func withKeys(t *testing.T, h http.Handler, subscriber, emitter string) suite.Hu
 }
 
 func TestNarrowKeysRunWhatTheyAllowAndClaimNothing(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	g := NewWithT(t)
 	reference := newReference(t, hub.Config{TestClock: true, AllowPrivateTargets: true})
 	keys := withKeys(t, reference, `,"types":["t.*"],"sources":["ci"]`, `,"types":["t.*"]`)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -21,6 +22,7 @@ import (
 )
 
 func TestTwoRunsAtOncePassAndLeaveNothingBehind(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	reference := newReference(t, hub.Config{AllowPrivateTargets: true})
 	// These look at what all share: the log, the lists, and the operator's names.
 	const focus = "hub/(log|lists|subscriptions|names|starts|capability-ownership|resume-after-a-week)/"

@@ -16,6 +16,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
@@ -70,9 +71,12 @@ func TestTheReferenceIsConformantBehindDefaultNginx(t *testing.T) {
 	g := NewWithT(t)
 	const token = "the-operator-token"
 	front, direct := behindNginx(t, token)
-	output, status := inEmptyFolder(t, "conformance run --hub "+front, "WAKE_TOKEN="+token)
+	focus := testdepth.Focus(" --focus 'hub/(contract|events|robustness)/'", "")
+	output, status := inEmptyFolder(t, "conformance run --hub "+front+focus, "WAKE_TOKEN="+token)
 	g.Expect(status).To(BeZero(), output)
-	g.Expect(output).To(ContainSubstring("The hub is conformant."))
+	if focus == "" {
+		g.Expect(output).To(ContainSubstring("The hub is conformant."))
+	}
 	output, _ = inEmptyFolder(t, "conformance clean --dry-run --hub "+direct, "WAKE_TOKEN="+token)
 	g.Expect(output).To(Equal("Would remove 0 subscriptions and keys.\n"))
 
@@ -82,6 +86,7 @@ func TestTheReferenceIsConformantBehindDefaultNginx(t *testing.T) {
 }
 
 func TestARunFitsIntoFewFiles(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	output, status := inEmptyFolder(t, "ulimit -n 256 && conformance run --focus 'hub/(lists|push-failures)/|target/acking'")
 	NewWithT(t).Expect(status).To(BeZero(), output)
 }

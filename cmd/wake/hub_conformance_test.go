@@ -25,6 +25,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/internal/pgtest"
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/reference/sqlstore"
@@ -35,7 +36,8 @@ import (
 
 var (
 	reportsFolder = flag.String("reports", "", "write the report of each TestConformance test into this folder")
-	// The command in a report has these two.
+	// The command in a report has these.
+	conformanceLong  = flag.Bool("long", false, "add the long checks to the TestConformance tests")
 	conformanceSeed  = flag.Int64("seed", 0, "the seed of the TestConformance tests")
 	conformanceFocus = flag.String("focus", "", "run only these checks in the TestConformance tests")
 )
@@ -61,12 +63,15 @@ func unlessAskedFor(checks string) (focus string) {
 
 // expectEveryProfile runs the suite, whole unless there is a focus, against the hub that the command starts.
 func expectEveryProfile(t *testing.T, name, focus string, command ...string) {
-	g := NewWithT(t)
+	g, again := NewWithT(t), "go test ./cmd/wake -run "+t.Name()
+	if *conformanceLong {
+		again += " --long"
+	}
 	result, err := suite.Run(t.Context(), suite.Config{
 		Start: textsafe.ShellCommand(append(command, hubTestFlags...)...), Hub: suite.Hub{Token: hubOperatorToken},
 		// Fewer checks at once leave the hub its share of a small machine.
-		Parallel: 24, Slack: 20 * time.Second, Command: "go test ./cmd/wake -run " + t.Name(),
-		Seed: *conformanceSeed, Focus: focus, Implementation: report.Implementation{Name: name},
+		Parallel: 24, Slack: 20 * time.Second, Command: again,
+		Seed: *conformanceSeed, Long: *conformanceLong, Focus: focus, Implementation: report.Implementation{Name: name},
 	})
 	g.Expect(err).NotTo(HaveOccurred())
 	for _, check := range result.Checks {
@@ -91,10 +96,12 @@ func expectEveryProfile(t *testing.T, name, focus string, command ...string) {
 
 func TestConformanceOnSQLite(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "hub.db")
-	expectEveryProfile(t, "wakespec-hub-sqlite", unlessAskedFor(storeChecks), "wake", "hub", "--db", file)
+	focus := testdepth.Focus("hub/(concurrency|durability|events)/", unlessAskedFor(storeChecks))
+	expectEveryProfile(t, "wakespec-hub-sqlite", focus, "wake", "hub", "--db", file)
 }
 
 func TestConformanceOfTwoReplicasOnPostgreSQL(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	focus := unlessAskedFor(replicaChecks)
 	expectEveryProfile(t, "wakespec-hub-postgresql-2-replicas", focus, "two-replicas", "--db", pgtest.Database(t))
 }

@@ -11,12 +11,14 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
 )
 
 func TestWakePassesOneshotAndEffects(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	t.Parallel()
 	result, err := suite.Run(t.Context(), suite.Config{Targets: map[spec.Profile]string{
 		spec.Oneshot: "exec wake watch --once", spec.Effects: "exec wake agent --echo",

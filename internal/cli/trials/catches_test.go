@@ -2,12 +2,14 @@ package trials
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
 )
@@ -64,6 +66,9 @@ func TestEveryCheckHasAFault(t *testing.T) {
 func TestEveryFaultIsCaught(t *testing.T) {
 	settings := Settings{Slack: suite.DefaultSlack}
 	all := slices.DeleteFunc(Catches(), Catch.NeedsWake)
+	if !testdepth.Full() {
+		all = firstOfEachArea(all)
+	}
 	slices.SortStableFunc(all, func(a, b Catch) int { return cost(b.Check) - cost(a.Check) })
 	var running errgroup.Group
 	running.SetLimit(FocusedAtOnce)
@@ -78,6 +83,19 @@ func TestEveryFaultIsCaught(t *testing.T) {
 		})
 	}
 	_ = running.Wait()
+}
+
+// firstOfEachArea leaves out the long checks.
+func firstOfEachArea(all []Catch) []Catch {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(all, func(c Catch) bool {
+		area := path.Dir(c.Check.ID)
+		if seen[area] || isLong(c.Check) {
+			return true
+		}
+		seen[area] = true
+		return false
+	})
 }
 
 // cost ranks checks by how long they may take.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/wakespec/wakespec/internal/cli/references"
 	"github.com/wakespec/wakespec/internal/procgroup"
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
@@ -47,6 +48,7 @@ func runHosted(t *testing.T, variant, focus string) *report.Report {
 
 // Each check that applies to a hosted receiver has to catch, by URL alone, the faults that it catches on this machine.
 func TestTheFaultsOfAHostedReceiverAreCaught(t *testing.T) {
+	testdepth.OnlyInFull(t)
 	t.Parallel()
 	var running errgroup.Group
 	running.SetLimit(FocusedAtOnce)

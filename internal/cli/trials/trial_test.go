@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/wakespec/wakespec/internal/cli/references"
+	"github.com/wakespec/wakespec/internal/testdepth"
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
@@ -58,7 +59,8 @@ func TestOddHubsPassEverything(t *testing.T) {
 		stacked = append(stacked, stack...)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			config := suite.Config{Slack: 3 * suite.DefaultSlack, Focus: oddFocus[name]}
+			focus := testdepth.Focus("hub/(info|contract|cursor-idempotency)/", oddFocus[name])
+			config := suite.Config{Slack: 3 * suite.DefaultSlack, Focus: focus}
 			result, err := runAgainstVariants(t.Context(), config, stack...)
 			if err != nil {
 				t.Fatal(err)

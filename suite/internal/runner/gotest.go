@@ -19,13 +19,13 @@ import (
 // RunSpecs runs the tree of a role in this process, under Ginkgo's own filters, order and reporters.
 // A spec fails wherever `conformance run` would not exit with 0. Ginkgo has no warning, so a broken SHOULD is skipped.
 //
-// With quick, a plain `go test`, which has none of Ginkgo's flags, leaves out the slow specs.
+// With quick, a plain `go test`, which has none of Ginkgo's flags, leaves out the slow specs and the tables of states.
 func RunSpecs(t ginkgo.GinkgoTestingT, role string, tree func(), config Config, quick bool) {
 	suite, _ := ginkgo.GinkgoConfiguration()
 	suite.FailOnEmpty = true
 	flag.Visit(func(given *flag.Flag) { quick = quick && !strings.HasPrefix(given.Name, "ginkgo.") })
 	if quick {
-		suite.LabelFilter = "!slow"
+		suite.LabelFilter = "!slow && !states"
 	}
 	globals.Reset() // for -count
 	tree()
