@@ -87,6 +87,8 @@ var keywordSettings = regexp.MustCompile(`(^|\s)(host|hostaddr|dbname|user|passw
 
 // Open opens a postgres:// URL, or else the SQLite file at that path. It creates or migrates the
 // schema, and leaves alone a database that is foreign, damaged, newer or, for SQLite, in use.
+//
+// Opening a file makes modernc.org/sqlite sync with fdatasync where the system has it, in the whole process.
 func Open(ctx context.Context, location string, options Options) (*Store, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	s := &Store{options: options, jobs: make(chan *job, maxGroup), unlock: func() error { return nil }}

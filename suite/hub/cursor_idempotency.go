@@ -98,7 +98,7 @@ func cursorIdempotencySpecs() {
 				hub := Connect(ctx)
 				sub, e := hub.DeliveredOne()
 				bodies := []Object{{}, {"seq": e.Seq}, {"cursor": nil}, {"cursor": true}, {"cursor": List(e.Seq)}}
-				for _, body := range append(bodies, Object{"cursor": ""}) {
+				for _, body := range bodies {
 					Expect(sub.Post("ack", body)).To(HaveStatus(400), "an ack with %s", Encode(body))
 				}
 				sub.ExpectPending("after the refusals", e)

@@ -66,9 +66,10 @@ func (o *Options) findOrCreate(ctx context.Context, request client.NewSubscripti
 // createBeside gives other --types a subscription of their own, as the first release did.
 func (o *Options) createBeside(ctx context.Context, holder client.Subscription,
 	request client.NewSubscription) (client.Subscription, error) {
-	o.Log.Printf("the name %q belongs to subscription %s, for %s, which is left as it is; "+
-		"each list of --types has its own, so give the same list to go on with that one",
-		holder.Name, textsafe.Line(holder.ID), typesText(holder))
+	o.Log.Printf("the name %q belongs to subscription %s, for %s, which is left as it is, with %d pending; "+
+		"each list of --types has its own, so give the same list to go on with that one, or delete it with `%s`",
+		holder.Name, textsafe.Line(holder.ID), typesText(holder), holder.Pending,
+		textsafe.Line(textsafe.ShellCommand("wake", "sub", "delete", "--hub", o.Owner.URL(), holder.ID)))
 	request.LeaseS = cmp.Or(request.LeaseS, new(namedLeaseS))
 	return o.create(ctx, o.withLongName(request))
 }
