@@ -1,6 +1,9 @@
 package hub
 
 import (
+	"crypto/rand"
+	"slices"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -61,12 +64,26 @@ func movedTimers() []movedTimer {
 	}
 }
 
-// tryMovedTimers has await call move, and return when the wake came.
-func tryMovedTimers(hub *Hub, await func(sub *Subscription, timer movedTimer, move func()) time.Time) {
+// An awaitWake calls move, and returns when the wake came.
+type awaitWake func(sub *Subscription, timer movedTimer, move func()) time.Time
+
+func tryMovedTimers(hub *Hub, await awaitWake) {
 	timers := movedTimers()
-	subs := hub.SubscribeEach(Map(timers, func(timer movedTimer) Object { return timer.limits }))
+	atOnce := len(timers)
+	if hub.Allowance.Paced {
+		atOnce = 1 // or the requests of the others would hold back those that are being timed
+	}
+	for some := range slices.Chunk(timers, atOnce) {
+		tryTimersTogether(hub, some, await)
+	}
+}
+
+func tryTimersTogether(hub *Hub, timers []movedTimer, await awaitWake) {
+	own := strings.ToLower(rand.Text()[:4])
+	subs := hub.SubscribeEach(Map(timers, func(timer movedTimer) Object { return Merged(timer.limits, hub.Only(own)) }))
 	began := time.Now()
-	oldest := hub.EmitSeveral(2)[0]
+	oldest := hub.EmitType(own)
+	hub.EmitType(own)
 	hub.Cases(len(timers), hub.Few(len(timers)), func(i int) {
 		sub, timer, wake := subs[i], timers[i], ""
 		if timer.polls > 0 {
