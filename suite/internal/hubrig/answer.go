@@ -23,7 +23,9 @@ type Answer struct {
 func Body[V any](a *Answer) V { return client.Decode[V](a.ResponseBody) }
 
 // Member returns the JSON of a member of the body, or nil.
-func (a *Answer) Member(name string) json.RawMessage { return Body[map[string]json.RawMessage](a)[name] }
+func (a *Answer) Member(name string) json.RawMessage {
+	return Body[map[string]json.RawMessage](a)[name]
+}
 
 // Code is that of a refusal.
 func (a *Answer) Code() string { return Body[struct{ Code string }](a).Code }
