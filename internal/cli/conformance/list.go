@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,10 +31,10 @@ func listCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&profiles, "profile", nil, "list only these `PROFILES`")
 	cmd.Flags().Var(focus.Flag{Pattern: &pattern}, "focus",
 		"list only the checks whose id, or whose requirement's id, matches this `REGEX`; may be repeated")
-	cmd.Flags().StringVar(&version, "spec-version", spec.Embedded().Version, "list only the checks of this `VERSION`")
+	cmd.Flags().StringVar(&version, "spec-version", "", "list only the checks of this `VERSION` (default: the newest)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		checks, err := listChecks(profiles, pattern, version)
+		checks, err := listChecks(profiles, pattern, cmp.Or(version, spec.Embedded().Version))
 		if err != nil {
 			return err
 		}
