@@ -385,7 +385,7 @@ func capabilityOwnershipSpecs() {
 				sub.TakeWake()
 			})
 
-		DescribeTable("a revoked token", Takes(2), func(ctx SpecContext, revokedBy string) {
+		DescribeTable("a revoked token", Takes(0.2), func(ctx SpecContext, revokedBy string) {
 			hub := Connect(ctx)
 			hub.WithRoom(2*time.Second, func(span time.Duration) bool {
 				owner := hub.SubscriberKey()

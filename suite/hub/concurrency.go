@@ -14,7 +14,7 @@ import (
 func concurrencySpecs() {
 	Describe("concurrency", Label("concurrency"), func() {
 		It("a reader that tails concurrent emits misses none",
-			Check("tail", "log-append-only"), Takes(2), func(ctx SpecContext) {
+			Check("tail", "log-append-only"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub, start := hub.Subscribe(), hub.Mark()
 				var emitted atomic.Bool

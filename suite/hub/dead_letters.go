@@ -148,7 +148,7 @@ func deadLettersSpecs() {
 			})
 
 		It("many dead letters are listed oldest first, over all their pages",
-			Check("many", "dead-letters-listed"), Takes(3), func(ctx SpecContext) {
+			Check("many", "dead-letters-listed"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				subscribers := hub.Subscribers()
 				sub := subscribers[len(subscribers)-1].Subscribe()

@@ -162,7 +162,7 @@ func historySpecs() {
 			})
 
 		It("the newest thousand entries are kept, and every page of them counts",
-			Check("kept", "history-kept"), Takes(2), func(ctx SpecContext) {
+			Check("kept", "history-kept"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				quiet, sub := hub.Subscribe(), hub.SubscribeAndEmit()
 				quiet.Patch(Lease(5))
@@ -246,7 +246,7 @@ func historySpecs() {
 		})
 
 		It("a subscription shows held in the list too, and only while a limit holds its wake back",
-			Check("held-only-then", "held-only-then"), Takes(1), func(ctx SpecContext) {
+			Check("held-only-then", "held-only-then"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				owner := hub.Tenant()
 				subs, brief := owner.SubscribeEach(TimedLimits(AnHour)), owner.SubscribeEach(TimedLimits(0.2))

@@ -78,7 +78,7 @@ func listsSpecs() {
 			})
 
 		It("a later page of dead letters is for those who may have the first",
-			Check("later-dead-letters", "auth-forbidden"), needsEconomics, Takes(1), func(ctx SpecContext) {
+			Check("later-dead-letters", "auth-forbidden"), needsEconomics, Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				key := hub.SubscriberKey()
 				sub := hub.As(key.Token).Subscribe().As(hub.Token)
@@ -105,7 +105,7 @@ func listsSpecs() {
 			})
 
 		It("no page of subscriptions shows a secret",
-			Check("secrets", "push-secret-once"), needsCallback, Takes(1), func(ctx SpecContext) {
+			Check("secrets", "push-secret-once"), needsCallback, Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				hub.OnlyIf(hub.ReachesCallback)
 				subscribers, r := hub.Subscribers(), hub.NewReceiver()
@@ -132,7 +132,7 @@ func listsSpecs() {
 			})
 
 		It("deleting a key revokes each of hundreds of subscriptions",
-			Check("revocation", "key-revocation"), Takes(1), func(ctx SpecContext) {
+			Check("revocation", "key-revocation"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				key, rotated := hub.SubscriberKey(), hub.Subscribe()
 				rotated.Rotate()
@@ -150,7 +150,7 @@ func listsSpecs() {
 			})
 
 		It("one event wakes each of hundreds of subscriptions",
-			Check("fan-out", "wait-wakes"), Takes(1), func(ctx SpecContext) {
+			Check("fan-out", "wait-wakes"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				subs := subscribeMany(hub, hub.Few(PastOnePage))
 				waits := Map(subs, (*Subscription).BeginLongWait)

@@ -168,7 +168,7 @@ func logSpecs() {
 
 		// A hub may change its way of searching where matches are rare or values are many. This leads it there.
 		It("a run of matches between hundreds of other types is read whole",
-			Check("crowd", "page-complete"), Takes(2), func(ctx SpecContext) {
+			Check("crowd", "page-complete"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				const before, often, after = 140, 300, 270
 				// Nothing looks at it until the end, so the hub need not follow the log event by event.

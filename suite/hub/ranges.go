@@ -133,7 +133,7 @@ func rangesSpecs() {
 		)
 
 		It("hundreds of wakes are counted exactly, and each has an id of its own",
-			Check("hundreds-of-wakes", "wake-counted"), Takes(1), func(ctx SpecContext) {
+			Check("hundreds-of-wakes", "wake-counted"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				wakes := make([]string, 260)
 				sub := hub.SubscribeAndEmit(Budget(len(wakes), AnHour), ParkLimit(len(wakes)))

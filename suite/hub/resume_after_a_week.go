@@ -20,7 +20,7 @@ const (
 func resumeAfterAWeekSpecs() {
 	Describe("resume-after-a-week", Label("resume-after-a-week"), func() {
 		It("a cold client catches up on a backlog of many pages",
-			Check("simulated", "resume-cold"), Takes(1), func(ctx SpecContext) {
+			Check("simulated", "resume-cold"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				expectColdCatchUp(sub, backlog(hub, 120))

@@ -268,7 +268,7 @@ func subscriptionsSpecs() {
 			})
 
 		It("pending is exact up to 1000, and never over the true count",
-			Check("pending-thousand", "pending-count"), Takes(3), func(ctx SpecContext) { expectThousand(Connect(ctx)) })
+			Check("pending-thousand", "pending-count"), Takes(0.5), func(ctx SpecContext) { expectThousand(Connect(ctx)) })
 
 		It("a subscription's read gives its pending events, never earlier ones",
 			Check("read", "sub-read"), func(ctx SpecContext) {

@@ -1,16 +1,20 @@
 package check
 
-import "encoding/json"
+import "github.com/tidwall/gjson"
 
 // Cursor is the text of a position, whether a hub wrote it as a string or as an integer.
 type Cursor string
 
-// UnmarshalJSON takes any value, so that a check can go on; the schemas report one that is no cursor.
-func (c *Cursor) UnmarshalJSON(data []byte) error {
-	var text string
-	if json.Unmarshal(data, &text) != nil {
-		text = string(data)
+// CursorOf takes any value, so that a check can go on; the schemas report one that is no cursor.
+func CursorOf(value gjson.Result) Cursor {
+	if value.Type == gjson.String || value.Type == gjson.Null {
+		return Cursor(value.Str)
 	}
-	*c = Cursor(text)
+	return Cursor(value.Raw)
+}
+
+// UnmarshalJSON is CursorOf.
+func (c *Cursor) UnmarshalJSON(data []byte) error {
+	*c = CursorOf(gjson.ParseBytes(data))
 	return nil
 }

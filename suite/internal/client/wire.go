@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
@@ -27,11 +29,26 @@ type Event struct {
 	Raw json.RawMessage `json:"-"`
 }
 
-// UnmarshalJSON takes any value, as Decode does.
+// UnmarshalJSON takes any value, as Decode does. The text is known to be JSON, so it is scanned only once more.
 func (e *Event) UnmarshalJSON(data []byte) error {
-	type members Event
-	*e = Event(Decode[members](data))
-	e.Raw = slices.Clone(data)
+	*e = Event{Raw: slices.Clone(data)}
+	gjson.ParseBytes(data).ForEach(func(name, value gjson.Result) bool {
+		switch name.Str {
+		case "id":
+			e.ID = value.Str
+		case "source":
+			e.Source = value.Str
+		case "type":
+			e.Type = value.Str
+		case "time":
+			e.Time = value.Str
+		case "seq":
+			e.Seq = check.CursorOf(value)
+		case "data":
+			e.Data = json.RawMessage(value.Raw)
+		}
+		return true
+	})
 	return nil
 }
 

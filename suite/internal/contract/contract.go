@@ -33,8 +33,6 @@ type Contract struct {
 	// schemas are the compiled ones, and sources their JSON for x-requirement, by path.
 	schemas map[string]*jsonschema.Schema
 	sources map[string]any
-	// parameters remembers kin-openapi's slow verdicts, by name and value.
-	parameters sync.Map
 	// valid holds each validText of late.
 	valid      sync.Map
 	remembered atomic.Int64

@@ -78,10 +78,13 @@ func (c *Contract) Validate(e *check.Exchange) []Violation {
 			Kind:     "a status that the route does not list",
 			Expected: "one of " + strings.Join(slices.Sorted(maps.Keys(op.Responses.Map())), ", ")}}
 	}
-	input := &openapi3filter.RequestValidationInput{Route: &routers.Route{Spec: c.Document, PathItem: item, Operation: op, Method: e.Method}}
-	input.Request, _ = http.NewRequest(e.Method, e.URL, nil)
-	if input.Request == nil {
+	address, err := url.Parse(e.URL)
+	if err != nil {
 		return nil
+	}
+	input := &openapi3filter.RequestValidationInput{
+		Route:   &routers.Route{Spec: noDialect, PathItem: item, Operation: op, Method: e.Method},
+		Request: &http.Request{Method: e.Method, URL: address},
 	}
 	violations := append(c.headers(e, input, response.Value), c.body(e, response.Value)...)
 	if e.Status < http.StatusMultipleChoices {
@@ -89,6 +92,10 @@ func (c *Contract) Validate(e *check.Exchange) []Violation {
 	}
 	return violations
 }
+
+// noDialect makes kin-openapi judge parameters and headers by itself. For OpenAPI 3.1 it would compile a schema for
+// each value.
+var noDialect = &openapi3.T{}
 
 // noClientWouldMake reports a URL that a proxy may refuse in the hub's place.
 func noClientWouldMake(address string) bool {
@@ -145,12 +152,14 @@ func (c *Contract) body(e *check.Exchange, response *openapi3.Response) []Violat
 // acceptedRequest finds a request that the hub accepted although the standard rules it out.
 func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.RequestValidationInput) []Violation {
 	var violations []Violation
-	query := input.Request.URL.Query()
 	for _, ref := range input.Route.Operation.Parameters {
 		parameter := ref.Value
-		if problem := c.parameterProblem(input, parameter, query); problem != "" {
-			violations = append(violations, Violation{Requirement: extension(parameter.Extensions, "x-requirement"), Actual: problem,
-				Kind: "the parameter " + parameter.Name})
+		if parameter.In != openapi3.ParameterInQuery || !input.GetQueryParams().Has(parameter.Name) {
+			continue
+		}
+		if err := openapi3filter.ValidateParameter(context.Background(), input, parameter); err != nil {
+			violations = append(violations, Violation{Requirement: extension(parameter.Extensions, "x-requirement"),
+				Actual: firstLine(err), Kind: "the parameter " + parameter.Name})
 		}
 	}
 	binaryMode := e.RequestHeader.Get("Ce-Specversion") != ""
@@ -172,22 +181,6 @@ func (c *Contract) acceptedRequest(e *check.Exchange, input *openapi3filter.Requ
 func tooDeepToJudge(body []byte) bool {
 	err := json.Unmarshal(body, new(json.RawMessage))
 	return err != nil && strings.HasSuffix(err.Error(), "exceeded max depth")
-}
-
-func (c *Contract) parameterProblem(input *openapi3filter.RequestValidationInput, parameter *openapi3.Parameter, query url.Values) string {
-	if parameter.In != openapi3.ParameterInQuery || !query.Has(parameter.Name) {
-		return ""
-	}
-	key := parameter.Name + "=" + query.Get(parameter.Name)
-	if problem, known := c.parameters.Load(key); known {
-		return problem.(string)
-	}
-	problem := ""
-	if err := openapi3filter.ValidateParameter(context.Background(), input, parameter); err != nil {
-		problem = firstLine(err)
-	}
-	c.parameters.Store(key, problem)
-	return problem
 }
 
 // SchemaPath returns the file of the standard that a body's schema refers to.

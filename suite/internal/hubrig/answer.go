@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
 )
@@ -28,7 +30,7 @@ func (a *Answer) Member(name string) json.RawMessage {
 }
 
 // Code is that of a refusal.
-func (a *Answer) Code() string { return Body[struct{ Code string }](a).Code }
+func (a *Answer) Code() string { return gjson.GetBytes(a.ResponseBody, "code").Str }
 
 // Took is the time from the last attempt to its answer.
 func (a *Answer) Took() time.Duration { return a.Answered.Sub(a.Sent) }

@@ -178,9 +178,11 @@ func Reveal(secrets ...string) types.GomegaMatcher {
 
 func mentionMatcher(what string, texts []string) types.GomegaMatcher {
 	return check.Matcher("an answer with "+what, func(a *Answer) (bool, string) {
-		body, header := strings.ReplaceAll(string(a.ResponseBody), `\/`, "/"), fmt.Sprint(a.ResponseHeader)
+		var shown strings.Builder
+		shown.WriteString(strings.ReplaceAll(string(a.ResponseBody), `\/`, "/") + "\n")
+		_ = a.ResponseHeader.Write(&shown)
 		for _, text := range texts {
-			if strings.Contains(body, text) || strings.Contains(header, text) {
+			if strings.Contains(shown.String(), text) {
 				a.Hub.Blame(a.Exchange)
 				return true, "one with it"
 			}

@@ -76,6 +76,20 @@ func (h *Hub) NewReceiver() *Receiver {
 	return r
 }
 
+// NewNearReceiver is NewReceiver for a table with hundreds of pushes. It leaves out the callback's relay where it can.
+func (h *Hub) NewNearReceiver() *Receiver {
+	if !h.ReachesLoopback {
+		return h.NewReceiver()
+	}
+	r := h.newReceiver()
+	// The port may have been another receiver's, whose pushes must not count here.
+	path := "/" + rand.Text()
+	r.server.Handler = http.StripPrefix(path, r)
+	r.URL = "http://" + r.listener.Addr().String() + path
+	r.serve()
+	return r
+}
+
 func (h *Hub) newReceiver() *Receiver {
 	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxQueued)}
 	r.challenge = func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }

@@ -128,9 +128,7 @@ func (h *hubUnderTest) unreachable(err error) error {
 	return fmt.Errorf("cannot reach a hub at %s: %w; %s", h.env.URL, err, advice)
 }
 
-func isTLSProblem(err error) bool {
-	return errors.Is(err, http.ErrSchemeMismatch) || strings.Contains(err.Error(), "tls: ")
-}
+func isTLSProblem(err error) bool { return strings.Contains(err.Error(), "tls: ") }
 
 // tryCallback finds out once whether the hub calls the suite's listener, so that push checks do not each fail on it.
 func (r *run) tryCallback(ctx context.Context) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/worker"
 )
 
 // round is one pass over the plan.
@@ -35,9 +36,6 @@ type round struct {
 	// cut says that the round was stopped, so that no other follows.
 	cut bool
 }
-
-// quickShare gives one place in so many to checks that hardly sleep.
-const quickShare, longestQuick = 5, 300 * time.Millisecond
 
 // maxTroubles bounds the time spent on a hub that holds up one check after another.
 const maxTroubles = 10
@@ -104,39 +102,55 @@ func (r *run) round(outer context.Context) *round {
 }
 
 // each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.
-// Those that sleep longest start first. A few places go to quick ones, which keep the processors busy meanwhile.
+// Those that sleep longest start first. A share of the places goes to busy ones, which use the processors meanwhile.
 func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
 	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
 	queue := slices.SortedStableFunc(slices.Values(checks), slowestFirst)
-	isQuick := func(c planned) bool { return c.Takes <= longestQuick }
-	const slow, quick = 0, 1
-	var running [2]int
-	ended := make(chan int)
+	running, busy := 0, 0
+	ended := make(chan planned)
 	for ctx.Err() == nil && len(queue) > 0 {
-		room := r.roomFor(queue[0].Check)
-		if running[slow]+running[quick] >= room {
-			running[<-ended]--
-			continue
-		}
-		kind, index := slow, 0
-		if running[quick] < room/quickShare {
-			kind, index = quick, max(0, slices.IndexFunc(queue, isQuick))
+		room, index := r.roomFor(queue[0].Check), 0
+		if busy < room/busyShare {
+			index = max(0, slices.IndexFunc(queue, planned.isBusy))
 		}
 		c := queue[index]
+		if running >= room || c.isBusy() && busy >= max(room, hubChecksAtOnce)/busyShare {
+			running--
+			if (<-ended).isBusy() {
+				busy--
+			}
+			continue
+		}
 		queue = slices.Delete(queue, index, index+1)
-		running[kind]++
+		running++
+		if c.isBusy() {
+			busy++
+		}
 		go func() {
 			r.slots <- struct{}{}
 			if ctx.Err() == nil {
 				fn(c)
 			}
 			<-r.slots
-			ended <- kind
+			ended <- c
 		}()
 	}
-	for range running[slow] + running[quick] {
+	for range running {
 		<-ended
 	}
+}
+
+// isBusy reports whether the check spends its time on requests to the hub, rather than on sleeping.
+func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
+
+func (c planned) kindOfWorker(alone bool) worker.Kind {
+	switch {
+	case alone || !c.OfHub():
+		return worker.Plain
+	case c.isBusy():
+		return worker.Busy
+	}
+	return worker.Sleepy
 }
 
 func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
@@ -144,7 +158,7 @@ func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
 		r.validating.Wait()
 	}
 	dropped := r.droppedPushes()
-	outcome := r.workers.Run(ctx, c.Check, r.envOf(c.Check, alone), harness{r, ctx})
+	outcome := r.workers.Run(ctx, c.kindOfWorker(alone), c.Check, r.envOf(c.Check, alone), harness{r, ctx})
 	if c.OfHub() && !outcome.Ending.Blameless() && r.droppedPushes() > dropped {
 		outcome.Ending, outcome.Hindered = check.Inconclusive, true
 		outcome.Message = "the suite lost a push for lack of files, so the following is no verdict; " +

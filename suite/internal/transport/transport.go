@@ -149,10 +149,9 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 		head, tail := bytes.NewReader(r.Body[:r.SplitAt]), bytes.NewReader(r.Body[r.SplitAt:])
 		request.Body = io.NopCloser(io.MultiReader(head, pause{}, tail))
 	}
-	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	response, err := (&http.Client{Transport: c.HTTP, CheckRedirect: noRedirect}).Do(request)
+	response, err := c.HTTP.RoundTrip(request)
 	if err != nil {
-		return errors.Unwrap(err) // without the URL, which the exchange has
+		return err
 	}
 	defer response.Body.Close()
 	e.Status, e.ResponseHeader = response.StatusCode, response.Header

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ type Pool struct {
 }
 
 type process struct {
+	kind   Kind
 	group  *procgroup.Group
 	stdin  io.WriteCloser
 	notes  chan note
@@ -32,8 +34,8 @@ type process struct {
 }
 
 // Run runs one check in a worker. A worker that gives no outcome makes the check inconclusive, never passed.
-func (p *Pool) Run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) check.Outcome {
-	w, err := p.take()
+func (p *Pool) Run(ctx context.Context, kind Kind, c check.Check, env check.Env, harness check.Harness) check.Outcome {
+	w, err := p.take(kind)
 	if err != nil {
 		return check.Outcome{Ending: check.Inconclusive, Message: "could not start a worker: " + err.Error()}
 	}
@@ -62,26 +64,43 @@ func (p *Pool) Close() {
 	p.idle = nil
 }
 
-func (p *Pool) take() (*process, error) {
-	p.mu.Lock()
-	if last := len(p.idle) - 1; last >= 0 {
-		defer p.mu.Unlock()
-		w := p.idle[last]
-		p.idle = p.idle[:last]
+// take replaces an idle worker of another kind, so that there are never more workers than checks have run at once.
+func (p *Pool) take(kind Kind) (*process, error) {
+	w := p.takeIdle(kind)
+	if w != nil && w.kind == kind {
 		return w, nil
 	}
-	p.mu.Unlock()
-	return start()
+	if w != nil {
+		w.group.Kill()
+	}
+	return start(kind)
 }
 
-func start() (*process, error) {
+// takeIdle prefers the worker of that kind that was used last. It returns nil if none is idle.
+func (p *Pool) takeIdle(kind Kind) *process {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle) == 0 {
+		return nil
+	}
+	chosen := 0
+	for i, w := range p.idle {
+		if w.kind == kind {
+			chosen = i
+		}
+	}
+	w := p.idle[chosen]
+	p.idle = slices.Delete(p.idle, chosen, chosen+1)
+	return w
+}
+
+func start(kind Kind) (*process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	w := &process{notes: make(chan note)}
+	w := &process{kind: kind, notes: make(chan note)}
 	cmd := exec.Command(self)
-	cmd.Env = append(os.Environ(), roleVariable+"=1")
 	cmd.Stderr = &w.stderr
 	if w.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
@@ -91,7 +110,7 @@ func start() (*process, error) {
 		return nil, err
 	}
 	// A group of its own keeps Ctrl-C from the worker, which then cleans up when it is told to.
-	if w.group, err = procgroup.Start(cmd); err != nil {
+	if w.group, err = kind.start(cmd); err != nil {
 		return nil, err
 	}
 	go w.read(stdout)
