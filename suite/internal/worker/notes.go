@@ -23,6 +23,8 @@ type note struct {
 	AwaitTurn bool
 	Tally     check.Tally
 	Leave     []string
+	// Exchanges are the next of the outcome's, which come ahead of it.
+	Exchanges []*check.Exchange
 	Outcome   *check.Outcome
 }
 
@@ -43,17 +45,35 @@ func newNoteWriter(to io.Writer) *noteWriter {
 func (w *noteWriter) send(n note) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pending = *bytes.NewBufferString("\n" + marker)
+	w.pending.Reset()
+	w.pending.WriteString("\n" + marker)
 	if err := w.encoder.Encode(n); err != nil {
 		panic(err)
 	}
 	_, _ = w.pending.WriteTo(w.to)
 }
 
+// sendOutcome sends the exchanges a few at a time, since each note is copied several times on its way.
+func (w *noteWriter) sendOutcome(outcome check.Outcome) {
+	const bytesPerNote, bytesOfHeaders = 32 << 10, 400
+	first, size := 0, 0
+	for i, e := range outcome.Exchanges {
+		size += bytesOfHeaders + len(e.RequestBody) + len(e.ResponseBody)
+		if size > bytesPerNote {
+			w.send(note{Exchanges: outcome.Exchanges[first : i+1]})
+			first, size = i+1, 0
+		}
+	}
+	rest := outcome.Exchanges[first:]
+	outcome.Exchanges = nil
+	w.send(note{Exchanges: rest, Outcome: &outcome})
+}
+
 // readNotes passes on the notes in a worker's output until that ends.
 func readNotes(output io.Reader, notes chan<- note) error {
-	lines := bufio.NewReader(output)
+	lines := bufio.NewReaderSize(output, 64<<10)
 	decoder := gob.NewDecoder(lines)
+	var exchanges []*check.Exchange
 	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
@@ -65,6 +85,12 @@ func readNotes(output io.Reader, notes chan<- note) error {
 		var n note
 		if err := decoder.Decode(&n); err != nil {
 			return fmt.Errorf("unreadable result: %w", err)
+		}
+		exchanges = append(exchanges, n.Exchanges...)
+		if n.Outcome != nil {
+			n.Outcome.Exchanges, exchanges = exchanges, nil
+		} else if n.Exchanges != nil {
+			continue
 		}
 		notes <- n
 	}
