@@ -20,6 +20,7 @@ import (
 	"github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/callback"
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
 	"github.com/wakespec/wakespec/suite/internal/labels"
@@ -43,7 +44,8 @@ type known struct {
 	stamps sync.Map // of each emitter key's token, its source
 	own    sync.Map // the paths of the subscriptions that a subscriber key of the run's has
 	// readsHistory says that the check reads from the start of the log, which may be very long.
-	readsHistory atomic.Bool
+	readsHistory   atomic.Bool
+	sharedCallback func() (*callback.Server, error)
 }
 
 const slacksOfThrottling = 3
@@ -62,6 +64,7 @@ func OnlyWhere(name, sentence string, holds func(*Hub) bool) ginkgo.Labels {
 func Connect(ctx context.Context) *Hub {
 	t := check.Begin(ctx)
 	hub := &Hub{T: t, HubEnv: &t.Hub, Token: t.Hub.Token, known: &known{}}
+	hub.sharedCallback = sync.OnceValues(listenDuringCheck)
 	if hub.Keys != nil {
 		hub.stamps.Store(hub.Keys.Emitter, hub.Keys.Source)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/wakespec/wakespec/suite/internal/callback"
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
@@ -67,7 +68,7 @@ func NewSecret(bytes int) string {
 
 // NewReceiver returns one that the hub reaches through the suite's callback.
 func (h *Hub) NewReceiver() *Receiver {
-	r := h.newReceiver()
+	r := h.newListeningReceiver()
 	var err error
 	if r.URL, err = h.Expose(r.listener.Addr().String()); err != nil {
 		h.Inconclusive("listening for pushes: %v", err)
@@ -76,23 +77,38 @@ func (h *Hub) NewReceiver() *Receiver {
 	return r
 }
 
-// NewNearReceiver is NewReceiver for a table with hundreds of pushes. It leaves out the callback's relay where it can.
-func (h *Hub) NewNearReceiver() *Receiver {
+// NewTableReceiver is for a check with hundreds of pushes, which get plain answers. Where the hub reaches loopback,
+// these receivers share a port, with no relay in between.
+func (h *Hub) NewTableReceiver() *Receiver {
 	if !h.ReachesLoopback {
 		return h.NewReceiver()
 	}
+	shared, err := h.sharedCallback()
+	if err != nil {
+		h.Inconclusive("listening for pushes: %v", err)
+	}
 	r := h.newReceiver()
-	// The port may have been another receiver's, whose pushes must not count here.
-	path := "/" + rand.Text()
-	r.server.Handler = http.StripPrefix(path, r)
-	r.URL = "http://" + r.listener.Addr().String() + path
-	r.serve()
+	r.URL = shared.Handle(r)
 	return r
+}
+
+func listenDuringCheck() (*callback.Server, error) {
+	server, err := callback.Listen(callback.Config{})
+	if err == nil {
+		ginkgo.DeferCleanup(server.Close)
+	}
+	return server, err
 }
 
 func (h *Hub) newReceiver() *Receiver {
 	r := &Receiver{hub: h, Secret: NewSecret(32), Attempts: make(chan *Attempt, maxQueued)}
 	r.challenge = func(w http.ResponseWriter, challenge string) { fmt.Fprint(w, challenge) }
+	return r
+}
+
+// newListeningReceiver has a port of its own, and a new connection for each request.
+func (h *Hub) newListeningReceiver() *Receiver {
+	r := h.newReceiver()
 	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
 	r.server.SetKeepAlivesEnabled(false)
 	r.listen("127.0.0.1:0")

@@ -89,7 +89,7 @@ func (r *Receiver) AwaitFailure(sub *Subscription, failed *Attempt) bool {
 type DirectReceiver struct{ *Receiver }
 
 func (h *Hub) NewDirectReceiver() DirectReceiver {
-	r := h.newReceiver()
+	r := h.newListeningReceiver()
 	r.URL = "http://" + r.listener.Addr().String() + "/wake"
 	// An open connection keeps the system from giving the port to another program while nobody listens on it.
 	outer, err := net.Dial("tcp", r.listener.Addr().String())

@@ -12,13 +12,10 @@ import (
 // A run that is not told otherwise has so many checks of a role going at once. More would cost memory, and
 // gain no time.
 const (
-	hubChecksAtOnce  = 21
+	hubChecksAtOnce  = 20
 	targetsAtOnce    = 18
 	targetsBesideHub = 10
 )
-
-// busyShare gives one place in so many to busy checks. More of them would only queue for the processors.
-const busyShare = 3
 
 // A check keeps all the answers that it reads. One that needs more than its share runs again, alone.
 const bytesTogether, bytesAlone = 8 << 20, 64 << 20

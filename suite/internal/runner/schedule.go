@@ -1,19 +1,16 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite/internal/check"
-	"github.com/wakespec/wakespec/suite/internal/worker"
 )
 
 // round is one pass over the plan.
@@ -99,58 +96,6 @@ func (r *run) round(outer context.Context) *round {
 		rd.unrun = "the hub stopped answering"
 	}
 	return rd
-}
-
-// each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.
-// Those that sleep longest start first. A share of the places goes to busy ones, which use the processors meanwhile.
-func (r *run) each(ctx context.Context, checks []planned, fn func(planned)) {
-	slowestFirst := func(a, b planned) int { return cmp.Compare(b.Takes, a.Takes) }
-	queue := slices.SortedStableFunc(slices.Values(checks), slowestFirst)
-	running, busy := 0, 0
-	ended := make(chan planned)
-	for ctx.Err() == nil && len(queue) > 0 {
-		room, index := r.roomFor(queue[0].Check), 0
-		if busy < room/busyShare {
-			index = max(0, slices.IndexFunc(queue, planned.isBusy))
-		}
-		c := queue[index]
-		if running >= room || c.isBusy() && busy >= max(room, hubChecksAtOnce)/busyShare {
-			running--
-			if (<-ended).isBusy() {
-				busy--
-			}
-			continue
-		}
-		queue = slices.Delete(queue, index, index+1)
-		running++
-		if c.isBusy() {
-			busy++
-		}
-		go func() {
-			r.slots <- struct{}{}
-			if ctx.Err() == nil {
-				fn(c)
-			}
-			<-r.slots
-			ended <- c
-		}()
-	}
-	for range running {
-		<-ended
-	}
-}
-
-// isBusy reports whether the check spends its time on requests to the hub, rather than on sleeping.
-func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
-
-func (c planned) kindOfWorker(alone bool) worker.Kind {
-	switch {
-	case alone || !c.OfHub():
-		return worker.Plain
-	case c.isBusy():
-		return worker.Busy
-	}
-	return worker.Sleepy
 }
 
 func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
