@@ -139,3 +139,22 @@ func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
 	}
 	expectEmptyLists(t, reference)
 }
+
+// A check that goes on after a step has found another fault must not go on after a step that got no answer.
+func TestAStepAsideThatGetsNoAnswerIsNoPass(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusBadGateway, http.StatusInsufficientStorage} {
+		reference := newReference(t, hub.Config{})
+		proxy := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/skip") {
+				http.Error(w, "<h1>No answer</h1>", status)
+				return
+			}
+			reference.ServeHTTP(w, r)
+		}))
+		const id = "hub/subscriptions/pending-thousand"
+		if c := checkOf(t, run(t, suite.Config{Hub: proxy, Focus: id}), id); c.Status != report.Error {
+			t.Errorf("with %d to each skip, the check has the status %s: %s", status, c.Status, c.Message)
+		}
+	}
+}

@@ -151,12 +151,17 @@ func (c sparseCase) needFarMatch(early, late Event) {
 	aside(c.sub, func(s *Subscription) { try(s.Hub.Subscribe(c.request, FromStart())) })
 }
 
-// aside passes a finding on and lets the check go on, so that a fault of another profile leaves core its verdict.
+// aside passes on a finding against another requirement and lets the check go on, so that a fault of another profile
+// leaves core its verdict. Any other ending is the check's.
 func aside(sub *Subscription, step func(*Subscription)) {
 	other := *sub
 	other.Hub = sub.Hub.Aside()
 	other.Hub.Step(func() { step(&other) })
-	if outcome := other.Hub.Close(); outcome.Ending == check.Blocked {
+	switch outcome := other.Hub.Close(); outcome.Ending {
+	case check.Held:
+	case check.Blocked:
 		sub.Hub.AlsoFound(outcome)
+	default:
+		sub.Hub.EndAs(outcome)
 	}
 }

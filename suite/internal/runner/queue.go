@@ -18,11 +18,11 @@ func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
 
 func (c planned) isQuick() bool { return c.OfHub() && c.Takes <= 300*time.Millisecond }
 
-func (c planned) kindOfWorker(alone bool) worker.Kind {
+func (c planned) kindOfWorker() worker.Kind {
 	switch {
-	case alone || !c.OfHub():
+	case c.Quiet || !c.OfHub():
 		return worker.Plain
-	case c.isBusy():
+	case c.Alone || c.isBusy():
 		return worker.Busy
 	}
 	return worker.Sleepy

@@ -103,7 +103,7 @@ func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
 		r.validating.Wait()
 	}
 	dropped := r.droppedPushes()
-	outcome := r.workers.Run(ctx, c.kindOfWorker(alone), c.Check, r.envOf(c.Check, alone), harness{r, ctx})
+	outcome := r.workers.Run(ctx, c.kindOfWorker(), c.Check, r.envOf(c.Check, alone), harness{r, ctx})
 	if c.OfHub() && !outcome.Ending.Blameless() && r.droppedPushes() > dropped {
 		outcome.Ending, outcome.Hindered = check.Inconclusive, true
 		outcome.Message = "the suite lost a push for lack of files, so the following is no verdict; " +

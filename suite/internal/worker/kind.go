@@ -12,11 +12,11 @@ import (
 type Kind int
 
 const (
-	// Plain is for a check that runs alone, or that starts programs, which would inherit any tuning.
+	// Plain is for a check that aims at a narrow window, or that starts programs, which would inherit any tuning.
 	Plain Kind = iota
 	// Sleepy is for one that sends little, and mostly waits for the hub's timers.
 	Sleepy
-	// Busy is for one that sends many requests, beside others that do.
+	// Busy is for one that spends its time on requests.
 	Busy
 )
 
