@@ -11,7 +11,7 @@ import (
 
 // One place in busyShare goes to busy checks, since more of them would only queue for the processors. One in
 // quickShare goes to those among them that hardly sleep, so that the processors always have work.
-const busyShare, quickShare = 3, 10
+const busyShare, quickShare = 3, 9
 
 // isBusy reports whether the check spends its time on requests to the hub, rather than on sleeping.
 func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
@@ -19,13 +19,10 @@ func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
 func (c planned) isQuick() bool { return c.OfHub() && c.Takes <= 300*time.Millisecond }
 
 func (c planned) kindOfWorker() worker.Kind {
-	switch {
-	case c.Quiet || !c.OfHub():
-		return worker.Plain
-	case c.Alone || c.isBusy():
+	if c.isBusy() && !c.Quiet {
 		return worker.Busy
 	}
-	return worker.Sleepy
+	return worker.Prompt
 }
 
 // each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.

@@ -12,7 +12,7 @@ import (
 // A run that is not told otherwise has so many checks of a role going at once. More would cost memory, and
 // gain no time.
 const (
-	hubChecksAtOnce  = 20
+	hubChecksAtOnce  = 18
 	targetsAtOnce    = 18
 	targetsBesideHub = 10
 )

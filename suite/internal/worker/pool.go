@@ -64,10 +64,10 @@ func (p *Pool) Close() {
 	p.idle = nil
 }
 
-// take replaces an idle worker of another kind, so that there are never more workers than checks have run at once.
+// take replaces an idle worker that does not serve, so that there are never more workers than checks have run at once.
 func (p *Pool) take(kind Kind) (*process, error) {
 	w := p.takeIdle(kind)
-	if w != nil && w.kind == kind {
+	if w != nil && w.kind.serves(kind) {
 		return w, nil
 	}
 	if w != nil {
@@ -101,6 +101,7 @@ func start(kind Kind) (*process, error) {
 	}
 	w := &process{kind: kind, notes: make(chan note)}
 	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), roleVariable+"=1")
 	cmd.Stderr = &w.stderr
 	if w.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
