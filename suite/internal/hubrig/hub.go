@@ -60,6 +60,9 @@ func OnlyWhere(name, sentence string, holds func(*Hub) bool) ginkgo.Labels {
 	return label
 }
 
+// previous is of the check that this process ran last. Unless connections are scarce, the next one goes on with them.
+var previous atomic.Pointer[transport.Client]
+
 // Connect begins the check of the spec whose context this is.
 func Connect(ctx context.Context) *Hub {
 	t := check.Begin(ctx)
@@ -69,11 +72,15 @@ func Connect(ctx context.Context) *Hub {
 		hub.stamps.Store(hub.Keys.Emitter, hub.Keys.Source)
 	}
 	connections := hub.NewConnections()
+	if t.Allowance.Connections == 0 {
+		connections.Inherit(previous.Swap(connections))
+	} else {
+		ginkgo.DeferCleanup(connections.Close)
+	}
 	connections.Pace = transport.NewPace(t.Allowance.Paced, t.AwaitTurn, t.Delayed)
 	if t.Allowance.Bytes > 0 {
 		connections.Budget = transport.NewBudget(t.Allowance.Bytes)
 	}
-	ginkgo.DeferCleanup(func() { hub.Client.Close() })
 	hub.use(connections)
 	for _, label := range ginkgo.CurrentSpecReport().Labels() {
 		if holds, ok := conditions[label]; ok {

@@ -65,6 +65,13 @@ func New(hub check.HubEnv) (*Client, error) {
 	}}, nil
 }
 
+// Inherit takes over the connections of a client that is done, if there is one and it reached the hub in the same way.
+func (c *Client) Inherit(done *Client) {
+	if done != nil && bytes.Equal(done.Hub.CACert, c.Hub.CACert) && bytes.Equal(done.Hub.ClientCert, c.Hub.ClientCert) {
+		c.HTTP = done.HTTP
+	}
+}
+
 // Close drops the idle connections.
 func (c *Client) Close() { c.HTTP.CloseIdleConnections() }
 
