@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,8 @@ var help string
 
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
+	// Validating answers makes much garbage, and keeps little.
+	debug.SetGCPercent(200)
 	err := cmdline.Execute(rootCommand(), help, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var status exitStatus
 	if err != nil && !errors.As(err, &status) {
