@@ -240,3 +240,14 @@ func TestDurabilityNeedsARealKill(t *testing.T) {
 	}
 	expectText(t, c.Message, "was not killed")
 }
+
+func TestAStepAsideThatFindsAFaultSpoilsNoOther(t *testing.T) {
+	t.Parallel()
+	faulty := serve(t, newFaulty(t, "skip-anywhere"))
+	result := run(t, suite.Config{Hub: faulty, Focus: "pending-thousand|ack-delivered-only|skip-not-blocking"})
+	for _, c := range result.Checks {
+		if (c.Status == report.Pass) != (c.Profile != spec.Economics) {
+			t.Errorf("%s, of the profile %s, has the status %s: %s", c.ID, c.Profile, c.Status, c.Message)
+		}
+	}
+}

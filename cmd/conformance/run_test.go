@@ -109,6 +109,7 @@ func TestTheReferencesNeverStandInForAHubThatWasMeant(t *testing.T) {
 		"HUB_URL= conformance run":                            "HUB_URL is empty",
 		"conformance run --token abcd":                        "--token needs a hub",
 		"conformance run --name acme":                         "--name needs a hub",
+		"conformance run --rerun report.json":                 "--rerun needs a hub",
 		"conformance run --baseline b.json --update-baseline": "--baseline needs a hub",
 		"conformance run --restart ''":                        "--restart is empty",
 		"conformance target --oneshot ''":                     "--oneshot is empty",

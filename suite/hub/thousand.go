@@ -44,7 +44,8 @@ func expectThousand(hub *Hub) {
 	sub.NeedCursorAt(oldest[1001], "ack-monotonic")
 
 	if hub.HasEconomics() {
-		aside(backlog, func(s *Subscription) {
+		// A skip that is wrongly accepted moves the cursor, so it gets a subscription of its own.
+		aside(hub.Subscribe(FromStart()), func(s *Subscription) {
 			s.Hub.Under("skip-not-blocking").Expect(s.TrySkip(oldest[1001].Seq)).To(BeRefused(409, "not_blocking"),
 				"a skip of pending event 1002")
 		})

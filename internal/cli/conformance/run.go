@@ -172,7 +172,7 @@ func addCallbackFlags(flags *pflag.FlagSet, callback *suite.Callback, what, who 
 }
 
 var needAHub = []string{"token", "header", "ca-cert", "client-cert", "client-key",
-	"subscriber-key", "emitter-key", "type-prefix", "shared", "soak", "baseline", "name", "version"}
+	"subscriber-key", "emitter-key", "type-prefix", "shared", "soak", "rerun", "baseline", "name", "version"}
 
 // refuseMissingHub stops a run that was meant for someone's hub but names none,
 // since the references would pass in its place.

@@ -13,7 +13,7 @@ func CursorOf(value gjson.Result) Cursor {
 	return Cursor(value.Raw)
 }
 
-// UnmarshalJSON is CursorOf.
+// UnmarshalJSON never fails, for the reason that CursorOf gives.
 func (c *Cursor) UnmarshalJSON(data []byte) error {
 	*c = CursorOf(gjson.ParseBytes(data))
 	return nil

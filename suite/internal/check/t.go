@@ -103,6 +103,9 @@ func (t *T) Blame(e *Exchange) {
 
 // Secret keeps a value out of every report.
 func (t *T) Secret(value string) {
+	if t.parent != nil {
+		t.parent.Secret(value)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.outcome.Secrets = append(t.outcome.Secrets, value)

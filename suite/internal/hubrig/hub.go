@@ -60,7 +60,7 @@ func OnlyWhere(name, sentence string, holds func(*Hub) bool) ginkgo.Labels {
 	return label
 }
 
-// previous is of the check that this process ran last. Unless connections are scarce, the next one goes on with them.
+// previous has the connections of the last check in this process. The next check reuses them, unless they are scarce.
 var previous atomic.Pointer[transport.Client]
 
 // Connect begins the check of the spec whose context this is.
@@ -75,7 +75,7 @@ func Connect(ctx context.Context) *Hub {
 	if t.Allowance.Connections == 0 {
 		connections.Inherit(previous.Swap(connections))
 	} else {
-		ginkgo.DeferCleanup(connections.Close)
+		ginkgo.DeferCleanup(func() { hub.Client.Close() })
 	}
 	connections.Pace = transport.NewPace(t.Allowance.Paced, t.AwaitTurn, t.Delayed)
 	if t.Allowance.Bytes > 0 {

@@ -77,10 +77,10 @@ func (h *Hub) NewReceiver() *Receiver {
 	return r
 }
 
-// NewTableReceiver is for a check with hundreds of pushes, which get plain answers. Where the hub reaches loopback,
-// these receivers share a port, with no relay in between.
+// NewTableReceiver is for a check with hundreds of pushes, which get plain answers. Where the hub reaches loopback
+// and connections are not scarce, these receivers share a port, with no relay in between.
 func (h *Hub) NewTableReceiver() *Receiver {
-	if !h.ReachesLoopback {
+	if !h.ReachesLoopback || h.Allowance.Connections > 0 {
 		return h.NewReceiver()
 	}
 	shared, err := h.sharedCallback()

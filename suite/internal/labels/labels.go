@@ -22,7 +22,8 @@ func Check(name, requirement string) ginkgo.Labels {
 	return labels
 }
 
-// Takes says about how many seconds a spec sleeps. From one second on, it is also labelled slow.
+// Takes says about how many seconds a spec sleeps. From one second on, it is labelled slow, and counts as light on
+// the processors, so that many such run at once.
 func Takes(seconds float64) ginkgo.Labels {
 	takes := time.Duration(seconds * float64(time.Second))
 	if takes < time.Second {

@@ -160,6 +160,9 @@ func (st stage) try(states []State, operations []Operation, probes []probe) {
 			}
 		}
 		if slices.Contains(slices.Collect(maps.Values(held)), true) {
+			if withheld != nil {
+				st.hub.Say("some of its cases need the operator's token, and were left out")
+			}
 			return
 		}
 	}

@@ -68,7 +68,7 @@ func (r *run) subscribe(ctx context.Context, body string) (client.Subscription, 
 	r.secrets.Learn(e)
 	if err == nil && e.Status != http.StatusCreated {
 		err = fmt.Errorf("the subscriber key got %d (%s) for the subscription %s; "+
-			"the suite needs one that allows some prefix of types, which --type-prefix can name",
+			"the suite needs one with the role subscriber that allows some prefix of types, which --type-prefix can name",
 			e.Status, firstLine(e.ResponseBody), body)
 	}
 	return client.Decode[client.Subscription](e.ResponseBody), err

@@ -9,8 +9,8 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/worker"
 )
 
-// One place in busyShare goes to busy checks, since more of them would only queue for the processors. One in
-// quickShare goes to those among them that hardly sleep, so that the processors always have work.
+// While other checks wait too, one place in busyShare goes to busy ones: more would only queue for the processors.
+// One in quickShare goes to those among them that hardly sleep, so that the processors always have work.
 const busyShare, quickShare = 3, 9
 
 // isBusy reports whether the check spends its time on requests to the hub, rather than on sleeping.
@@ -20,9 +20,9 @@ func (c planned) isQuick() bool { return c.OfHub() && c.Takes <= 300*time.Millis
 
 func (c planned) kindOfWorker() worker.Kind {
 	if c.isBusy() && !c.Quiet {
-		return worker.Busy
+		return worker.Batch
 	}
-	return worker.Prompt
+	return worker.Normal
 }
 
 // each calls fn for the checks of one role, as many at once as there is room for and until ctx ends.

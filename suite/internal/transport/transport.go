@@ -65,7 +65,8 @@ func New(hub check.HubEnv) (*Client, error) {
 	}}, nil
 }
 
-// Inherit takes over the connections of a client that is done, if there is one and it reached the hub in the same way.
+// Inherit takes over the connections of a client that is done, if there is one and it had the same certificates.
+// Those that nobody uses close by themselves, within a second.
 func (c *Client) Inherit(done *Client) {
 	if done != nil && bytes.Equal(done.Hub.CACert, c.Hub.CACert) && bytes.Equal(done.Hub.ClientCert, c.Hub.ClientCert) {
 		c.HTTP = done.HTTP

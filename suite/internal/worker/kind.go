@@ -6,22 +6,22 @@ import (
 	"github.com/wakespec/wakespec/internal/procgroup"
 )
 
-// A Kind of worker suits a kind of check. A process keeps the memory that its largest check took, so it also saves
-// memory that the busy checks stay among themselves.
+// A Kind says how the system schedules a worker. A check gets an idle one of its own kind first. That also saves
+// memory, since a process keeps as much as its largest check took.
 type Kind int
 
 const (
-	// Prompt is for a check that watches timers, or that starts programs, which would inherit any tuning.
-	Prompt Kind = iota
-	// Busy is for one that spends its time on requests.
-	Busy
+	// Normal runs as soon as it has work. The programs that it starts inherit no tuning.
+	Normal Kind = iota
+	// Batch may run some milliseconds late, and gets through many requests with less processor time.
+	Batch
 )
 
-// serves is one-sided: a prompt worker is only a little slower at a busy check.
-func (k Kind) serves(wanted Kind) bool { return k == wanted || k == Prompt }
+// serves is one-sided: a normal worker is only a little slower at the work of a batch one.
+func (k Kind) serves(wanted Kind) bool { return k == wanted || k == Normal }
 
 func (k Kind) start(cmd *exec.Cmd) (*procgroup.Group, error) {
-	if k == Busy {
+	if k == Batch {
 		return startAsBatchJob(cmd)
 	}
 	return procgroup.Start(cmd)

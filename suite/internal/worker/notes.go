@@ -23,7 +23,7 @@ type note struct {
 	AwaitTurn bool
 	Tally     check.Tally
 	Leave     []string
-	// Exchanges are the next of the outcome's, which come ahead of it.
+	// Exchanges belong to the next Outcome. See sendOutcome.
 	Exchanges []*check.Exchange
 	Outcome   *check.Outcome
 }

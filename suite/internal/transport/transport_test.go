@@ -1,0 +1,39 @@
+package transport
+
+import (
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+)
+
+func TestAClientInheritsConnectionsButNoTrust(t *testing.T) {
+	g := NewWithT(t)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.RemoteAddr)
+	}))
+	defer server.Close()
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	var last *Client
+	addressOfNext := func(trusted []byte) (string, error) {
+		c, err := New(check.HubEnv{URL: server.URL, CACert: trusted})
+		g.Expect(err).NotTo(HaveOccurred())
+		c.HTTP.IdleConnTimeout = time.Hour
+		c.Inherit(last)
+		last = c
+		e, err := c.Send(t.Context(), Request{Method: http.MethodGet, Target: "/info"}, time.Minute)
+		return string(e.ResponseBody), err
+	}
+
+	first, err := addressOfNext(certificate)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(addressOfNext(certificate)).To(Equal(first))
+	_, err = addressOfNext(nil)
+	g.Expect(err).To(MatchError(ContainSubstring("certificate")))
+}
