@@ -109,7 +109,6 @@ func TestTheReferencesNeverStandInForAHubThatWasMeant(t *testing.T) {
 		"HUB_URL= conformance run":                            "HUB_URL is empty",
 		"conformance run --token abcd":                        "--token needs a hub",
 		"conformance run --name acme":                         "--name needs a hub",
-		"conformance run --rerun report.json":                 "--rerun needs a hub",
 		"conformance run --baseline b.json --update-baseline": "--baseline needs a hub",
 		"conformance run --restart ''":                        "--restart is empty",
 		"conformance target --oneshot ''":                     "--oneshot is empty",
@@ -119,6 +118,10 @@ func TestTheReferencesNeverStandInForAHubThatWasMeant(t *testing.T) {
 		if output, status := inEmptyFolder(t, line+" --focus stale-ack"); status != 2 || !strings.Contains(output, want) {
 			t.Errorf("%s: exit status %d: %s", line, status, output)
 		}
+	}
+	output, status := inEmptyFolder(t, "conformance run --rerun report.json")
+	if status != 2 || !strings.Contains(output, "--rerun needs a hub") {
+		t.Errorf("a rerun: exit status %d: %s", status, output)
 	}
 }
 

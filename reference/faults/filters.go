@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/wakespec/wakespec/reference/hub"
 )
 
 var filterProfileFaults = []variant{
@@ -49,6 +51,17 @@ var filterProfileFaults = []variant{
 			filter["schema"] = "too large" // which the hub refuses
 		}
 	})},
+	{"large-events-uncounted", "filter-all-hold", "gives up on events over 64 KiB when it counts for a filter on content",
+		func(r *rig) {
+			layer := r.store()
+			layer.scan = func(ctx context.Context, q hub.Query) (hub.Batch, error) {
+				batch, err := layer.Store.Scan(ctx, q)
+				if q.JSON && during(ctx, showSub) {
+					batch.Events = slices.DeleteFunc(batch.Events, func(e hub.Event) bool { return len(e.JSON) > 64<<10 })
+				}
+				return batch, err
+			}
+		}},
 	{"ten-predicates", "filter-all-hold", "accepts any number of predicates and applies the first ten",
 		misreadFilter(func(filter object) {
 			if where := filter.list("where"); len(where) > 10 {

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -110,6 +111,16 @@ var outcomeFaults = []variant{
 	}},
 	{"any-status", "outcome-invalid", "takes a status that it does not know for done",
 		repairs(outcome, func(body object) { body["status"] = "done" })},
+	{"outcome-of-an-ack", "outcome-invalid", "takes an outcome with no wake for that of an entry with none", func(r *rig) {
+		var acked notebook[bool]
+		r.use(afterIf(ack, succeeded, func(x *exchange, _ *answer) { acked.swap(x.id(), true) }))
+		r.use(whenRefused(outcome, "invalid_request", func(x *exchange, refused *answer) *answer {
+			if acked.get(x.id()) && !x.json().has("wake") {
+				return reply(http.StatusNoContent, nil)
+			}
+			return refused
+		}))
+	}},
 	{"outcome-releases", "outcome-no-effect", "ends the lease with an outcome",
 		afterUpdate(outcome, func(_ hub.Subscription, s *hub.Subscription) { s.Lease = hub.Lease{} })},
 	{"unavailable-refunds", "outcome-no-effect", "gives the budget a wake back whose run could not start",

@@ -107,7 +107,11 @@ func filtersSpecs() {
 		)
 
 		It("every member and predicate has to hold, whoever subscribes and whatever happens later",
-			Check("all-hold", "filter-all-hold"), Takes(0.3), func(ctx SpecContext) { expectAllHold(Connect(ctx)) })
+			Check("all-hold", "filter-all-hold"), Takes(0.3), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				expectAllHold(hub)
+				expectLargeMatched(hub)
+			})
 
 		It("a malformed predicate or schema is refused", Check("invalid", "filter-invalid"), func(ctx SpecContext) {
 			hub := Connect(ctx)

@@ -92,6 +92,9 @@ func outcomeSpecs() {
 				if foreign == wake { // an id may be the subscription's own count
 					foreign = sibling.TakeWake().Wake
 				}
+				// An outcome with no wake must not be taken for one of an entry with none.
+				sub.CatchUp()
+				sub.Patch(Lease(7))
 				changes := slices.Concat(
 					Each("wake", append(twinsOfID(wake), foreign, "", "never-"+hub.Unique)...),
 					Each[any]("wake", nil, true, List(wake)),

@@ -53,18 +53,29 @@ func pauses() {
 			)
 
 			It("its pauses grow while the hub fails",
-				Check("watcher-backoff-on-errors", "watcher-backoff"), Takes(6), func(ctx SpecContext) {
+				Check("watcher-backoff-on-errors", "watcher-backoff"), Takes(12), func(ctx SpecContext) {
 					watcher, hub := rig.New(ctx, "watcher")
-					nextPause := answerEveryWait(watcher, hub, serverError, "pause-error")
+					answer := serverError
+					nextPause := answerEveryWait(watcher, hub, answer, "pause-error")
 					watcher.Start()
 					reset := func() {
 						hub.DropScript()
 						watcher.HandleEvent("pause-error")
-						nextPause = answerEveryWait(watcher, hub, serverError, "pause-error")
+						nextPause = answerEveryWait(watcher, hub, answer, "pause-error")
 					}
 					provoke := func() rig.Span { return nextPause() }
-					series := watcher.MeasurePauses().Series("pause-error", "hub errors", provoke, reset)
+					meter := watcher.MeasurePauses()
+					series := meter.Series("pause-error", "hub errors", provoke, reset)
 					Expect(series).To(rig.Grow(), "its pauses after hub errors do not grow")
+					if watcher.LongestPause >= watcher.Slack/2 {
+						return // a target that pauses for long is not asked again
+					}
+
+					// A 504 that comes at once is an outage, and no proxy's limit on the length of a wait.
+					answer = page(http.StatusGatewayTimeout, "Gateway Timeout")
+					reset()
+					series = meter.Series("pause-error", "answers of 504", provoke, reset)
+					Expect(series).To(rig.Grow(), "its pauses after answers of 504 that came at once do not grow")
 				})
 
 			It("its pauses grow while runs ack nothing",

@@ -57,6 +57,16 @@ var pollFaults = []change{
 			return 600 * time.Millisecond
 		})
 	}},
+	{"constant-pause-on-504", "backoff", "takes every 504 for a proxy's limit, and does not back off", func(r *rig) {
+		status := 0
+		onAnswer(r.Hub, "/wait", func(resp *http.Response) { status = resp.StatusCode })
+		r.onPause(func(_ cause, asked time.Duration) time.Duration {
+			if status == http.StatusGatewayTimeout {
+				return 600 * time.Millisecond
+			}
+			return asked
+		})
+	}},
 	{"ignores-retry-after", "retry-after", "ignores Retry-After", func(r *rig) {
 		onAnswer(r.Hub, "", func(resp *http.Response) { resp.Header.Del("Retry-After") })
 	}},
