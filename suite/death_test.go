@@ -103,17 +103,22 @@ func TestAConnectionThatBreaksOnceIsNoVerdict(t *testing.T) {
 	}
 }
 
+// failingAt serves the reference behind a proxy that answers one route in its place.
+func failingAt(t *testing.T, route string, status int) suite.Hub {
+	reference := newReference(t, hub.Config{})
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, route) {
+			http.Error(w, "<h1>No answer</h1>", status)
+			return
+		}
+		reference.ServeHTTP(w, r)
+	}))
+}
+
 func TestAGatewayErrorIsNoVerdictAndNoPass(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{http.StatusBadGateway, http.StatusGatewayTimeout} {
-		reference := newReference(t, hub.Config{})
-		proxy := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasSuffix(r.URL.Path, "/ack") {
-				http.Error(w, "<h1>No answer</h1>", status)
-				return
-			}
-			reference.ServeHTTP(w, r)
-		}))
+		proxy := failingAt(t, "/ack", status)
 		result := run(t, suite.Config{Hub: proxy, Focus: "idempotency/ack$|robustness/not-json$"})
 		if len(result.Checks) != 2 || result.Count(report.Error) != 2 {
 			t.Errorf("with %d, not two inconclusive checks: %+v", status, result.Checks)
@@ -144,14 +149,7 @@ func TestAnInterruptedRunReportsAndCleansUp(t *testing.T) {
 func TestAStepAsideThatGetsNoAnswerIsNoPass(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{http.StatusBadGateway, http.StatusInsufficientStorage} {
-		reference := newReference(t, hub.Config{})
-		proxy := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasSuffix(r.URL.Path, "/skip") {
-				http.Error(w, "<h1>No answer</h1>", status)
-				return
-			}
-			reference.ServeHTTP(w, r)
-		}))
+		proxy := failingAt(t, "/skip", status)
 		const id = "hub/subscriptions/pending-thousand"
 		if c := checkOf(t, run(t, suite.Config{Hub: proxy, Focus: id}), id); c.Status != report.Error {
 			t.Errorf("with %d to each skip, the check has the status %s: %s", status, c.Status, c.Message)
