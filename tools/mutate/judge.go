@@ -83,6 +83,7 @@ var likeliest = []struct{ files, checks string }{
 	{`/absence\.go`, `^hub/resume-after-a-week/`},
 	{`/hub/`, `^hub/(events|log)/`},
 	{`/receiver\.go`, `/receiver-`},
+	{`/once\.go`, `^target/oneshot/`},
 	{`/watcher/`, `/watcher-`},
 }
 
@@ -132,7 +133,7 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	const unset = "unset GOMAXPROCS GOGC; "
 	binary, diedFile := textsafe.ShellWord(h.binary), filepath.Join(l.scratch, rand.Text())
 	arguments := []string{"target", "--watcher", unset + "exec " + binary + " watcher",
-		"--receiver", unset + "exec " + binary + " receiver"}
+		"--receiver", unset + "exec " + binary + " receiver", "--oneshot", unset + "exec " + binary + " oneshot"}
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
 		arguments = []string{"run", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}

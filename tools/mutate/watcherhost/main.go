@@ -1,4 +1,4 @@
-// Command watcherhost runs the reference watcher or receiver, and nothing else, so that a mutant of it links quickly.
+// Command watcherhost runs the reference watcher in one of its roles, and nothing else, so that a mutant links quickly.
 package main
 
 import (
@@ -13,7 +13,7 @@ import (
 
 func main() {
 	if len(os.Args) != 2 {
-		log.Fatal("usage: watcherhost watcher|receiver")
+		log.Fatal("usage: watcherhost watcher|receiver|oneshot")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
