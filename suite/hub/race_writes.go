@@ -12,10 +12,8 @@ import (
 )
 
 // writeSteps say how far apart the requests of a crowd begin. Where one is negative, they go in reverse.
-var writeSteps = Millis(0, 0.4, -0.4)
-
-// removalSteps are for a race in which a write has to come first. On a busy machine only the last keeps that order.
-var removalSteps = append(slices.Clone(writeSteps), Millis(1, 5)...)
+// The short ones aim at a narrow window, but on a busy machine only the long ones keep their order.
+var writeSteps = Millis(0, 0.4, -0.4, 1, 4, -4)
 
 // crowd sends requests so close together that a hub which reads, changes and writes without a lock loses one.
 func crowd(hub *Hub, step time.Duration, requests ...func()) {
@@ -71,7 +69,7 @@ func writeRaceSpecs() {
 	It("no write at the same moment brings a deleted subscription back",
 		Check("writes-and-deletion", "sub-delete"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			subs := subscribeForRace(hub, removalSteps)
+			subs := subscribeForRace(hub, writeSteps)
 			events := hub.EmitSeveral(2)
 			for i, sub := range subs {
 				sub.Read()
@@ -84,7 +82,7 @@ func writeRaceSpecs() {
 					requests = append(requests, func() { tokens[1] = Body[Key](sub.Post("token", nil)).Token })
 				}
 				remove := func() { hub.Delete(sub.Path).Need("sub-delete", 204) }
-				crowd(hub, removalSteps[i], slices.Insert(requests, len(requests)-1, remove)...)
+				crowd(hub, writeSteps[i], slices.Insert(requests, len(requests)-1, remove)...)
 				Expect(sub.Get()).To(HaveStatus(404), "getting a subscription whose deletion raced other requests")
 				for _, token := range tokens {
 					if token != "" && hub.HasCapabilities() {
@@ -98,7 +96,7 @@ func writeRaceSpecs() {
 	It("no creation or rotation at the same moment outlives the deletion of its key",
 		Check("writes-and-revocation", "key-revocation"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			for _, step := range removalSteps {
+			for _, step := range writeSteps {
 				key := hub.SubscriberKey()
 				owner := hub.As(key.Token)
 				sub := owner.Subscribe()
