@@ -56,8 +56,10 @@ func writeRaceSpecs() {
 		})
 		events := hub.EmitSeveral(3)
 		for i, sub := range subs {
-			writes := append(writesInAnyState(sub), scenes[i%len(scenes)](sub, events)...)
-			crowd(hub, writeSteps[i/len(scenes)], Map(writes, func(w write) func() { return w.send })...)
+			// Each scene gets all its tries before the next, so that chance does not choose the requirement to blame.
+			scene, step := scenes[i/len(writeSteps)], writeSteps[i%len(writeSteps)]
+			writes := append(writesInAnyState(sub), scene(sub, events)...)
+			crowd(hub, step, Map(writes, func(w write) func() { return w.send })...)
 			for _, w := range writes {
 				if w.needEffect != nil {
 					w.needEffect()
