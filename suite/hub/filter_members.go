@@ -8,7 +8,6 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/wakespec/wakespec/suite/internal/check"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 )
 
@@ -110,7 +109,7 @@ func expectAllHold(hub *Hub) {
 
 // expectLargeMatched has a filter look at the far end of a large event, which a hub may cut short or give up on.
 func expectLargeMatched(hub *Hub) {
-	size := min(max(hub.MaxEventBytes, check.LeastEventBytes), 256<<10) - 1000
+	size := hub.RoomForData(256 << 10)
 	ending := func(word string) *Subscription {
 		text := Object{"type": "string", "pattern": "^[a-z]+ " + word + "$"}
 		schema := Object{"properties": Object{"text": text, "rows": Object{"items": Object{"type": "integer"}}}}

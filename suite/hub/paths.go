@@ -116,7 +116,7 @@ func pathsSpecs() {
 		DescribeTable("large events", Serial, func(ctx SpecContext, _ string, read func(*Subscription, Cursor) []Event) {
 			hub := Connect(ctx)
 			sub, start := hub.Subscribe(), hub.Mark()
-			size := min(max(hub.MaxEventBytes, check.LeastEventBytes), 512<<10) - 1000
+			size := hub.RoomForData(512 << 10)
 			large := Object{"data": strings.Repeat("x", size)}
 			var events []Event
 			for range 1 + (4<<20)/size {

@@ -37,6 +37,12 @@ func (h *Hub) Draft(attributes ...Object) Object {
 	return Merged(h.OfType(), h.From(), Merged(attributes...))
 }
 
+// RoomForData is how many bytes of data fit in the largest event that the hub takes, or in one of at most so many.
+func (h *Hub) RoomForData(most int) int {
+	const forAttributes = 1000
+	return min(max(h.MaxEventBytes, check.LeastEventBytes), most) - forAttributes
+}
+
 // Written is a Draft whose data is sent exactly as it is written, even where that is no JSON.
 func (h *Hub) Written(data string, attributes ...Object) string {
 	return strings.TrimSuffix(string(Encode(h.Draft(attributes...))), "}") + `,"data":` + data + "}"
