@@ -41,7 +41,7 @@ func (rd *round) runTogether(ctx context.Context, checks []planned) {
 				rd.giveUp(fmt.Errorf("it died %d times", deaths))
 			}
 		}
-		rd.workers.Close() // their memory is for the checks that need more
+		rd.workers.Shrink() // their memory is for the checks that need more
 		rd.runHindered(ctx)
 		checks = slices.DeleteFunc(checks, func(c planned) bool { return rd.resultOf(c) != nil })
 	}
@@ -202,6 +202,7 @@ func (rd *round) runAlone(ctx context.Context, c planned) (killed bool) {
 			rd.giveUp(rd.hub.gone)
 		} else if death := rd.deathAfter(ctx, res); death != nil && ctx.Err() == nil {
 			killed = true
+			rd.backlog.finish() // the blame shows exchanges of the check
 			rd.blame(c, res, death)
 			rd.revive(ctx)
 		}

@@ -88,8 +88,8 @@ func (h *inProcess) Stop(outcome check.Outcome, fail func(string)) {
 }
 
 func (h *inProcess) End(outcome check.Outcome) {
-	res := h.examine(h.check.Check, outcome)
-	h.validate(h.check.Check, outcome, res)
+	res := newResult(outcome)
+	h.examine(h.check.Check, outcome, res)
 	if !res.Ending.Blameless() {
 		h.show(res.Message, res.excerpt)
 	}

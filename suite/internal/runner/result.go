@@ -39,13 +39,16 @@ func ended(ending check.Ending, message string, excerpt []*check.Exchange) *resu
 	return &result{Outcome: check.Outcome{Ending: ending, Message: message}, excerpt: excerpt}
 }
 
-// examine learns an outcome's secrets, and keeps only the exchanges that a report may show.
-func (r *run) examine(c check.Check, outcome check.Outcome) *result {
+func newResult(outcome check.Outcome) *result {
+	outcome.Exchanges, outcome.Shown, outcome.Others = nil, nil, nil
+	return &result{Outcome: outcome}
+}
+
+// examine learns an outcome's secrets, validates it, and keeps only the exchanges that a report may show.
+func (r *run) examine(c check.Check, outcome check.Outcome, res *result) {
 	exchanges := outcome.Exchanges
 	r.learnSecrets(outcome)
 	upTo := func(n int) []*check.Exchange { return excerptOf(exchanges[:n]) }
-	res := &result{Outcome: outcome}
-	res.Exchanges, res.Shown, res.Others = nil, nil, nil
 	for _, other := range outcome.Others {
 		shown := shortened(other.Shown[max(0, len(other.Shown)-chosenLength):])
 		signature := signatureOf(other.Message, exchanges)
@@ -71,14 +74,13 @@ func (r *run) examine(c check.Check, outcome check.Outcome) *result {
 	if answered > 0 {
 		res.lastAnswered = upTo(answered)
 	}
-	return res
+	if c.OfHub() {
+		r.validate(c, outcome, res)
+	}
 }
 
 // validate adds to a result each way in which the outcome's exchanges depart from the standard.
 func (r *run) validate(c check.Check, outcome check.Outcome, res *result) {
-	if !c.OfHub() {
-		return
-	}
 	exchanges := outcome.Exchanges
 	for _, v := range r.contract.ValidateAll(exchanges) {
 		if r.binds(v.Requirement) && (!v.OfStatus || outcome.Ending == check.Held) {

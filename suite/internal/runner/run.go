@@ -79,8 +79,6 @@ type run struct {
 	slots    chan struct{}
 	secrets  redact.Set
 
-	// validating is busy with the exchanges of the last check that ran alone.
-	validating sync.WaitGroup
 	// cutShort says that a check was stopped, and so may not have cleaned up.
 	cutShort atomic.Bool
 

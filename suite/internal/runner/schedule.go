@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -19,6 +20,8 @@ type round struct {
 	stop context.CancelCauseFunc
 	// canary runs one test for a deadlock at a time.
 	canary singleflight.Group
+	// backlog has the examining of the checks that held.
+	backlog *backlog
 
 	mu      sync.Mutex
 	results map[string]*result
@@ -45,7 +48,7 @@ var (
 func (r *run) round(outer context.Context) *round {
 	ctx, stop := context.WithCancelCause(outer)
 	defer stop(nil)
-	rd := &round{run: r, stop: stop, results: map[string]*result{}}
+	rd := &round{run: r, stop: stop, results: map[string]*result{}, backlog: newBacklog()}
 
 	var together, alone, quiet, targets []planned
 	for _, c := range r.plan {
@@ -69,13 +72,15 @@ func (r *run) round(outer context.Context) *round {
 	var lanes sync.WaitGroup
 	lanes.Go(func() {
 		r.each(ctx, targets, func(c planned) {
-			if res := r.execute(ctx, c, false); res.counts(ctx) {
+			if res := rd.execute(ctx, c, false); res.counts(ctx) {
 				rd.keep(c, res)
 			}
 		})
 	})
 	lanes.Go(func() {
+		rd.backlog.give(runtime.GOMAXPROCS(0) - 2)
 		rd.runTogether(ctx, together)
+		rd.backlog.give(1)
 		for _, c := range alone {
 			rd.runAlone(ctx, c)
 		}
@@ -84,7 +89,7 @@ func (r *run) round(outer context.Context) *round {
 	for _, c := range quiet {
 		rd.runAlone(ctx, c)
 	}
-	r.validating.Wait()
+	rd.backlog.close()
 
 	rd.cut = ctx.Err() != nil && (outer.Err() == nil || len(rd.results) < len(r.plan))
 	switch {
@@ -98,28 +103,32 @@ func (r *run) round(outer context.Context) *round {
 	return rd
 }
 
-func (r *run) execute(ctx context.Context, c planned, alone bool) *result {
+// execute returns a result that is whole once the backlog is finished. Until then only its outcome is certain.
+func (rd *round) execute(ctx context.Context, c planned, alone bool) *result {
 	if alone && c.Quiet {
-		r.validating.Wait()
+		rd.backlog.finish()
 	}
-	dropped := r.droppedPushes()
-	outcome := r.workers.Run(ctx, c.kindOfWorker(), c.Check, r.envOf(c.Check, alone), harness{r, ctx})
-	if c.OfHub() && !outcome.Ending.Blameless() && r.droppedPushes() > dropped {
+	dropped := rd.droppedPushes()
+	ran := rd.workers.Run(ctx, c.kindOfWorker(), c.Check, rd.envOf(c.Check, alone), harness{rd.run, ctx})
+	outcome := ran.Outcome
+	if c.OfHub() && !outcome.Ending.Blameless() && rd.droppedPushes() > dropped {
 		outcome.Ending, outcome.Hindered = check.Inconclusive, true
 		outcome.Message = "the suite lost a push for lack of files, so the following is no verdict; " +
 			"raise `ulimit -n`\n" + outcome.Message
 	}
 	if outcome.Ending == check.Inconclusive || outcome.Ending == check.Lost || ctx.Err() != nil {
-		r.cutShort.Store(true)
+		rd.cutShort.Store(true)
 	}
-	res := r.examine(c.Check, outcome)
-	if !alone || r.FailFast || outcome.Ending != check.Held {
-		r.validate(c.Check, outcome, res)
-		return res
+	res := newResult(outcome)
+	examine := func() {
+		outcome.Exchanges = ran.Transcript.Unpack()
+		rd.examine(c.Check, outcome, res)
 	}
-	// A check that runs alone leaves a processor idle, so the next one need not wait for this.
-	r.validating.Wait()
-	r.validating.Go(func() { r.validate(c.Check, outcome, res) })
+	if c.OfHub() && outcome.Ending == check.Held && !rd.FailFast {
+		rd.backlog.add(len(ran.Transcript), examine)
+	} else {
+		examine()
+	}
 	return res
 }
 

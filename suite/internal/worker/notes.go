@@ -14,7 +14,7 @@ import (
 // marker is the line that comes before each note. What lies between notes is Ginkgo's.
 const marker = "\x1ewakespec\n"
 
-// A note is a message from the worker: a call on the harness, or the outcome.
+// A note is a message from the worker: a call on the harness, or the result.
 // Notes carry every exchange of a run, which as JSON would take a tenth of its time.
 type note struct {
 	Expose    string
@@ -23,9 +23,23 @@ type note struct {
 	AwaitTurn bool
 	Tally     check.Tally
 	Leave     []string
-	// Exchanges belong to the next Outcome. See sendOutcome.
-	Exchanges []*check.Exchange
-	Outcome   *check.Outcome
+	Result    *Result
+}
+
+// A Result is the outcome of a check, whose exchanges have been moved into the transcript.
+type Result struct {
+	Outcome    check.Outcome
+	Transcript Transcript
+}
+
+func resultOf(outcome check.Outcome) *Result {
+	transcript := pack(outcome.Exchanges)
+	outcome.Exchanges = nil
+	return &Result{outcome, transcript}
+}
+
+func inconclusive(message string) *Result {
+	return resultOf(check.Outcome{Ending: check.Inconclusive, Message: message})
 }
 
 type noteWriter struct {
@@ -53,27 +67,10 @@ func (w *noteWriter) send(n note) {
 	_, _ = w.pending.WriteTo(w.to)
 }
 
-// sendOutcome sends the exchanges a few at a time, since each note is copied several times on its way.
-func (w *noteWriter) sendOutcome(outcome check.Outcome) {
-	const bytesPerNote, bytesOfHeaders = 32 << 10, 400
-	first, size := 0, 0
-	for i, e := range outcome.Exchanges {
-		size += bytesOfHeaders + len(e.RequestBody) + len(e.ResponseBody)
-		if size > bytesPerNote {
-			w.send(note{Exchanges: outcome.Exchanges[first : i+1]})
-			first, size = i+1, 0
-		}
-	}
-	rest := outcome.Exchanges[first:]
-	outcome.Exchanges = nil
-	w.send(note{Exchanges: rest, Outcome: &outcome})
-}
-
 // readNotes passes on the notes in a worker's output until that ends.
 func readNotes(output io.Reader, notes chan<- note) error {
 	lines := bufio.NewReaderSize(output, 64<<10)
 	decoder := gob.NewDecoder(lines)
-	var exchanges []*check.Exchange
 	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
@@ -85,12 +82,6 @@ func readNotes(output io.Reader, notes chan<- note) error {
 		var n note
 		if err := decoder.Decode(&n); err != nil {
 			return fmt.Errorf("unreadable result: %w", err)
-		}
-		exchanges = append(exchanges, n.Exchanges...)
-		if n.Outcome != nil {
-			n.Outcome.Exchanges, exchanges = exchanges, nil
-		} else if n.Exchanges != nil {
-			continue
 		}
 		notes <- n
 	}

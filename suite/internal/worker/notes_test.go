@@ -23,7 +23,7 @@ func TestEachOutcomeArrivesWithAllItsExchangesInOrder(t *testing.T) {
 				outcome.Exchanges = append(outcome.Exchanges, &check.Exchange{Status: i, ResponseBody: body})
 			}
 			output.WriteString("a line of Ginkgo's, with no end")
-			writer.sendOutcome(outcome)
+			writer.send(note{Result: resultOf(outcome)})
 			sent = append(sent, outcome)
 		}
 		notes := make(chan note, 1000)
@@ -31,7 +31,9 @@ func TestEachOutcomeArrivesWithAllItsExchangesInOrder(t *testing.T) {
 			t.Fatalf("%d notes, and the error %v", len(notes), err)
 		}
 		for i, want := range sent {
-			if got := (<-notes).Outcome; !reflect.DeepEqual(*got, want) {
+			result := (<-notes).Result
+			got := result.Outcome
+			if got.Exchanges = result.Transcript.Unpack(); !reflect.DeepEqual(got, want) {
 				t.Fatalf("outcome %d has %d exchanges of %d, or others", i, len(got.Exchanges), len(want.Exchanges))
 			}
 		}

@@ -23,6 +23,8 @@ const cleanupGrace = 5 * time.Second
 type Pool struct {
 	mu   sync.Mutex
 	idle []*process
+	// ending counts the workers that are being ended.
+	ending sync.WaitGroup
 }
 
 type process struct {
@@ -34,33 +36,47 @@ type process struct {
 }
 
 // Run runs one check in a worker. A worker that gives no outcome makes the check inconclusive, never passed.
-func (p *Pool) Run(ctx context.Context, kind Kind, c check.Check, env check.Env, harness check.Harness) check.Outcome {
+func (p *Pool) Run(ctx context.Context, kind Kind, c check.Check, env check.Env, harness check.Harness) *Result {
 	w, err := p.take(kind)
 	if err != nil {
-		return check.Outcome{Ending: check.Inconclusive, Message: "could not start a worker: " + err.Error()}
+		return inconclusive("could not start a worker: " + err.Error())
 	}
-	outcome := w.run(ctx, c, env, harness)
-	if outcome == nil {
+	result := w.run(ctx, c, env, harness)
+	if result == nil {
 		w.group.Kill()
 		for range w.notes { // lets the reader end
 		}
-		return check.Outcome{Ending: check.Inconclusive, Message: "the worker gave no result\n" + w.stderr.String()}
+		return inconclusive("the worker gave no result\n" + w.stderr.String())
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.idle = append(p.idle, w)
-	return *outcome
+	return result
 }
 
-// Close ends the idle workers. The pool can be used again.
+// Shrink begins to end the idle workers, but for one that can run any check.
+func (p *Pool) Shrink() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var kept []*process
+	for _, w := range p.idle {
+		if w.kind == Normal && kept == nil {
+			kept = append(kept, w)
+		} else {
+			p.ending.Go(w.group.Kill)
+		}
+	}
+	p.idle = kept
+}
+
+// Close ends the idle workers.
 func (p *Pool) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var ending sync.WaitGroup
 	for _, w := range p.idle {
-		ending.Go(w.group.Kill)
+		p.ending.Go(w.group.Kill)
 	}
-	ending.Wait()
+	p.ending.Wait()
 	p.idle = nil
 }
 
@@ -125,7 +141,7 @@ func (w *process) read(stdout io.Reader) {
 	}
 }
 
-func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) *check.Outcome {
+func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness check.Harness) *Result {
 	// A failed write means that the worker died, which the end of its notes reports.
 	tell := func(o order) { _ = json.NewEncoder(w.stdin).Encode(o) }
 	tell(order{Check: &c, Env: &env})
@@ -135,8 +151,8 @@ func (w *process) run(ctx context.Context, c check.Check, env check.Env, harness
 		select {
 		case n, open := <-w.notes:
 			switch {
-			case !open || n.Outcome != nil:
-				return n.Outcome
+			case !open || n.Result != nil:
+				return n.Result
 			default:
 				tell(order{Answer: n.ask(harness)})
 			}

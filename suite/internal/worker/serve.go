@@ -60,7 +60,7 @@ func Serve(trees map[string]func()) {
 				defer cancelThis(nil)
 				job := &job{parent: parent, ctx: ctx, check: *o.Check, env: *o.Env}
 				outcome := job.run(trees)
-				parent.notes.sendOutcome(outcome)
+				parent.notes.send(note{Result: resultOf(outcome)})
 			})
 		}
 	}
