@@ -114,7 +114,7 @@ func resumeAfterAWeekSpecs() {
 						return
 					}
 					Expect(a).To(HaveStatus(200, 410), "reading the log 400 days later")
-					p := Body[Page](a)
+					p := a.Page()
 					read = append(read, p.Events...)
 					more, after = p.HasMore && p.Cursor != after, p.Cursor
 				}

@@ -3,7 +3,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -68,14 +67,14 @@ func creates(method, path string) bool {
 
 // note keeps track of whatever a request made or deleted, even one that should have been refused.
 func (c *Client) note(e *check.Exchange) {
-	var made struct{ ID string }
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case e.Status/100 != 2:
-	case creates(e.Method, e.Path) && json.Unmarshal(e.ResponseBody, &made) == nil && made.ID != "":
+	case creates(e.Method, e.Path):
+		id := Decode[string](Member(e.ResponseBody, "id"))
 		// A repeat of a name answers with what was made before.
-		if path := e.Path + "/" + url.PathEscape(made.ID); !slices.Contains(c.created, path) {
+		if path := e.Path + "/" + url.PathEscape(id); id != "" && !slices.Contains(c.created, path) {
 			c.created = append(c.created, path)
 		}
 	case e.Method == http.MethodDelete:

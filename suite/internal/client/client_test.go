@@ -162,7 +162,7 @@ func FuzzNextLink(f *testing.F) {
 func TestAWrongMemberSpoilsNothingElse(t *testing.T) {
 	g := NewWithT(t)
 	const event = `{"id":1,"seq":7,"raw":"x"}`
-	page := Decode[Page]([]byte(`{"events":[` + event + `],"has_more":"no","cursor":"7"}`))
+	page := PageOf([]byte(`{"events":[` + event + `],"has_more":"no","cursor":"7"}`))
 	g.Expect(page).To(Equal(Page{Events: []Event{{Seq: "7", Raw: []byte(event)}}, Cursor: "7"}))
 	g.Expect(page.Events[0].Member("raw")).To(MatchJSON(`"x"`))
 }

@@ -20,6 +20,24 @@ func Decode[V any](body []byte) V {
 	return value
 }
 
+// Member returns the JSON of a member of an object, or nil. Of two with one name it takes the later, as Decode does.
+func Member(object []byte, name string) (found json.RawMessage) {
+	eachMember(object, func(own string, value gjson.Result) {
+		if own == name {
+			found = json.RawMessage(value.Raw)
+		}
+	})
+	return found
+}
+
+// eachMember is several times as quick as Decode, which counts where a body is large or read again and again.
+func eachMember(object []byte, visit func(name string, value gjson.Result)) {
+	gjson.ParseBytes(object).ForEach(func(name, value gjson.Result) bool {
+		visit(name.Str, value)
+		return true
+	})
+}
+
 // Event is one that was read, or the receipt of one that was emitted.
 type Event struct {
 	ID, Source, Type, Time string
@@ -31,8 +49,13 @@ type Event struct {
 
 // UnmarshalJSON takes any value, as Decode does. The text is known to be JSON, so it is scanned only once more.
 func (e *Event) UnmarshalJSON(data []byte) error {
-	*e = Event{Raw: slices.Clone(data)}
-	gjson.ParseBytes(data).ForEach(func(name, value gjson.Result) bool {
+	*e = eventOf(gjson.ParseBytes(data))
+	return nil
+}
+
+func eventOf(object gjson.Result) Event {
+	e := Event{Raw: json.RawMessage(object.Raw)}
+	object.ForEach(func(name, value gjson.Result) bool {
 		switch name.Str {
 		case "id":
 			e.ID = value.Str
@@ -49,22 +72,39 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 		}
 		return true
 	})
-	return nil
+	return e
 }
 
 // String keeps a list of events short in a failure.
 func (e Event) String() string { return "seq " + string(e.Seq) }
 
 // Member returns the JSON of an attribute, or nil.
-func (e Event) Member(name string) json.RawMessage {
-	return Decode[map[string]json.RawMessage](e.Raw)[name]
-}
+func (e Event) Member(name string) json.RawMessage { return Member(e.Raw, name) }
 
 // Page is the answer to a read of the log or of a subscription.
 type Page struct {
 	Events  []Event
 	Cursor  check.Cursor
-	HasMore bool `json:"has_more"`
+	HasMore bool
+}
+
+// PageOf reads what it can of a page, as Decode does.
+func PageOf(body []byte) (p Page) {
+	eachMember(body, func(name string, value gjson.Result) {
+		switch {
+		case name == "events" && value.IsArray():
+			p.Events = []Event{}
+			value.ForEach(func(_, item gjson.Result) bool {
+				p.Events = append(p.Events, eventOf(item))
+				return true
+			})
+		case name == "cursor":
+			p.Cursor = check.CursorOf(value)
+		case name == "has_more":
+			p.HasMore = value.Type == gjson.True
+		}
+	})
+	return p
 }
 
 // Subscription is one as the hub shows it.
@@ -80,11 +120,14 @@ type Subscription struct {
 		At       time.Time
 		Blocking *Event
 	}
-	Held *struct {
-		By    string
-		Until time.Time
-	}
+	Held     *Held
 	Delivery struct{ Mode, Secret string }
+}
+
+// Held names the limit that holds a wake back.
+type Held struct {
+	By    string
+	Until time.Time
 }
 
 // Path is the subscription's, relative to the base URL.

@@ -25,9 +25,10 @@ type Answer struct {
 func Body[V any](a *Answer) V { return client.Decode[V](a.ResponseBody) }
 
 // Member returns the JSON of a member of the body, or nil.
-func (a *Answer) Member(name string) json.RawMessage {
-	return Body[map[string]json.RawMessage](a)[name]
-}
+func (a *Answer) Member(name string) json.RawMessage { return client.Member(a.ResponseBody, name) }
+
+// Page reads the body as a page of events.
+func (a *Answer) Page() Page { return client.PageOf(a.ResponseBody) }
 
 // Code is that of a refusal.
 func (a *Answer) Code() string { return gjson.GetBytes(a.ResponseBody, "code").Str }

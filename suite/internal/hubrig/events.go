@@ -136,7 +136,7 @@ func (h *Hub) Log(limit int, types ...string) Reader {
 			h.readsHistory.Store(true)
 		}
 		a := h.Operator().Get("/events"+Query(after, limit, types...)).Need("page-format", http.StatusOK)
-		for _, e := range Body[Page](a).Events {
+		for _, e := range a.Page().Events {
 			if e.Type != "" && !client.MatchesAny(types, e.Type) {
 				a.Breaks("log-types", "only events of the types asked for", fmt.Sprintf("one of the type %q", e.Type))
 			}
@@ -163,7 +163,7 @@ func (read Reader) Walk(after Cursor, visit func(Page, *Answer) bool) Cursor {
 	seen := map[Cursor]bool{}
 	for empty := 0; ; {
 		a := read(after)
-		p := Body[Page](a)
+		p := a.Page()
 		if p.Events == nil || p.Cursor == "" {
 			a.Breaks("page-format", "{events, cursor}", "another body")
 		}

@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	"github.com/wakespec/wakespec/suite/internal/model"
 )
@@ -159,13 +160,13 @@ func (s *Subject) ruleBroken(want, got []line) string {
 }
 
 // compareHeld holds what a subscription shows of its held wake against the model.
-func (s *Subject) compareHeld(shown View, differs func(requirement, member string, expected, actual any)) {
+func (s *Subject) compareHeld(held *client.Held, differs func(requirement, member string, expected, actual any)) {
 	m := &s.Model
 	if m.Parked != "" || m.Push.Failed != 0 || m.Push.Unsure || m.MayBeHeld() {
 		return
 	}
 	by, until := m.HeldUntil()
-	switch held := shown.Held; {
+	switch {
 	case len(by) == 0 && held != nil:
 		differs("held-only-then", "held", "none", "held by "+held.By)
 	case len(by) == 0:

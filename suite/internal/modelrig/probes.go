@@ -1,6 +1,7 @@
 package modelrig
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/spec"
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	"github.com/wakespec/wakespec/suite/internal/model"
 )
@@ -39,16 +41,25 @@ var timeProbes = []probe{{"can it be woken", (*Subject).probeWake}}
 var deletedProbes = []probe{{"is it gone", (*Subject).probeGone}}
 
 func (s *Subject) probeShown() {
-	a := s.Look()
+	a := s.Agent().Get()
+	if a.Status != http.StatusOK {
+		s.Look() // a subscription that is gone is not the token's fault
+		s.Expect(a, model.Answer{Status: 200, Requirement: "auth-allowed"})
+	}
+	s.compare(a, a.ResponseBody, false)
 	s.expectNoPush()
-	made := s.Sub.Made.Member("filter")
-	s.Hub.Under("sub-create").Expect(a.Member("filter")).To(BeJSON(made), "the filter, against that at its creation")
+	if shown, made := a.Member("filter"), s.Sub.Made.Member("filter"); !bytes.Equal(shown, made) {
+		s.Hub.Under("sub-create").Expect(shown).To(BeJSON(made), "the filter, against that at its creation")
+	}
 	if s.Model.Pushing() {
 		shown := Body[struct{ Delivery struct{ URL string } }](a).Delivery.URL
 		s.Hub.Under("delivery-shown").Expect(shown).To(Equal(s.receiver.URL), "delivery.url")
 	}
+	if s.Model.Parked == "" || s.Model.Push.Unsure {
+		return
+	}
 	parked := Body[View](a).Parked
-	if s.Model.Parked == "" || s.Model.Push.Unsure || parked == nil {
+	if parked == nil {
 		return
 	}
 	if !s.parkedAt.IsZero() {
@@ -91,23 +102,21 @@ func (s *Subject) probeTokens() {
 	if s.oldToken != "" {
 		unknown(s.oldToken, "token-rotation")
 	}
-	s.Hub.Under("auth-forbidden").Expect(s.Stranger().Get()).To(HaveStatus(403, 404), "a request with another key")
 	if s.Model.Revoked {
 		unknown(s.Sub.Token, "key-revocation")
 		unknown(s.owner.Token, "key-revocation")
-		return
 	}
-	s.Expect(s.Agent().Get(), model.Answer{Status: 200, Requirement: "auth-allowed"})
+	// Where a key owns the subscription, its list shows whether it still does.
 	if !s.Owned() {
+		s.Hub.Under("auth-forbidden").Expect(s.Stranger().Get()).To(HaveStatus(403, 404), "a request with another key")
 		return
 	}
 	var listed []string
 	for _, page := range s.Owner().Hub.Pages("/subscriptions", "auth-allowed") {
 		for _, item := range Body[[]json.RawMessage](page) {
-			var shown View
-			_ = json.Unmarshal(item, &shown)
-			listed = append(listed, shown.ID)
-			if shown.ID == s.Sub.ID {
+			id := client.Decode[string](client.Member(item, "id"))
+			listed = append(listed, id)
+			if id == s.Sub.ID {
 				s.compare(page, item, false)
 			}
 		}

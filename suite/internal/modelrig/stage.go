@@ -70,16 +70,22 @@ func (st stage) play(trials ...trial) []result {
 	} else {
 		st.playAtOnce()
 	}
-	st.hub.Spread(len(trials), func(i int) {
+	st.spread(func(i int) {
 		st.results[i].Outcome = st.subjects[i].Hub.Close()
 		st.subjects[i].Hub.CleanUp()
 	})
 	return st.results
 }
 
+// spread calls fn with the index of each subject. A usual table goes in one turn, which saves round trips.
+func (st *stage) spread(fn func(i int)) {
+	const atOnce = 20
+	st.hub.Cases(len(st.subjects), st.hub.Few(atOnce), fn)
+}
+
 // each takes every subject that is still in play through one step.
 func (st *stage) each(step func(*Subject, *result)) {
-	st.hub.Spread(len(st.subjects), func(i int) {
+	st.spread(func(i int) {
 		s, r := st.subjects[i], &st.results[i]
 		if r.applied || !r.reached || r.operation.appliesTo(s) {
 			s.Hub.Step(func() { step(s, r) })

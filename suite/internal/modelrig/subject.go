@@ -184,7 +184,12 @@ func (s *Subject) expectShown(a *Answer, want model.Answer) {
 
 // compare holds a subscription in an answer against the model.
 func (s *Subject) compare(a *Answer, body json.RawMessage, wakeUnderWay bool) {
-	shown := client.Decode[View](body)
+	shown := client.Decode[struct {
+		model.Shown
+		Cursor Cursor
+		Name   string
+		Held   *client.Held
+	}](body)
 	differs := func(requirement, member string, expected, actual any) {
 		s.Hub.Blame(a.Exchange)
 		s.Hub.Breaks(requirement, member+", in the answer to "+a.String(), fmt.Sprint(expected), fmt.Sprint(actual))
@@ -192,14 +197,14 @@ func (s *Subject) compare(a *Answer, body json.RawMessage, wakeUnderWay bool) {
 	if shown.Cursor != s.cursor {
 		differs(s.Model.Because.Cursor, "cursor", s.cursor, shown.Cursor)
 	}
-	if d := s.Model.Compare(client.Decode[model.Shown](body), wakeUnderWay); d != nil {
+	if d := s.Model.Compare(shown.Shown, wakeUnderWay); d != nil {
 		differs(s.countedBy(d.Requirement), d.Member, d.Expected, d.Actual)
 	}
 	if s.Has(spec.Recovery) && shown.Name != s.ownType {
 		differs("name-shown", "name", s.ownType, shown.Name)
 	}
 	if s.Has(spec.History) && !wakeUnderWay {
-		s.compareHeld(shown, differs)
+		s.compareHeld(shown.Held, differs)
 	}
 	if s.Has(spec.Capabilities) {
 		secrets := List(s.Sub.Token, s.oldToken, s.owner.Token)

@@ -85,7 +85,7 @@ func (r *run) sourceOfFirst(ctx context.Context, sub client.Subscription) (strin
 	var after check.Cursor
 	for range client.MaxEmptyPages {
 		e, err := r.hub.client.Call(ctx, http.MethodGet, sub.Path()+"/events"+client.Query(after, 0), nil)
-		page := client.Decode[client.Page](e.ResponseBody)
+		page := client.PageOf(e.ResponseBody)
 		switch {
 		case err != nil:
 			return "", err
