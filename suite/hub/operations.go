@@ -257,7 +257,7 @@ var refusals = []Operation{
 	refusal("failed-challenge", "a patch whose challenge fails",
 		model.Answer{Status: 400, Code: "verification_failed", Requirement: "challenge-failed"},
 		func(s *Subject) []*Answer {
-			r := s.Hub.NewTableReceiver()
+			r := s.Hub.NewReceiver()
 			r.OnChallenge(func(w http.ResponseWriter, _ string) { fmt.Fprint(w, "no") })
 			return List(s.Manager().TryPatch(Merged(goodLimits, r.Delivery())))
 		}),

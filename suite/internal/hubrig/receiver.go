@@ -66,22 +66,11 @@ func NewSecret(bytes int) string {
 	return "whsec_" + base64.StdEncoding.EncodeToString(key)
 }
 
-// NewReceiver returns one that the hub reaches through the suite's callback.
+// NewReceiver returns one that the hub can reach. Where that reaches loopback and connections are not scarce, the
+// receivers of a check share a port, with no relay in between.
 func (h *Hub) NewReceiver() *Receiver {
-	r := h.newListeningReceiver()
-	var err error
-	if r.URL, err = h.Expose(r.listener.Addr().String()); err != nil {
-		h.Inconclusive("listening for pushes: %v", err)
-	}
-	r.serve()
-	return r
-}
-
-// NewTableReceiver is for a check with hundreds of pushes, which get plain answers. Where the hub reaches loopback
-// and connections are not scarce, these receivers share a port, with no relay in between.
-func (h *Hub) NewTableReceiver() *Receiver {
 	if !h.ReachesLoopback || h.Allowance.Connections > 0 {
-		return h.NewReceiver()
+		return h.newRelayedReceiver()
 	}
 	shared, err := h.sharedCallback()
 	if err != nil {
@@ -89,6 +78,16 @@ func (h *Hub) NewTableReceiver() *Receiver {
 	}
 	r := h.newReceiver()
 	r.URL = shared.Handle(r)
+	return r
+}
+
+func (h *Hub) newRelayedReceiver() *Receiver {
+	r := h.newListeningReceiver()
+	var err error
+	if r.URL, err = h.Expose(r.listener.Addr().String()); err != nil {
+		h.Inconclusive("listening for pushes: %v", err)
+	}
+	r.serve()
 	return r
 }
 
@@ -106,11 +105,10 @@ func (h *Hub) newReceiver() *Receiver {
 	return r
 }
 
-// newListeningReceiver has a port of its own, and a new connection for each request.
+// newListeningReceiver has a port of its own.
 func (h *Hub) newListeningReceiver() *Receiver {
 	r := h.newReceiver()
 	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute}
-	r.server.SetKeepAlivesEnabled(false)
 	r.listen("127.0.0.1:0")
 	ginkgo.DeferCleanup(func() {
 		_ = r.server.Close()
@@ -152,6 +150,8 @@ func (r *Receiver) Challenges() []url.Values {
 }
 
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	// On a connection that has served before, the hub's HTTP library may repeat a request by itself.
+	w.Header().Set("Connection", "close")
 	if request.Method == http.MethodGet {
 		r.mu.Lock()
 		r.queries = append(r.queries, request.URL.Query())

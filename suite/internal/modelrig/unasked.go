@@ -138,7 +138,7 @@ func Webhook(r *Receiver, webhook model.Webhook) Object {
 
 // PushTo makes the subscription push to a new receiver, which gives these answers and then 200.
 func (s *Subject) PushTo(webhook model.Webhook, answers ...int) {
-	s.receiver = s.Hub.NewTableReceiver()
+	s.receiver = s.Hub.NewReceiver()
 	if s.inFlight == nil {
 		s.answers = answers
 	}
