@@ -32,8 +32,9 @@ var help string
 
 // Main runs the command that os.Args names, and returns the exit status.
 func Main() int {
-	// Validating answers makes much garbage, and keeps little.
-	debug.SetGCPercent(200)
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(200) // validating answers makes much garbage, and keeps little
+	}
 	err := cmdline.Execute(rootCommand(), help, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var status exitStatus
 	if err != nil && !errors.As(err, &status) {

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"os/exec"
+	"slices"
 
 	"github.com/wakespec/wakespec/internal/procgroup"
 )
@@ -22,6 +23,8 @@ func (k Kind) serves(wanted Kind) bool { return k == wanted || k == Normal }
 
 func (k Kind) start(cmd *exec.Cmd) (*procgroup.Group, error) {
 	if k == Batch {
+		// It makes much garbage, and few of its kind run at once. The user's setting comes later, and so wins.
+		cmd.Env = slices.Insert(cmd.Env, 0, "GOGC=200")
 		return startAsBatchJob(cmd)
 	}
 	return procgroup.Start(cmd)
