@@ -44,9 +44,10 @@ type Store[S any] struct {
 	eventLog
 	summarize func(*S) Summary
 
-	mu      sync.RWMutex
-	subs    map[string]*subscription[S]
-	subIDs  []string // sorted
+	mu   sync.RWMutex
+	subs map[string]*subscription[S]
+	// listed has the sorted ids of each owner's subscriptions, and under "" those of all.
+	listed  map[string][]string
 	keys    map[string]record.Key
 	bearers map[string]record.Bearer
 	names   map[[2]string]bool
@@ -68,7 +69,8 @@ type subscription[S any] struct {
 func New[S any](maxBytes int64, summarize func(*S) Summary) *Store[S] {
 	m := &Store[S]{
 		summarize: summarize, names: map[[2]string]bool{}, overdraft: maxBytes / 4,
-		subs: map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
+		listed: map[string][]string{},
+		subs:   map[string]*subscription[S]{}, keys: map[string]record.Key{}, bearers: map[string]record.Bearer{},
 	}
 	m.room.Store(maxBytes)
 	m.byID = map[[2]string]record.Seq{}
@@ -130,11 +132,27 @@ func (m *Store[S]) CreateSubscription(_ context.Context, s S) error {
 	if summary.Name != "" {
 		m.names[summary.nameKey()] = true
 	}
-	at, _ := slices.BinarySearch(m.subIDs, summary.ID)
-	m.subIDs = slices.Insert(m.subIDs, at, summary.ID)
+	m.list(summary)
 	m.subs[summary.ID] = entry
 	m.replace(entry, s)
 	return nil
+}
+
+func (m *Store[S]) list(s Summary) {
+	for _, owner := range slices.Compact([]string{"", s.Owner}) {
+		at, _ := slices.BinarySearch(m.listed[owner], s.ID)
+		m.listed[owner] = slices.Insert(m.listed[owner], at, s.ID)
+	}
+}
+
+func (m *Store[S]) unlist(s Summary) {
+	for _, owner := range slices.Compact([]string{"", s.Owner}) {
+		at, _ := slices.BinarySearch(m.listed[owner], s.ID)
+		m.listed[owner] = slices.Delete(m.listed[owner], at, at+1)
+		if len(m.listed[owner]) == 0 {
+			delete(m.listed, owner)
+		}
+	}
 }
 
 func (m *Store[S]) replace(entry *subscription[S], s S) {
@@ -159,10 +177,11 @@ func (m *Store[S]) Subscription(_ context.Context, id string) (none S, _ error) 
 func (m *Store[S]) Subscriptions(_ context.Context, l record.Listing) (page []S, _ error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	first := sort.Search(len(m.subIDs), func(i int) bool { return m.subIDs[i] > l.After })
-	for _, id := range m.subIDs[first:] {
+	ids := m.listed[l.Owner]
+	first := sort.Search(len(ids), func(i int) bool { return ids[i] > l.After })
+	for _, id := range ids[first:] {
 		s := m.subs[id]
-		if (l.Owner == "" || s.Owner == l.Owner) && (l.Name == "" || s.Name == l.Name) && (!l.Pushing || s.Pushing) {
+		if (l.Name == "" || s.Name == l.Name) && (!l.Pushing || s.Pushing) {
 			page = append(page, s.state)
 			if len(page) == l.Limit {
 				break
@@ -197,8 +216,13 @@ func (m *Store[S]) Update(ctx context.Context, id string, change func(*S) error)
 	if m.subs[id] != entry {
 		return none, record.ErrNotFound
 	}
-	if err := m.file(entry, m.summarize(&s)); err != nil {
+	changed := m.summarize(&s)
+	if err := m.file(entry, changed); err != nil {
 		return none, err
+	}
+	if changed.Owner != entry.Owner {
+		m.unlist(entry.Summary)
+		m.list(changed)
 	}
 	m.replace(entry, s)
 	return s, nil
@@ -211,8 +235,7 @@ func (m *Store[S]) DeleteSubscription(_ context.Context, id string) error {
 	if entry == nil {
 		return record.ErrNotFound
 	}
-	at, _ := slices.BinarySearch(m.subIDs, id)
-	m.subIDs = slices.Delete(m.subIDs, at, at+1)
+	m.unlist(entry.Summary)
 	delete(m.subs, id)
 	delete(m.names, entry.nameKey())
 	delete(m.bearers, entry.TokenHash)
