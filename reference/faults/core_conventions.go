@@ -52,6 +52,12 @@ var answerFaults = []variant{
 		a.header.Set("Content-Type", "text/plain")
 		a.body = []byte(a.json().text("error"))
 	})},
+	{"framework-404", "error-format", "leaves a route that it lacks to its framework, which answers with a page",
+		afterIf(anyRoute, hasStatus(http.StatusNotFound), func(x *exchange, a *answer) {
+			if !x.is(anyPath) {
+				*a = *htmlPage(http.StatusNotFound)
+			}
+		})},
 	{"errors-without-code", "error-format", "gives a refusal no code", editsErrors(func(e object) { delete(e, "code") })},
 	{"errors-with-message", "error-format", "calls the text of a refusal message, not error", editsErrors(func(e object) {
 		e["message"] = e["error"]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 var filterProfileFaults = []variant{
@@ -25,6 +27,14 @@ var filterProfileFaults = []variant{
 			p["op"], p["value"] = "in", []any{p["value"], p.number("value")}
 		}
 	})},
+	{"lists-compared-as-text", "where-equality", `joins a list with commas to compare it, so that ["a","b"] is ["a,b"]`,
+		misreadPredicates(func(p object) {
+			for _, choice := range p.list("value") {
+				if items, _ := choice.([]any); len(items) == 2 && p.text("op") == "in" {
+					p["value"] = append(p.list("value"), []any{fmt.Sprint(items[0], ",", items[1])})
+				}
+			}
+		})},
 	{"ne-null-unknown", "where-equality", "finds null neither equal nor unequal to a value, as SQL does",
 		alsoNotNull(func(p object) bool { return p.text("op") == "ne" })},
 	{"lt-inclusive", "where-order", "takes lt for le", misreadOp("lt", "le")},
@@ -62,6 +72,14 @@ var filterProfileFaults = []variant{
 				return batch, err
 			}
 		}},
+	{"large-events-wake-nobody", "filter-all-hold", "tells no held wait with a predicate of an event over 64 KiB",
+		intercept(wait, func(x *exchange) *answer {
+			ends, a := time.Now().Add(x.timeout()), x.forward()
+			if s := x.storedSub(); a.status == http.StatusOK && len(s.Filter.Where) > 0 && x.rig.nextIsLarge(s) {
+				delay.Sleep(x.Context(), time.Until(ends))
+			}
+			return a
+		})},
 	{"ten-predicates", "filter-all-hold", "accepts any number of predicates and applies the first ten",
 		misreadFilter(func(filter object) {
 			if where := filter.list("where"); len(where) > 10 {
@@ -90,6 +108,12 @@ var filterProfileFaults = []variant{
 				}
 			}
 		})},
+}
+
+func (r *rig) nextIsLarge(s hub.Subscription) bool {
+	query := hub.Query{After: s.Cursor, Limit: 1, By: hub.ByType, Patterns: s.Filter.Types, JSON: true}
+	batch, _ := r.config.Store.Scan(r.life, query)
+	return len(batch.Events) > 0 && len(batch.Events[0].JSON) > 64<<10
 }
 
 // misreadFilter has the hub validate and show a filter as it was given, and apply it as amended.

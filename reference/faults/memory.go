@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
@@ -71,6 +72,24 @@ var fadingFaults = []variant{
 		r.use(refusesWith(http.StatusBadRequest, "invalid_cursor", ack, func(x *exchange) bool {
 			seq, valid := seqOf(x.json().text("cursor"))
 			return valid && seq < x.lastDropped()
+		}))
+	}},
+	{"dropped-ids-conflict", "emit-repeat", "keeps the id of an event that it has dropped, and refuses it", func(r *rig) {
+		r.config.Retention = hub.MinRetention
+		var seqs notebook[hub.Seq]
+		r.use(afterIf(emit, hasStatus(http.StatusCreated), func(x *exchange, a *answer) {
+			seq, _ := seqOf(a.json().text("seq"))
+			if id := x.json().text("id"); id != "" && seqs.swap(x.json().text("source")+"\n"+id, seq) != 0 {
+				*a = *refusal(http.StatusConflict, "id_conflict")
+			}
+		}))
+	}},
+	{"prefixes-lost-with-old-events", "cursor-expired", "finds nothing by a prefix once it has dropped events", func(r *rig) {
+		r.config.Retention = hub.MinRetention
+		r.use(editAnswerTo(readLog, func(x *exchange, page object) {
+			if strings.HasSuffix(x.param("types"), "*") && x.lastDropped() > 0 {
+				page["events"] = []any{}
+			}
 		}))
 	}},
 	{"revoked-keep-no-events", "resume-cold", "keeps nothing for over a month for a subscription that lost its key",

@@ -113,6 +113,24 @@ var secondPathFaults = []variant{
 				key.Types = nil
 			}
 		})},
+	{"binary-headers-stay-quoted", "emit-binary-mode", "keeps the quotes around ce-subject",
+		before(emit, func(x *exchange) {
+			if subject := x.Header.Get("Ce-Subject"); subject != "" {
+				x.Header.Set("Ce-Subject", strings.ReplaceAll(subject, `"`, "%22"))
+			}
+		})},
+	{"binary-json-suffix-unknown", "emit-binary-mode", "takes a body of a type that ends in +json for bytes",
+		before(emit, func(x *exchange) {
+			if x.Header.Get("Ce-Type") != "" && strings.HasSuffix(x.Header.Get("Content-Type"), "api+json") {
+				x.Header.Set("Content-Type", "application/octet-stream")
+			}
+		})},
+	{"binary-mode-comes-first", "emit-binary-mode", "takes a whole event for data where it also has ce- headers",
+		before(emit, func(x *exchange) {
+			if x.Header.Get("Ce-Type") != "" && strings.Contains(x.Header.Get("Content-Type"), "cloudevents") {
+				x.Header.Set("Content-Type", "application/json")
+			}
+		})},
 	{"binary-headers-undecoded", "emit-binary-mode", "does not percent-decode ce-subject", before(emit, func(x *exchange) {
 		if subject := x.Header.Get("Ce-Subject"); subject != "" {
 			x.Header.Set("Ce-Subject", strings.ReplaceAll(subject, "%", "%25"))
@@ -200,6 +218,7 @@ var filterPathFaults = []variant{
 
 	lacksKeyword("enum"), lacksKeyword("multipleOf"), lacksKeyword("minLength"), lacksKeyword("maxContains"),
 	lacksKeyword("dependentRequired"), lacksKeyword("else"), lacksKeyword("uniqueItems"),
+	lacksKeyword("unevaluatedItems"), lacksKeyword("unevaluatedProperties"),
 	{"ref-hides-siblings", "filter-schema", "ignores what stands beside $ref, as draft 7 does",
 		misreadFilter(func(filter object) {
 			if schema := filter.child("schema"); schema.has("$ref") {

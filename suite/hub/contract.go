@@ -35,6 +35,10 @@ func contractSpecs() {
 			hub.Emit()
 			provokeRefusals(hub)
 			Expect(hub).To(HaveKeptTo("error-format"))
+			// The OpenAPI document has no place for this one.
+			if a := hub.Get("/" + hub.Unique); a.Status == 404 {
+				Expect(a.Code()).To(Equal("not_found"), "the code of the 404 for a route that does not exist")
+			}
 		})
 
 		It("a position has the same text in every answer",

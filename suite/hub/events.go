@@ -61,6 +61,7 @@ func eventsSpecs() {
 					{"id": 7}, {"id": ""}, {"source": 7}, {"source": ""}, {"subject": Object{}}, {"subject": ""},
 					{"time": "yesterday"}, {"time": "2026-13-45T25:61:61Z"}, {"time": 1700000000},
 					{"time": "2021-03-04"}, {"time": "2021-03-04T05:06:07"}, {"time": "2021-02-30T00:00:00Z"},
+					{"time": "2021-03-04T05:06:61Z"}, {"time": "2021-03-04T05:60:07Z"},
 					{"time": ""}, {"specversion": "0.3"}, {"specversion": 1}, {"specversion": ""},
 				}))
 			})
@@ -193,6 +194,22 @@ func eventsSpecs() {
 				a := hub.TryEmitBinary(given, `{"n":1}`)
 				Expect(a).To(BeAccepted(), "emitting with ce- headers")
 				expectAttributes(hub.Find(start, a), Merged(given, Object{"data": Object{"n": 1}}))
+
+				for _, contentType := range List("application/json; charset=utf-8", "application/vnd.api+json") {
+					start = hub.Mark()
+					a = hub.TryEmitBinary(hub.WithID(contentType), `[1]`, "Content-Type", contentType)
+					Expect(a).To(HaveStatus(201), "emitting %s with ce- headers", contentType)
+					Expect(hub.Find(start, a).Data).To(BeJSON(List(1)), "data that came as %s", contentType)
+				}
+				a = hub.TryEmitBinary(hub.WithID("empty"), "", "Content-Type", "text/plain")
+				Expect(a).To(HaveStatus(201), "emitting ce- headers with an empty body")
+
+				// An event in the structured mode may have the headers too.
+				start = hub.Mark()
+				whole := hub.Written(`2`, hub.WithID("both"), Object{"specversion": "1.0"})
+				a = hub.TryEmitBinary(hub.WithID("both"), whole, "Content-Type", "application/cloudevents+json")
+				Expect(a).To(HaveStatus(201), "emitting application/cloudevents+json with ce- headers")
+				Expect(hub.Find(start, a).Data).To(BeJSON(2), "data of an event in the structured mode")
 			})
 
 		It("data of every JSON kind reads back the same", Check("data-values", "data-intact"), func(ctx SpecContext) {
@@ -343,6 +360,8 @@ func eventsSpecs() {
 			}
 			hub.Emit(hub.WithID("known"))
 			Expect(hub.TryEmit(hub.WithID("known"), optional)).To(HaveStatus(200), "a repeat, with null for no subject")
+			e := hub.ReadBack(hub.Draft(Object{"data": 1, "data_base64": nil}))
+			Expect(e.Data).To(BeJSON(1), "data that came with null for data_base64")
 		})
 	})
 }

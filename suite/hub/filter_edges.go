@@ -23,6 +23,9 @@ func edgesOfEquality() []selection {
 		onValue("in", `[]`, nil, values(empties...)),
 		onValue("in", `[[],false,"a*","\u0000"]`, values(`[]`, `false`, `"a*"`, `"\u0000"`),
 			values(`{}`, `0`, `null`, `""`, `"ab"`, `[false]`)),
+		// These are alike to a hub that compares by a text of its own making.
+		onValue("in", `[[[1],23],["a","b"],{"a":"b","c":1}]`, values(`[[1],23]`, `["a","b"]`, `{"c":1,"a":"b"}`),
+			values(`[[1,23]]`, `[[12],3]`, `[1,[23]]`, `["a,b"]`, `["ab"]`, `{"ab":"","c":1}`, `{"a":1,"c":"b"}`)),
 		onValue("eq", `{"a":null}`, values(`{"a":null}`), values(`{}`, `{"b":null}`)),
 		onValue("in", "["+strings.Join(List(numbers[0], numbers[2], numbers[6]), ",")+"]",
 			values(numbers[0], numbers[2], numbers[6]), values(numbers[1], numbers[3], numbers[7])),

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -105,22 +104,6 @@ func expectAllHold(hub *Hub) {
 			ExpectMatch(hub, read, e, i == len(events)-1, fmt.Sprintf("an event with %s, for %s", Encode(events[i]), sub.title))
 		}
 	}
-}
-
-// expectLargeMatched has a filter look at the far end of a large event, which a hub may cut short or give up on.
-func expectLargeMatched(hub *Hub) {
-	size := hub.RoomForData(256 << 10)
-	ending := func(word string) *Subscription {
-		text := Object{"type": "string", "pattern": "^[a-z]+ " + word + "$"}
-		schema := Object{"properties": Object{"text": text, "rows": Object{"items": Object{"type": "integer"}}}}
-		where := Where("/data/text", "contains", " "+word)
-		return hub.Subscribe(Filter(Merged(Object{"types": hub.Names("large"), "schema": schema}, where)))
-	}
-	matching, other := ending("yes"), ending("no")
-	data := Object{"rows": make([]int, size/16), "text": strings.Repeat("x", size-size/8) + " yes"}
-	hub.Emit(hub.OfType("large"), Object{"data": data})
-	ExpectCount(matching.Get(), 1, 1, fmt.Sprintf("with an event of %d KiB that matches", size>>10))
-	ExpectCount(other.Get(), 0, 0, fmt.Sprintf("with an event of %d KiB that does not match", size>>10))
 }
 
 // expectInherited has a key contribute one list or both, and the rest of the request stay as it was given.

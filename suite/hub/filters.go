@@ -107,7 +107,7 @@ func filtersSpecs() {
 		)
 
 		It("every member and predicate has to hold, whoever subscribes and whatever happens later",
-			Check("all-hold", "filter-all-hold"), Takes(0.3), func(ctx SpecContext) {
+			Check("all-hold", "filter-all-hold"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				expectAllHold(hub)
 				expectLargeMatched(hub)

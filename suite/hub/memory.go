@@ -48,6 +48,8 @@ func memorySpecs() {
 						hub.Under("emit-conflict").Expect(a).To(BeRefused(409, "id_conflict"), "a conflict with %s", what)
 					}
 				})
+				// Whether or not the hub has dropped it by now, there is no reason to refuse it.
+				Expect(hub.TryEmit(hub.WithID("acked"))).To(BeAccepted(), "an event that was acked over a year ago")
 			})
 
 		It("keys and tokens keep working", Check("tokens", "auth-allowed"), func(ctx SpecContext) {

@@ -38,6 +38,7 @@ func delicateAttributes() []Object {
 		{"time": "1960-01-01T00:00:00Z", "zero": 0, "no": false, "yes": true, "blank": "", "digits": "007",
 			"least": -2147483648, "most": 2147483647, "9lives": "é😀", "constructor": "c", "cursor": "c", "key": "k"},
 		{"time": "2400-02-29T23:59:59.5Z", "subject": strings.Repeat("€", 1100), "note": strings.Repeat("n", 1100)},
+		{"subject": Raw(`"\uFFFD \ufffd ` + "\ufffd" + ` \uD83D\uDE00 \/"`)},
 	}
 }
 
@@ -292,6 +293,12 @@ func pathsSpecs() {
 				a := hub.TryEmitBinary(Merged(hub.WithID("1"), Object{"subject": "%E2%82%AC%20a+b%2541"}), `{}`)
 				Expect(a).To(HaveStatus(201), "emitting with ce- headers")
 				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
+
+				// The HTTP binding of CloudEvents has a quoted string unescaped first.
+				start = hub.Mark()
+				a = hub.TryEmitBinary(Merged(hub.WithID("2"), Object{"subject": `"a \"b\" %41"`}), `{}`)
+				Expect(a).To(HaveStatus(201), "emitting with a ce- header that is a quoted string")
+				Expect(hub.Find(start, a).Member("subject")).To(BeJSON(`a "b" A`), "the subject that was quoted")
 			})
 	})
 }

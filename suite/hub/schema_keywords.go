@@ -13,8 +13,8 @@ import (
 // keywordCase is a schema, with data that satisfies it and data that nearly does. Spaces separate the JSON texts.
 type keywordCase struct{ schema, valid, invalid string }
 
-// Each keyword of the core, applicator and validation vocabularies of JSON Schema 2020-12 is here, but for those that
-// a hub may refuse. Patterns keep to what all dialects of regular expressions share.
+// Each keyword of the core, applicator and validation vocabularies of JSON Schema 2020-12 is here.
+// Patterns keep to what all dialects of regular expressions share.
 func schemaKeywordsSpecs() {
 	Describe("schema-keywords", Label("schema-keywords"), func() {
 		DescribeTable("a schema", Takes(0.5), expectKeywords,
@@ -74,6 +74,8 @@ func schemaKeywordsSpecs() {
 				{`{"contains":{"const":1},"maxContains":1}`, `[1,2]`, `[1,"a",1] []`},
 				{`{"contains":{"const":2},"minContains":0,"maxItems":1}`, `[] [1]`, `[1,2]`},
 				{`{"minContains":2,"maxContains":0,"minItems":1}`, `[1]`, `[]`},
+				{`{"allOf":[{"prefixItems":[true]}],"unevaluatedItems":false}`, `[1]`, `[1,2]`},
+				{`{"allOf":[{"items":{"type":"number"}}],"unevaluatedItems":false}`, `[1,2]`, `[1,"a"]`},
 			}),
 			Entry("the keywords for objects count and test their members",
 				Check("objects", "filter-schema"), []keywordCase{
@@ -93,6 +95,7 @@ func schemaKeywordsSpecs() {
 					{`{"propertyNames":{"maxLength":1}}`, `{"a":1} {}`, `{"abc":1}`},
 					{`{"dependentRequired":{"a":["b"]}}`, `{"a":1,"b":null} {"b":1}`, `{"a":1}`},
 					{`{"dependentSchemas":{"b":{"required":["a"]}}}`, `{"a":1,"b":null} {}`, `{"b":1}`},
+					{`{"allOf":[{"properties":{"a":true}}],"unevaluatedProperties":false}`, `{"a":1}`, `{"b":1}`},
 				}),
 			Entry("subschemas combine", Check("logic", "filter-schema"), []keywordCase{
 				{`{"allOf":[{"minimum":2},{"maximum":5},{"type":"integer"}]}`, `2 4`, `1 6 2.5`},
@@ -113,6 +116,8 @@ func schemaKeywordsSpecs() {
 				{`{"$ref":"#/$defs/a~1b~0c%25","$defs":{"a/b~c%":{"minimum":2}}}`, `2`, `1`},
 				{`{"$ref":"#low","$defs":{"a":{"$anchor":"low","maximum":2}}}`, `2`, `6`},
 				{`{"items":{"$ref":"#"},"type":["array","integer"]}`, `[[[1]]]`, `[[["a"]]]`},
+				{`{"$dynamicAnchor":"a","items":{"$dynamicRef":"#a"},"type":["array","integer"]}`,
+					`[[[1]]]`, `[[["a"]]]`},
 				{`{"prefixItems":[{"type":"integer"},{"$ref":"#/prefixItems/0"}]}`, `[1,2]`, `[1,"a"]`},
 				{`{"enum":[{"$ref":"#/nowhere"},2]}`, `{"$ref":"#/nowhere"} 2`, `1`},
 				// Two subscriptions may use one $id for different schemas.
@@ -125,6 +130,7 @@ func schemaKeywordsSpecs() {
 
 func expectKeywords(ctx SpecContext, cases []keywordCase) {
 	hub := Connect(ctx)
+	cases = slices.DeleteFunc(slices.Clone(cases), func(c keywordCase) bool { return isRefusedByRight(hub, c.schema) })
 	var texts []string
 	all := Map(cases, func(c keywordCase) Verdicts {
 		v := Verdicts{Filter: ofUsualType(hub, Object{"schema": Raw(c.schema)}), Matches: map[int]bool{}}
@@ -138,4 +144,12 @@ func expectKeywords(ctx SpecContext, cases []keywordCase) {
 		return v
 	})
 	ExpectVerdicts(hub, DataOf(texts...), all)
+}
+
+// isRefusedByRight reports whether the hub uses its freedom to refuse a keyword. One that it takes has to hold.
+func isRefusedByRight(hub *Hub, schema string) bool {
+	if !strings.Contains(schema, `"unevaluated`) && !strings.Contains(schema, `"$dynamic`) {
+		return false
+	}
+	return hub.TrySubscribe(Filter(ofUsualType(hub, Object{"schema": Raw(schema)}))).Status == 400
 }
