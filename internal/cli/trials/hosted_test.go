@@ -20,27 +20,39 @@ import (
 	"github.com/wakespec/wakespec/suite/report"
 )
 
+// reservePort returns an address on which nothing listens. An open connection keeps the system from giving its port
+// to another test before the receiver has taken it.
+func reservePort(t *testing.T) string {
+	g := NewWithT(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	g.Expect(err).NotTo(HaveOccurred())
+	defer listener.Close()
+	outer, err := net.Dial("tcp", listener.Addr().String())
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { outer.Close() })
+	inner, err := listener.Accept()
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { inner.Close() })
+	return listener.Addr().String()
+}
+
 // runHosted deploys a variant of the receiver, with the reference agent, once the suite has said how to configure it.
 func runHosted(t *testing.T, variant, focus string) *report.Report {
 	g := NewWithT(t)
 	receivers, err := references.Targets(variant)
 	g.Expect(err).NotTo(HaveOccurred())
 	agents, _ := references.Targets("")
-	// The port is held until the receiver takes it.
-	port, err := net.Listen("tcp", "127.0.0.1:0")
-	g.Expect(err).NotTo(HaveOccurred())
-	defer port.Close()
+	address := reservePort(t)
 	deploy := func(variables []string) {
 		cmd := procgroup.Shell(receivers[spec.Receiver])
-		cmd.Env = append(os.Environ(), "WAKE_LISTEN="+port.Addr().String(), "WAKE_CMD="+agents[spec.Agent])
+		cmd.Env = append(os.Environ(), "WAKE_LISTEN="+address, "WAKE_CMD="+agents[spec.Agent])
 		cmd.Env = append(cmd.Env, variables...)
-		port.Close()
 		receiver, err := procgroup.Start(cmd)
 		g.Expect(err).NotTo(HaveOccurred())
 		t.Cleanup(func() { receiver.Stop(5 * time.Second) })
 	}
 	result, err := suite.Run(t.Context(), suite.Config{Focus: focus, Hosted: suite.HostedReceiver{
-		URL: "http://" + port.Addr().String() + "/wake?code=a-key-of-the-platform", Configure: deploy, Wait: time.Minute,
+		URL: "http://" + address + "/wake?code=a-key-of-the-platform", Configure: deploy, Wait: time.Minute,
 	}})
 	g.Expect(err).NotTo(HaveOccurred())
 	return result
