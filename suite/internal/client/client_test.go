@@ -167,6 +167,12 @@ func TestAWrongMemberSpoilsNothingElse(t *testing.T) {
 	g.Expect(page.Events[0].Member("raw")).To(MatchJSON(`"x"`))
 }
 
+func TestAPageDecodesAlikeEitherWay(t *testing.T) {
+	body := []byte(`{"events":[],"has_more":true,"cursor":7}`)
+	want := Page{Events: []Event{}, Cursor: "7", HasMore: true}
+	NewWithT(t).Expect([]Page{PageOf(body), Decode[Page](body)}).To(HaveEach(want))
+}
+
 func TestQuery(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(Query("", 0)).To(BeEmpty())

@@ -88,6 +88,12 @@ type Page struct {
 	HasMore bool
 }
 
+// UnmarshalJSON takes any value, as Decode does.
+func (p *Page) UnmarshalJSON(data []byte) error {
+	*p = PageOf(data)
+	return nil
+}
+
 // PageOf reads what it can of a page, as Decode does.
 func PageOf(body []byte) (p Page) {
 	eachMember(body, func(name string, value gjson.Result) {
