@@ -125,7 +125,7 @@ func (rd *round) execute(ctx context.Context, c planned, alone bool) *result {
 		rd.examine(c.Check, outcome, res)
 	}
 	if c.OfHub() && outcome.Ending == check.Held && !rd.FailFast {
-		rd.backlog.add(len(ran.Transcript), examine)
+		rd.backlog.add(ran.Transcript.Bytes(), examine)
 	} else {
 		examine()
 	}

@@ -23,7 +23,9 @@ type note struct {
 	AwaitTurn bool
 	Tally     check.Tally
 	Leave     []string
-	Result    *Result
+	// Part belongs to the transcript of the next Result.
+	Part   []byte
+	Result *Result
 }
 
 // A Result is the outcome of a check, whose exchanges have been moved into the transcript.
@@ -32,14 +34,8 @@ type Result struct {
 	Transcript Transcript
 }
 
-func resultOf(outcome check.Outcome) *Result {
-	transcript := pack(outcome.Exchanges)
-	outcome.Exchanges = nil
-	return &Result{outcome, transcript}
-}
-
 func inconclusive(message string) *Result {
-	return resultOf(check.Outcome{Ending: check.Inconclusive, Message: message})
+	return &Result{Outcome: check.Outcome{Ending: check.Inconclusive, Message: message}}
 }
 
 type noteWriter struct {
@@ -67,10 +63,26 @@ func (w *noteWriter) send(n note) {
 	_, _ = w.pending.WriteTo(w.to)
 }
 
+func (w *noteWriter) sendResult(outcome check.Outcome) {
+	pack(outcome.Exchanges, partWriter{w})
+	outcome.Exchanges = nil
+	w.send(note{Result: &Result{Outcome: outcome}})
+}
+
+type partWriter struct{ notes *noteWriter }
+
+func (w partWriter) Write(part []byte) (int, error) {
+	if len(part) > 0 { // gob would make it a note with nothing in it
+		w.notes.send(note{Part: part})
+	}
+	return len(part), nil
+}
+
 // readNotes passes on the notes in a worker's output until that ends.
 func readNotes(output io.Reader, notes chan<- note) error {
 	lines := bufio.NewReaderSize(output, 64<<10)
 	decoder := gob.NewDecoder(lines)
+	var transcript Transcript
 	for {
 		line, err := lines.ReadString('\n')
 		if err != nil {
@@ -82,6 +94,13 @@ func readNotes(output io.Reader, notes chan<- note) error {
 		var n note
 		if err := decoder.Decode(&n); err != nil {
 			return fmt.Errorf("unreadable result: %w", err)
+		}
+		if n.Part != nil {
+			transcript = append(transcript, n.Part)
+			continue
+		}
+		if n.Result != nil {
+			n.Result.Transcript, transcript = transcript, nil
 		}
 		notes <- n
 	}

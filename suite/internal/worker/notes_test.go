@@ -23,7 +23,7 @@ func TestEachOutcomeArrivesWithAllItsExchangesInOrder(t *testing.T) {
 				outcome.Exchanges = append(outcome.Exchanges, &check.Exchange{Status: i, ResponseBody: body})
 			}
 			output.WriteString("a line of Ginkgo's, with no end")
-			writer.send(note{Result: resultOf(outcome)})
+			writer.sendResult(outcome)
 			sent = append(sent, outcome)
 		}
 		notes := make(chan note, 1000)

@@ -59,8 +59,7 @@ func Serve(trees map[string]func()) {
 			running.Go(func() {
 				defer cancelThis(nil)
 				job := &job{parent: parent, ctx: ctx, check: *o.Check, env: *o.Env}
-				outcome := job.run(trees)
-				parent.notes.send(note{Result: resultOf(outcome)})
+				parent.notes.sendResult(job.run(trees))
 			})
 		}
 	}

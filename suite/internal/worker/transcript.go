@@ -1,10 +1,10 @@
 package worker
 
 import (
-	"bytes"
 	"encoding/gob"
 	"errors"
 	"io"
+	"net"
 
 	"github.com/golang/snappy"
 
@@ -12,12 +12,12 @@ import (
 )
 
 // A Transcript is the exchanges of one check, packed so tightly that the parent can hold those of a whole run.
-type Transcript []byte
+// It comes in small parts, so that a large one is never in memory twice.
+type Transcript [][]byte
 
-// pack panics, as Unpack does, only on a mistake of ours: one program writes and reads, in memory.
-func pack(exchanges []*check.Exchange) Transcript {
-	var packed bytes.Buffer
-	compressor := snappy.NewBufferedWriter(&packed)
+// pack writes the parts. It panics, as Unpack does, only on a mistake of ours: one program writes and reads.
+func pack(exchanges []*check.Exchange, to io.Writer) {
+	compressor := snappy.NewBufferedWriter(to)
 	encoder := gob.NewEncoder(compressor)
 	for _, e := range exchanges {
 		if err := encoder.Encode(e); err != nil {
@@ -27,12 +27,20 @@ func pack(exchanges []*check.Exchange) Transcript {
 	if err := compressor.Close(); err != nil {
 		panic(err)
 	}
-	return packed.Bytes()
 }
 
-// Unpack returns the exchanges in their order.
+// Bytes is the memory that it takes.
+func (t Transcript) Bytes() (total int) {
+	for _, part := range t {
+		total += len(part)
+	}
+	return total
+}
+
+// Unpack returns the exchanges in their order, and uses the transcript up.
 func (t Transcript) Unpack() (exchanges []*check.Exchange) {
-	decoder := gob.NewDecoder(snappy.NewReader(bytes.NewReader(t)))
+	parts := net.Buffers(t) // which lets go of each part that has been read
+	decoder := gob.NewDecoder(snappy.NewReader(&parts))
 	for {
 		e := new(check.Exchange)
 		if err := decoder.Decode(e); errors.Is(err, io.EOF) {
