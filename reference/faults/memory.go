@@ -74,7 +74,7 @@ var fadingFaults = []variant{
 			return valid && seq < x.lastDropped()
 		}))
 	}},
-	{"dropped-ids-conflict", "emit-repeat", "keeps the id of an event that it has dropped, and refuses it", func(r *rig) {
+	{"dropped-ids-conflict", "emit-accepted", "keeps the id of an event that it has dropped, and refuses it", func(r *rig) {
 		r.config.Retention = hub.MinRetention
 		var seqs notebook[hub.Seq]
 		r.use(afterIf(emit, hasStatus(http.StatusCreated), func(x *exchange, a *answer) {
@@ -84,7 +84,7 @@ var fadingFaults = []variant{
 			}
 		}))
 	}},
-	{"prefixes-lost-with-old-events", "cursor-expired", "finds nothing by a prefix once it has dropped events", func(r *rig) {
+	{"prefixes-lost-with-old-events", "log-types", "finds nothing by a prefix once it has dropped events", func(r *rig) {
 		r.config.Retention = hub.MinRetention
 		r.use(editAnswerTo(readLog, func(x *exchange, page object) {
 			if strings.HasSuffix(x.param("types"), "*") && x.lastDropped() > 0 {

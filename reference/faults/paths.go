@@ -113,10 +113,12 @@ var secondPathFaults = []variant{
 				key.Types = nil
 			}
 		})},
-	{"binary-headers-stay-quoted", "emit-binary-mode", "keeps the quotes around ce-subject",
+	{"binary-headers-stay-quoted", "emit-binary-mode", "keeps the quotes around a ce- header",
 		before(emit, func(x *exchange) {
-			if subject := x.Header.Get("Ce-Subject"); subject != "" {
-				x.Header.Set("Ce-Subject", strings.ReplaceAll(subject, `"`, "%22"))
+			for name, values := range x.Header {
+				if strings.HasPrefix(name, "Ce-") {
+					values[0] = strings.ReplaceAll(values[0], `"`, "%22")
+				}
 			}
 		})},
 	{"binary-json-suffix-unknown", "emit-binary-mode", "takes a body of a type that ends in +json for bytes",

@@ -10,6 +10,13 @@ import (
 
 // In these faults a rule holds for a plain, active subscription, and not in another state.
 var stateFaults = []variant{
+	{"resume-opens-to-any-key", "auth-forbidden", "shows a key's subscription to any key once it was resumed", func(r *rig) {
+		var resumed notebook[bool]
+		r.use(afterIf(resume, succeeded, func(x *exchange, _ *answer) { resumed.swap(x.id(), x.bearer().Key.ID != "") }))
+		r.use(promote(showSub, func(x *exchange, b hub.Bearer) bool {
+			return b.Key.Role == "subscriber" && resumed.get(x.id())
+		}))
+	}},
 	{"parked-loses-events", "resume-cold", "drops the pending events of a subscription that has been parked for 40 days",
 		before(anySubRoute, func(x *exchange) {
 			if s := x.storedSub(); isParked(s) && x.rig.now().Sub(s.Parked.At) > 40*oneDay {

@@ -22,9 +22,11 @@ func largeData(size int) Object {
 		"text": strings.Repeat("x", size/2) + " yes"}
 }
 
+// about is a schema for one member.
+func about(member, schema string) Object { return Object{"properties": Object{member: Raw(schema)}} }
+
 // ordinarySchemas are such as people write, and hold for largeData. Each takes one pass over it.
 func ordinarySchemas() []Object {
-	about := func(member, schema string) Object { return Object{"properties": Object{member: Raw(schema)}} }
 	return List(
 		about("text", `{"type":"string","pattern":"^[a-z]+ yes$"}`),
 		about("rows", `{"items":{"type":"integer","enum":[0,1]},"contains":{"const":0}}`),
@@ -40,11 +42,11 @@ func expectLargeMatched(hub *Hub) {
 	size := hub.RoomForData(256 << 10)
 	request := func(content Object) Object { return Filter(Merged(Object{"types": hub.Names("large")}, content)) }
 	ending := func(word string) Object { return Where("/data/text", "contains", " "+word) }
-	other := hub.Subscribe(request(Merged(ending("no"), Object{"schema": true})))
-	var matching []*Subscription
+	other, matching := hub.Subscribe(request(ending("no"))), List(hub.Subscribe(request(ending("yes"))))
+	unsatisfied := hub.Subscribe(request(Object{"schema": about("text", `{"pattern":"no$"}`)}))
 	for _, schema := range ordinarySchemas() {
 		// A hub may have limits of its own on a schema.
-		if sub := hub.SubscribeIfOffered(request(Merged(ending("yes"), Object{"schema": schema}))); sub != nil {
+		if sub := hub.SubscribeIfOffered(request(Object{"schema": schema})); sub != nil {
 			matching = append(matching, sub)
 		}
 	}
@@ -69,5 +71,6 @@ func expectLargeMatched(hub *Hub) {
 	for _, sub := range matching {
 		ExpectCount(sub.Get(), 1, 1, fmt.Sprintf("with %s that matches %s", event, sub.Made.RequestBody))
 	}
-	ExpectCount(other.Get(), 0, 0, "with "+event+" that does not match")
+	ExpectCount(other.Get(), 0, 0, "with "+event+" that fails the predicate")
+	ExpectCount(unsatisfied.Get(), 0, 0, "with "+event+" that fails the schema")
 }

@@ -49,7 +49,8 @@ func memorySpecs() {
 					}
 				})
 				// Whether or not the hub has dropped it by now, there is no reason to refuse it.
-				Expect(hub.TryEmit(hub.WithID("acked"))).To(BeAccepted(), "an event that was acked over a year ago")
+				hub.Under("emit-accepted").Expect(hub.TryEmit(hub.WithID("acked"))).To(BeAccepted(),
+					"an event that was acked over a year ago")
 			})
 
 		It("keys and tokens keep working", Check("tokens", "auth-allowed"), func(ctx SpecContext) {

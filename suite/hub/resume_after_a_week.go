@@ -110,7 +110,8 @@ func resumeAfterAWeekSpecs() {
 						for _, e := range hub.Logged("") {
 							Expect(SeqsOf(kept)).To(ContainElement(e.Seq), "the events after oldest, of those kept")
 						}
-						Expect(hub.Log(0, hub.Name()+"*").All(oldest)).To(BeEvents(kept...), "those events, by a prefix")
+						hub.Under("log-types").Expect(hub.Log(0, hub.Name()+"*").All(oldest)).To(BeEvents(kept...),
+							"the events that are kept, by a prefix")
 						Expect(hub.Get("/events"+Query(after, 1))).To(HaveStatus(410), "the same read, for all types")
 						return
 					}

@@ -106,9 +106,8 @@ func (s *Subject) probeTokens() {
 		unknown(s.Sub.Token, "key-revocation")
 		unknown(s.owner.Token, "key-revocation")
 	}
-	// Where a key owns the subscription, its list shows whether it still does.
+	s.Hub.Under("auth-forbidden").Expect(s.Stranger().Get()).To(HaveStatus(403, 404), "a request with another key")
 	if !s.Owned() {
-		s.Hub.Under("auth-forbidden").Expect(s.Stranger().Get()).To(HaveStatus(403, 404), "a request with another key")
 		return
 	}
 	var listed []string
