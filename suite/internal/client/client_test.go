@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -165,6 +166,27 @@ func TestAWrongMemberSpoilsNothingElse(t *testing.T) {
 	page := PageOf([]byte(`{"events":[` + event + `],"has_more":"no","cursor":"7"}`))
 	g.Expect(page).To(Equal(Page{Events: []Event{{Seq: "7", Raw: []byte(event)}}, Cursor: "7"}))
 	g.Expect(page.Events[0].Member("raw")).To(MatchJSON(`"x"`))
+}
+
+func FuzzPageOf(f *testing.F) {
+	f.Add(` { "events" : [ {"data" : [1, {"a":"]"}] , "seq":1}, 7 ,{"data":null,"data":"x"} ] , "cursor":"a" }`)
+	f.Add(`{"events":[{"data":{"a":`)
+	f.Add(`{"events":[{"data":"a\`)
+	f.Fuzz(func(t *testing.T, body string) {
+		g, page := NewWithT(t), PageOf([]byte(body))
+		var members map[string]json.RawMessage
+		var events []json.RawMessage
+		once := strings.Count(body, "events") == 1 && !strings.Contains(body, `\`)
+		if !once || json.Unmarshal([]byte(body), &members) != nil || json.Unmarshal(members["events"], &events) != nil {
+			return
+		}
+		g.Expect(page.Events).To(HaveLen(len(events)))
+		for i, raw := range events {
+			g.Expect(page.Events[i].Raw).To(Equal(raw))
+			g.Expect(page.Events[i].Data).To(Equal(Decode[map[string]json.RawMessage](raw)["data"]))
+			g.Expect(Decode[Event](raw)).To(Equal(page.Events[i]))
+		}
+	})
 }
 
 func TestAPageDecodesAlikeEitherWay(t *testing.T) {

@@ -49,12 +49,17 @@ type Event struct {
 
 // UnmarshalJSON takes any value, as Decode does. The text is known to be JSON, so it is scanned only once more.
 func (e *Event) UnmarshalJSON(data []byte) error {
-	*e = eventOf(gjson.ParseBytes(data))
+	*e = eventOf(slices.Clone(data), gjson.ParseBytes(data))
 	return nil
 }
 
-func eventOf(object gjson.Result) Event {
-	e := Event{Raw: json.RawMessage(object.Raw)}
+// partOf returns the bytes of a value that was found in a text. They are no copy, since events may be large.
+func partOf(text []byte, value gjson.Result) json.RawMessage {
+	return slices.Clip(text[value.Index : value.Index+len(value.Raw)])
+}
+
+func eventOf(text []byte, object gjson.Result) Event {
+	e := Event{Raw: partOf(text, object)}
 	object.ForEach(func(name, value gjson.Result) bool {
 		switch name.Str {
 		case "id":
@@ -68,7 +73,7 @@ func eventOf(object gjson.Result) Event {
 		case "seq":
 			e.Seq = check.CursorOf(value)
 		case "data":
-			e.Data = json.RawMessage(value.Raw)
+			e.Data = partOf(text, value)
 		}
 		return true
 	})
@@ -90,7 +95,7 @@ type Page struct {
 
 // UnmarshalJSON takes any value, as Decode does.
 func (p *Page) UnmarshalJSON(data []byte) error {
-	*p = PageOf(data)
+	*p = PageOf(slices.Clone(data))
 	return nil
 }
 
@@ -101,7 +106,7 @@ func PageOf(body []byte) (p Page) {
 		case name == "events" && value.IsArray():
 			p.Events = []Event{}
 			value.ForEach(func(_, item gjson.Result) bool {
-				p.Events = append(p.Events, eventOf(item))
+				p.Events = append(p.Events, eventOf(body, item))
 				return true
 			})
 		case name == "cursor":

@@ -10,12 +10,16 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 )
 
 const roleVariable = "WAKESPEC_WORKER"
+
+// collectAboveBytes is far more than a usual check needs. Against a hub that floods it, garbage would triple that.
+const collectAboveBytes = 160 << 20
 
 // order is a line from the parent: a check to run, the end of that check, or the answer to a call.
 type order struct {
@@ -40,6 +44,7 @@ func Serve(trees map[string]func()) {
 	os.Unsetenv(roleVariable) // a target or a probe may be this same program
 	// There are more workers than cores, and each mostly waits. Further threads would only wake each other.
 	runtime.GOMAXPROCS(1)
+	debug.SetMemoryLimit(collectAboveBytes)
 	parent := &parent{notes: newNoteWriter(os.Stdout), answers: make(chan answer, 1)}
 	var running sync.WaitGroup
 	cancel := context.CancelCauseFunc(func(error) {})
