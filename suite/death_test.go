@@ -66,6 +66,21 @@ func TestAHubThatFallsSilentIsOneFindingAndHangsNothing(t *testing.T) {
 	expectText(t, checkOf(t, result, "hub/robustness/not-json").Message, "not run: the hub stopped answering")
 }
 
+func TestSilenceOnABodyThatIsTooLargeIsNoPass(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	release := make(chan struct{})
+	defer close(release)
+	hanging := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength < 0 {
+			<-release
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := run(t, suite.Config{Hub: hanging, Focus: "hub/events/too-large", Slack: 3 * time.Second})
+	expectText(t, checkOf(t, result, "hub/events/too-large").Message, "no answer within")
+}
+
 func TestAHubThatOnlyStallsIsNotConvicted(t *testing.T) {
 	t.Parallel()
 	reference := newReference(t, hub.Config{})

@@ -58,6 +58,12 @@ var pushFailureFaults = []variant{
 			s.Retry.Failures = was.Retry.Failures
 			s.Parked = was.Parked
 		})},
+	{"success-after-final-ack-ignored", "push-gives-up", "keeps the failures where the work was acked before the 2xx",
+		afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
+			if was.Retry.Wake == "" && s.Cursor == was.Cursor && s.Webhook == was.Webhook && !isParked(was) {
+				s.Retry.Failures = max(s.Retry.Failures, was.Retry.Failures)
+			}
+		})},
 	{"405-is-gone", "push-gives-up", "parks after a 405 as after a 410",
 		mistakeStatus(func(status int) bool { return status == http.StatusMethodNotAllowed }, http.StatusGone)},
 	{"503-spends-budget", "push-wake-id", "charges the budget for the retry after a 503",

@@ -292,9 +292,9 @@ func eventsSpecs() {
 					a = hub.Send(request)
 				}
 				Expect(a).To(BeRefused(413, "too_large"), "emitting a body of %d bytes", len(request.Body))
-				// The hub may cut the connection while we still write, so only a success counts against it.
+				// The hub may break off while we still write, so of its answers only a success counts against it.
 				request.Chunked = true
-				if a, _ := hub.Try(request, 0); a.Succeeded() {
+				if a, _ := hub.SendTooLarge(request); a.Succeeded() {
 					Expect(a).To(BeRefused(413, "too_large"), "emitting that body in chunks, with no Content-Length")
 				}
 				good := hub.Emit()

@@ -24,7 +24,7 @@ func mailboxSpecs() {
 		})
 
 		It("an event ends the held wait of every subscription that it matches",
-			Check("wakes", "wait-wakes"), Takes(0.4), func(ctx SpecContext) {
+			Check("wakes", "wait-wakes"), Takes(0.6), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				first, second := hub.Subscribe(), hub.Subscribe(OnlyTypes(hub.Name("other"), hub.Name()))
 				for range 2 {
@@ -38,6 +38,11 @@ func mailboxSpecs() {
 						w.Sub.CatchUp()
 					}
 				}
+				// The hub may file two filters under the type that they share, and drop both when one leaves.
+				last := second.HoldWait()
+				first.Wait(10 * time.Millisecond)
+				hub.Emit()
+				last.ExpectPing("the only held wait, after the end of another for that type and then an event")
 			})
 
 		It("held waits are woken through prefixes and sources too",

@@ -263,8 +263,8 @@ func pathsSpecs() {
 				hub := Connect(ctx)
 				hub.OnlyIf(hub.MaxEventBytes > 0 && hub.MaxEventBytes <= largestRequestBytes)
 				for _, door := range hub.Doors() {
-					// The hub may cut the connection while we still write, so only an answer counts.
-					if a, err := door.Hub().Try(door.Request(paddedTo(hub.MaxEventBytes+1, door)), 0); err == nil {
+					request := door.Request(paddedTo(hub.MaxEventBytes+1, door))
+					if a, answered := door.Hub().SendTooLarge(request); answered {
 						Expect(a).To(BeRefused(413, "too_large"), "emitting one byte too many %s", door.Title)
 					}
 				}

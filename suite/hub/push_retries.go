@@ -175,7 +175,7 @@ func pushRetrySpecs() {
 		})
 
 	It("only failures in a row count",
-		Check("success-clears-failures", "push-gives-up"), Takes(0.8), func(ctx SpecContext) {
+		Check("success-clears-failures", "push-gives-up"), Takes(1.2), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			r, sub, a := hub.Pushing(Merged(Retry(0.05), MaxAttempts(2)))
 			for range 3 {
@@ -185,7 +185,19 @@ func pushRetrySpecs() {
 				sub.Release(success.Wake).Need("push-lease", 204)
 				a = r.ExpectPush(0, "the next wake, after a success")
 			}
-			a.Answer(200)
+
+			// A receiver may do all the work before it answers.
+			late := r.NeedRetry(sub, a.Answer(500), Seconds(0.05))
+			sub.CatchUp()
+			if late.IsOver(100 * time.Millisecond) {
+				return // the hub has hung up, as it may, and so has seen no success
+			}
+			late.Answer(200)
+			sub.GiveHubTime()
+			hub.Emit()
+			failed := r.NeedPush("push-sent", 0).Answer(500)
+			why := "after one of two allowed failures since a success that followed the final ack"
+			pushing{r, sub}.needRetryUnlessParked(failed, 0, why).Answer(200)
 		})
 
 	It("a 410 parks the subscription at once", Check("gone", "push-gone"), Takes(1.2), func(ctx SpecContext) {

@@ -104,6 +104,15 @@ func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
 	h.Lost("%s: %v", first, cause)
 }
 
+// SendTooLarge is Send for a body on which the hub may cut the connection while we still write. It then has no answer.
+func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
+	a, err := h.Try(r, 0)
+	if _, silent := errors.AsType[*transport.SilenceError](err); silent {
+		h.unanswered(r, a, err)
+	}
+	return a, err == nil
+}
+
 // GetRequest is for Try.
 func GetRequest(target string) transport.Request {
 	return transport.Request{Method: http.MethodGet, Target: target}
