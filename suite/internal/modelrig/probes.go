@@ -43,7 +43,9 @@ var deletedProbes = []probe{{"is it gone", (*Subject).probeGone}}
 func (s *Subject) probeShown() {
 	a := s.Agent().Get()
 	if a.Status != http.StatusOK {
-		s.Look() // a subscription that is gone is not the token's fault
+		// These tell more: the subscription may be gone, or a rotation may not have taken effect.
+		s.Look()
+		s.probeTokens()
 		s.Expect(a, model.Answer{Status: 200, Requirement: "auth-allowed"})
 	}
 	s.compare(a, a.ResponseBody, false)
