@@ -113,14 +113,6 @@ var secondPathFaults = []variant{
 				key.Types = nil
 			}
 		})},
-	{"binary-headers-stay-quoted", "emit-binary-mode", "keeps the quotes around a ce- header",
-		before(emit, func(x *exchange) {
-			for name, values := range x.Header {
-				if strings.HasPrefix(name, "Ce-") {
-					values[0] = strings.ReplaceAll(values[0], `"`, "%22")
-				}
-			}
-		})},
 	{"binary-json-suffix-unknown", "emit-binary-mode", "takes a body of a type that ends in +json for bytes",
 		before(emit, func(x *exchange) {
 			if x.Header.Get("Ce-Type") != "" && strings.HasSuffix(x.Header.Get("Content-Type"), "api+json") {

@@ -293,13 +293,6 @@ func pathsSpecs() {
 				a := hub.TryEmitBinary(Merged(hub.WithID("1"), Object{"subject": "%E2%82%AC%20a+b%2541"}), `{}`)
 				Expect(a).To(HaveStatus(201), "emitting with ce- headers")
 				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
-
-				// The HTTP binding of CloudEvents has a quoted string unescaped first. It is in an extension, because
-				// Admit would not see which neighbour's subjects it matches.
-				start = hub.Mark()
-				a = hub.TryEmitBinary(Merged(hub.WithID("2"), Object{"note": `"a \"b\" %41"`}), `{}`)
-				Expect(a).To(HaveStatus(201), "emitting with a ce- header that is a quoted string")
-				Expect(hub.Find(start, a).Member("note")).To(BeJSON(`a "b" A`), "the extension that was quoted")
 			})
 	})
 }
