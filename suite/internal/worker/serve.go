@@ -5,6 +5,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,9 +18,6 @@ import (
 )
 
 const roleVariable = "WAKESPEC_WORKER"
-
-// collectAboveBytes is far more than a usual check needs. Against a hub that floods it, garbage would triple that.
-const collectAboveBytes = 160 << 20
 
 // order is a line from the parent: a check to run, the end of that check, or the answer to a call.
 type order struct {
@@ -44,7 +42,6 @@ func Serve(trees map[string]func()) {
 	os.Unsetenv(roleVariable) // a target or a probe may be this same program
 	// There are more workers than cores, and each mostly waits. Further threads would only wake each other.
 	runtime.GOMAXPROCS(1)
-	debug.SetMemoryLimit(collectAboveBytes)
 	parent := &parent{notes: newNoteWriter(os.Stdout), answers: make(chan answer, 1)}
 	var running sync.WaitGroup
 	cancel := context.CancelCauseFunc(func(error) {})
@@ -59,6 +56,7 @@ func Serve(trees map[string]func()) {
 		case o.Cancel:
 			cancel(errStopped)
 		default:
+			limitGarbage(o.Env.Allowance)
 			ctx, cancelThis := context.WithCancelCause(context.Background())
 			cancel = cancelThis
 			running.Go(func() {
@@ -71,6 +69,13 @@ func Serve(trees map[string]func()) {
 	cancel(errStopped)
 	close(parent.answers)
 	running.Wait()
+}
+
+// limitGarbage has the collector work harder where a hub floods a check, whose memory garbage would then triple.
+// The check holds each answer about twice.
+func limitGarbage(allowance check.Allowance) {
+	const ofAnyWorker, forATarget = 12 << 20, 64 << 20
+	debug.SetMemoryLimit(ofAnyWorker + 2*cmp.Or(allowance.Bytes, forATarget))
 }
 
 var errStopped = errors.New("the run was stopped")
