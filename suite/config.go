@@ -38,6 +38,8 @@ type Config struct {
 	Focus string
 	// Long adds the checks that take up to a minute.
 	Long bool
+	// Hostile adds filters and events that are made to cost a hub without end. One that fails may need a restart.
+	Hostile bool
 
 	// Shared runs only the checks that can wake nobody else, and cannot strain the hub or move its clock.
 	Shared bool
@@ -119,6 +121,6 @@ func (c Config) forRunner() runner.Config {
 		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
 		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
 		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate, SpecVersion: c.SpecVersion,
-		Hosted: runner.Hosted(c.Hosted),
+		Hosted: runner.Hosted(c.Hosted), Hostile: c.Hostile,
 	}
 }

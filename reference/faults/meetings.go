@@ -35,6 +35,12 @@ var meetingFaults = []variant{
 				return a
 			}))
 		}},
+	{"first-budget-counts-earlier-wake", "budget-enforced", "charges a first budget with the wake from before it",
+		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+			if was.Budget.Wakes == 0 && s.Budget.Wakes > 0 && was.Window.Spent == 0 && !s.LastWake.IsZero() {
+				s.Window = hub.Window{Opened: s.LastWake, Spent: 1}
+			}
+		})},
 	{"held-wait-keeps-interval", "patch-applies", "lets a held wait sit out an interval that a patch has shortened",
 		func(r *rig) {
 			r.duringWait(func(began hub.Subscription, s *hub.Subscription, change subChange) error {

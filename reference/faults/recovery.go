@@ -91,6 +91,15 @@ var startFaults = []variant{
 			body["since"] = at.Add(10 * time.Millisecond)
 		}
 	})},
+	{"old-since-refused", "start-since", "refuses every since of over 8 days ago, whatever it has kept",
+		intercept(subscribe, func(x *exchange) *answer {
+			since, err := time.Parse(time.RFC3339, x.json().text("since"))
+			if err != nil || x.rig.now().Sub(since) <= hub.MinRetention || x.json().has("from") || x.json().has("after") {
+				return x.forward()
+			}
+			oldest := cursorOf(x.rig.lastDropped())
+			return reply(http.StatusGone, object{"error": "too old", "code": "cursor_expired", "oldest": oldest})
+		})},
 	{"after-beats-from", "start-invalid", "lets after override from", editRequest(subscribe, func(body object) {
 		if body.has("after") {
 			delete(body, "from")

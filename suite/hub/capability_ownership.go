@@ -342,6 +342,7 @@ func capabilityOwnershipSpecs() {
 				a := namesake.TryEmit()
 				Expect(a).To(BeAccepted(), "an emit with another key for the deleted one's source")
 				other.ExpectPending("for another key's subscription", e, Receipt(a))
+				expectSlowRequestsRevoked(hub)
 			})
 
 		It("a deleted key's subscriptions park and keep their cursors",

@@ -34,13 +34,18 @@ func intervalAndBudgetSpecs() {
 
 	It("a budget allows exactly its number of wakes", Check("budget", "budget-enforced"), func(ctx SpecContext) {
 		hub := Connect(ctx)
-		sub := hub.Subscribe(Budget(3, AnHour))
+		sub, late := hub.Subscribe(Budget(3, AnHour)), hub.Subscribe()
 		sub.Poll() // a 204 costs nothing
 		hub.Emit()
 		for n := 1; n <= 3; n++ {
 			Expect(sub.Poll()).To(BeAPing(), "wait %d, with a budget of 3", n)
 		}
 		Expect(sub.Poll()).To(BeNoWake(), "wait 4, with a budget of 3")
+
+		late.TakeWake()
+		late.Patch(Budget(1, AnHour))
+		Expect(late.Poll()).To(BeAPing(), "the first wait under a budget of 1, after a wake under none")
+		Expect(late.Poll()).To(BeNoWake(), "the second wait under that budget")
 	})
 
 	It("neither a skip nor resume cuts the interval short",

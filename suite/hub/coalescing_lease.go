@@ -161,6 +161,11 @@ func leaseSpecs() {
 			if foreign != current {
 				expectLost(sub, foreign, "with another subscription's wake")
 			}
+			for _, body := range append(Each[any]("wake", nil, "", true), Object{}) {
+				for _, route := range List("renew", "release") {
+					Expect(sub.Post(route, body)).To(HaveStatus(400, 409), "%s with %s", route, Encode(body))
+				}
+			}
 			Expect(sub.Poll()).To(BeNoWake(), "a wait after the refusals")
 			Expect(other.Poll()).To(BeNoWake(), "a wait on the other subscription")
 			sub.Renew(current).Need("lease-renew", 204)

@@ -53,6 +53,13 @@ func deadLettersSpecs() {
 				sub.ExpectPending("after that skip", events[2])
 				reasons := Map(sub.DeadLetters(), func(letter client.DeadLetter) string { return letter.Reason })
 				hub.Under("dead-letters-listed").Expect(reasons).To(ContainElement(reason), "the reasons of the skips")
+				if !sub.TrySkip(events[2].Seq, Object{"reason": reason + "!"}).Succeeded() {
+					sub.ExpectPending("after a skip with a longer reason was refused", events[2])
+					return
+				}
+				reasons = Map(sub.DeadLetters(), func(letter client.DeadLetter) string { return letter.Reason })
+				hub.Under("dead-letters-listed").Expect(reasons).To(ContainElement(reason+"!"),
+					"the reasons, after the hub took one of 1001 characters")
 			})
 
 		It("a skip that is retried does nothing more", Check("skip-again", "skip-repeat"), func(ctx SpecContext) {

@@ -94,6 +94,7 @@ func eventsSpecs() {
 				if got, _ := time.Parse(time.RFC3339, e.Time); !got.Equal(want) {
 					hub.Fail("the attribute time", "the instant "+instant, e.Time)
 				}
+				expectKeptIfTaken(hub)
 			})
 
 		It("a producer cannot set seq", Check("seq-is-the-hubs", "event-attributes-kept"), func(ctx SpecContext) {
@@ -339,6 +340,7 @@ func eventsSpecs() {
 				binary := emit("application/octet-stream", bytes)
 				Expect(binary.Member("data_base64")).To(BeJSON(inBase64(bytes)),
 					"data_base64 of bytes that are no text")
+				expectOddBodiesKept(hub)
 			})
 
 		It("an attribute that is null is absent", Check("null-attributes", "null-absent"), func(ctx SpecContext) {
@@ -358,6 +360,8 @@ func eventsSpecs() {
 					Expect(string(e.Member(name))).To(BeElementOf("", "null"), "the event's %s", name)
 				}
 			}
+			withData := hub.ReadBack(hub.Draft(Object{"data": 1, "data_base64": nil}))
+			Expect(withData.Data).To(BeJSON(1), "data, beside a data_base64 that is null")
 			hub.Emit(hub.WithID("known"))
 			Expect(hub.TryEmit(hub.WithID("known"), optional)).To(HaveStatus(200), "a repeat, with null for no subject")
 		})

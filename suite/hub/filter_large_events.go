@@ -18,7 +18,11 @@ func largeData(size int) Object {
 	for i := range size / 400 {
 		members[fmt.Sprint("m", i)] = List(i, 1)
 	}
-	return Object{"members": members, "rows": make([]int, size/32), "sayings": words,
+	records := make([]Object, size/800)
+	for i := range records {
+		records[i] = Object{"id": fmt.Sprintf("%08x-%04x", i, i), "kind": "row", "tags": List("a", "b"), "total": 19.5}
+	}
+	return Object{"members": members, "records": records, "rows": make([]int, size/32), "sayings": words,
 		"text": strings.Repeat("x", size/2) + " yes"}
 }
 
@@ -34,6 +38,12 @@ func ordinarySchemas() []Object {
 		about("sayings", `{"items":{"anyOf":[{"type":"null"},{"pattern":"^ww.{1,998}$"}]}}`),
 		about("members", `{"propertyNames":{"maxLength":9},"patternProperties":{"^m[0-9]+$":{"minItems":2}}}`),
 		about("members", `{"additionalProperties":{"prefixItems":[{"minimum":0}],"items":{"maximum":1e6}}}`),
+		about("text", `{"allOf":[{"type":"string"},{"minLength":1},{"not":{"const":""}},{"pattern":"yes$"}]}`),
+		about("records", `{"type":"array","items":{"type":"object","required":["id","kind"],
+			"additionalProperties":false,"dependentSchemas":{"total":{"required":["tags"]}},
+			"properties":{"id":{"type":"string","pattern":"^[0-9a-f]{8}-[0-9a-f]{4}$"},"kind":{"const":"row"},
+				"tags":{"type":"array","uniqueItems":true,"items":{"enum":["a","b","c"]}},
+				"total":{"oneOf":[{"type":"null"},{"type":"number","minimum":0}]}}}}`),
 	)
 }
 
@@ -43,6 +53,7 @@ func expectLargeMatched(hub *Hub) {
 	request := func(content Object) Object { return Filter(Merged(Object{"types": hub.Names("large")}, content)) }
 	ending := func(word string) Object { return Where("/data/text", "contains", " "+word) }
 	other, matching := hub.Subscribe(request(ending("no"))), List(hub.Subscribe(request(ending("yes"))))
+	matching = append(matching, hub.Subscribe(request(Merged(ending("yes"), Object{"schema": Object{"type": "object"}}))))
 	unsatisfied := hub.Subscribe(request(Object{"schema": about("text", `{"pattern":"no$"}`)}))
 	for _, schema := range ordinarySchemas() {
 		// A hub may have limits of its own on a schema.

@@ -90,6 +90,7 @@ func logSpecs() {
 			Check("sparse-matches", "page-complete"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub, start := hub.Subscribe(), hub.Mark()
+				untouched := subscribeMany(hub, 6)
 				var matches []Event
 				for _, gap := range []int{0, 0, 7, 1, 130, 0, 3} {
 					hub.Spread(gap, func(int) { hub.EmitType("other") })
@@ -100,6 +101,7 @@ func logSpecs() {
 					Expect(hub.Log(limit).All(start)).To(BeEvents(matches...), "the log, with limit=%d", limit)
 					Expect(sub.Reader(limit).All("")).To(BeEvents(matches...), "the subscription, with limit=%d", limit)
 				}
+				expectNoSearchCutShort(untouched, start, matches)
 			})
 
 		It("the cursor of the last page leads to the events that come later",
@@ -173,36 +175,77 @@ func logSpecs() {
 				const before, often, after = 140, 300, 270
 				// Nothing looks at it until the end, so the hub need not follow the log event by event.
 				bySource := hub.Subscribe(OnlySources(hub.Name("*")))
+				var bySubject *Subscription
+				if hub.HasFilters() {
+					bySubject = hub.SubscribeIfOffered(Filter(Object{"subjects": hub.Names("*")}))
+				}
 				start := hub.Mark()
-				match := func(kind string, source int) Event {
-					return hub.Emit(hub.OfType("m", kind), hub.From(fmt.Sprint(source)))
+				match := func(kind string, n int) Event {
+					own := hub.Name(fmt.Sprint(n))
+					return hub.Emit(hub.OfType("m", kind), Object{"source": own, "subject": own})
 				}
-				others := func(group string, n int) {
-					hub.Spread(n, func(i int) { hub.EmitType(group, fmt.Sprint(i)) })
+				others := func(group string, n int) []Event {
+					events := make([]Event, n)
+					hub.Spread(n, func(i int) { events[i] = hub.EmitType(group, fmt.Sprint(i)) })
+					return events
 				}
-
 				control := match("rare", 0)
-				others("a", before)
+				unwanted := others("a", before)
 				matches := make([]Event, often)
-				hub.Spread(often, func(i int) { matches[i] = match("often", i) })
+				hub.Spread(often, func(i int) { matches[i] = match(fmt.Sprint(i%3), i) })
 				matches = append(matches, match("rare", 0))
-				others("z", after)
-
+				unwanted = append(unwanted, others("z", after)...)
 				expectWhole := func(requirement, what string, read []Event) {
 					seqs := SeqsOf(read)
 					if !slices.Contains(seqs, control.Seq) {
 						hub.Breaks(requirement, what, "the match that came before the crowd", ShowSeqs(seqs, 0))
 					}
-					wasRead := func(seq Cursor) bool { return slices.Contains(seqs, seq) }
-					missing := slices.DeleteFunc(SeqsOf(matches), wasRead)
-					Expect(missing).To(BeEmpty(), "which of the %d matches are missing from %s", len(matches), what)
+					Expect(missingFrom(read, matches)).To(BeEmpty(),
+						"which of the %d matches are missing from %s", len(matches), what)
 				}
-				twoTypes := hub.Names("m.often", "m.rare")
-				expectWhole("log-types", "the log, for two types", hub.Log(1000, twoTypes...).All(start))
+				types := hub.Names("m.2", "m.rare", "m.0", "m.1")
+				for _, limit := range List(1000, 30) {
+					expectWhole("log-types", "the log, for four types", hub.Log(limit, types...).All(start))
+				}
 				expectWhole("log-types", "the log, for a prefix of types", hub.Log(0, hub.Name("m", "*")).All(start))
+				NeedSameEvents(hub, hub.Log(0, hub.Names("z.*", "a.*")...).All(start), unwanted)
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
 					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())
 				}
+				if bySubject != nil {
+					aside(bySubject, func(s *Subscription) {
+						missing := missingFrom(s.Read(), append(matches, control))
+						s.Hub.Under("filter-subjects").Expect(missing).To(BeEmpty(),
+							"which of the matches are missing from a subscription to a prefix of subjects")
+					})
+				}
 			})
 	})
+}
+
+func missingFrom(read, want []Event) []Cursor {
+	seqs := SeqsOf(read)
+	return slices.DeleteFunc(SeqsOf(want), func(seq Cursor) bool { return slices.Contains(seqs, seq) })
+}
+
+// expectNoSearchCutShort has a client seem to leave during a search. A hub that gives up must not take what it has
+// found so far for all that there is, in that answer or in a later one.
+func expectNoSearchCutShort(untouched []*Subscription, start Cursor, matches []Event) {
+	const when = "for a client that had closed its sending side"
+	for i, sub := range untouched {
+		hub := sub.Hub
+		if i%2 == 0 {
+			if a := hub.GetHalfClosed(sub.Path); a != nil {
+				hub.Under("pending-count").Expect(Body[View](a).Pending).To(HaveValue(Equal(len(matches))), "pending, "+when)
+			}
+		}
+		for _, target := range List(sub.Path+"/events"+Query("", 100), "/events"+Query(start, 100, hub.Name())) {
+			for range 3 {
+				if a := hub.GetHalfClosed(target); a != nil && !a.Page().HasMore {
+					Expect(a.Page().Events).To(BeEvents(matches...), "a last page, "+when)
+				}
+			}
+		}
+		Expect(sub.Read()).To(BeEvents(matches...), "the subscription, after reads "+when)
+	}
 }

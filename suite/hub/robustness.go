@@ -80,6 +80,9 @@ func robustnessSpecs() {
 				}
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the bad requests")
 				Expect(sub.Read()).To(HaveLen(8), "the good events that can be read")
+				if hub.Hostile && hub.HasFilters() {
+					expectToOutlastFilters(hub)
+				}
 			})
 	})
 }

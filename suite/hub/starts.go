@@ -139,8 +139,58 @@ func startSpecs() {
 					read := hub.Subscribe(Object{"after": oldest}).Read()
 					Expect(SeqsOf(read)).To(ContainElement(later.Seq), "what is pending after oldest")
 				}
+				hub.CleanUp() // or its subscriptions would keep every later event
+				expectNoGapWhileDropping(hub)
+				needSinceAmongKept(hub)
 			})
 	})
+}
+
+// expectNoGapWhileDropping lets the events of a start grow old while the subscription is being made. Large events and
+// a schema keep the hub counting for long enough.
+func expectNoGapWhileDropping(hub *Hub) {
+	filter := hub.Only()
+	if hub.HasFilters() {
+		filter = hub.Narrowed(Object{"schema": Raw(`{"items":{"minimum":0,"multipleOf":1}}`)})
+	}
+	large := Object{"data": make([]int, hub.RoomForData(32<<10)/len("0,"))}
+	for _, member := range List("after", "since", "from") {
+		since := hub.Now().Add(-time.Second).Format(time.RFC3339Nano)
+		start := Object{member: map[string]any{"after": hub.Mark(), "since": since, "from": "start"}[member]}
+		events := List(hub.Emit(large), hub.Emit(large))
+		var a *Answer
+		name := Named(hub.Name(member))
+		hub.Race(Millis(3), func(int) { a = hub.TrySubscribe(filter, start, name) }, func(int) { hub.Advance(400 * day) })
+		why := "with " + member + ", just as its events grew old"
+		if a.Status == 410 && member != "from" {
+			Expect(hub.Lookup(hub.Name(member))).To(BeEmpty(), "the subscriptions after a 410 "+why)
+			continue
+		}
+		if !a.Succeeded() {
+			continue // the checks of filters and of starts report that
+		}
+		sub := hub.Adopt(a)
+		read := sub.Read()
+		if member != "from" {
+			Expect(missingFrom(read, events)).To(BeEmpty(), "what a subscription lacks that was made "+why)
+		}
+		hub.Under("pending-count").Expect(sub.View().Pending).To(HaveValue(Equal(len(read))),
+			"pending, against a read, in a subscription that was made "+why)
+		hub.Delete(sub.Path)
+	}
+}
+
+// needSinceAmongKept starts at an old time, which a hub has to take because it lies after an event that is kept.
+func needSinceAmongKept(hub *Hub) {
+	hub.SubscribeAndEmit()
+	hub.Advance(time.Hour)
+	since := hub.Now()
+	hub.Advance(time.Hour)
+	e := hub.Emit()
+	hub.Advance(400 * day)
+	a := hub.TrySubscribe(Object{"since": since.Format(time.RFC3339Nano)})
+	a.NeedExactly("start-since", 201, "201, since an earlier event is pending and so is kept")
+	hub.Under("start-since").Expect(hub.Adopt(a).Read()).To(BeEvents(e), "what is pending since a time over a year ago")
 }
 
 // expectSince asserts which events of the check's usual type are pending since a time.

@@ -92,4 +92,12 @@ func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
 		Expect(renewed).To(rig.Worded(BeTrue(), expected, actual),
 			"a lease of %v ran out during the run", shortLease)
 	}
+
+	hub.AnswerNext(rig.RouteRenew, rig.Refusal(http.StatusInternalServerError, "internal"))
+	goesOn := run.KeepGoing(2*shortLease+target.Slack, func() bool {
+		failed := hub.Find(func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Scripted })
+		renewals := hub.LeaseCalls(rig.RouteRenew, wake)
+		return len(failed) > 0 && renewals[len(renewals)-1] != failed[0]
+	})
+	Expect(goesOn).To(rig.Worded(BeTrue(), "further renewals", "none"), "one hub error ended its renewals")
 }

@@ -73,7 +73,12 @@ func pauses() {
 
 					// A 504 that comes at once is an outage, and no proxy's limit on the length of a wait.
 					answer = page(http.StatusGatewayTimeout, "Gateway Timeout")
-					reset()
+					hub.DropScript()
+					watcher.HandleEvent("pause-error")
+					// That holds also where the outage began by cutting a wait that was being held.
+					watcher.Require("runs", "another wait after the run", hub.HoldsWait)
+					watcher.Sleep(400 * time.Millisecond)
+					nextPause = answerEveryWait(watcher, hub, answer, "pause-error")
 					series = meter.Series("pause-error", "answers of 504", provoke, reset)
 					Expect(series).To(rig.Grow(), "its pauses after answers of 504 that came at once do not grow")
 				})
@@ -102,6 +107,7 @@ func pauses() {
 					watcher.MeasurePauses().ExpectPause(what, func() (rig.Span, time.Duration) {
 						return failOneWait(watcher, hub, rateLimited.With("Retry-After", "3"), asked, what), asked
 					})
+					expectPatientRelease(watcher, hub)
 				})
 
 			It("it honours a Retry-After that is a date",
@@ -147,6 +153,23 @@ func expectPausesWhenStuck(target *rig.Target, exitStatus int) {
 			return pause, rig.LeastPause
 		})
 	}
+}
+
+// expectPatientRelease has a release refused with a Retry-After. The watcher need not send it again, but not sooner.
+func expectPatientRelease(watcher *rig.Target, hub *rig.Hub) {
+	const asked = 2 * time.Second
+	run := watcher.RunForEvent("runs")
+	wake := hub.LastPing().Wake
+	ofWake := func() []*rig.Request { return hub.LeaseCalls(rig.RouteRelease, wake) }
+	hub.AnswerNext(rig.RouteRelease, rig.Refusal(http.StatusServiceUnavailable, "unavailable").With("Retry-After", "2"))
+	run.AckAndExit()
+	watcher.WaitUpTo(asked, func() bool { return len(ofWake()) > 1 })
+	if releases := ofWake(); len(releases) > 1 {
+		Expect(releases[1].Arrived.Sub(releases[0].Arrived)).To(BeNumerically(">=", asked-time.Second/10),
+			releases[1].Blame("the time until it repeated a release that got Retry-After: 2"))
+	}
+	watcher.LongestPause = max(watcher.LongestPause, asked)
+	watcher.HandleEvent("pause-error")
 }
 
 // failOneWait has the next wait get the answer, and returns the pause that follows. A good wake comes after it,

@@ -74,6 +74,7 @@ func focusOn(checks []string) pass {
 // likeliest names the checks to try first for a file. It only saves time: a survivor has been through all of them.
 var likeliest = []struct{ files, checks string }{
 	{`/(capabilities|keys)\.go`, `^hub/(capability-ownership|browsers)/`},
+	{`/match/(budget|keywords|patterns)\.go`, `^hub/(schema-keywords|filters/all-hold|robustness/keeps-serving)`},
 	{`/match/|/filters\.go`, `^hub/(filters|subscriptions)/`},
 	{`/(push|pushers|webhook)\.go`, `^hub/push/`},
 	{`/(subscription|leases|limits|parking)\.go`, `^hub/(limits|coalescing|parking)/`},
@@ -136,7 +137,7 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 		"--receiver", unset + "exec " + binary + " receiver", "--oneshot", unset + "exec " + binary + " oneshot"}
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
-		arguments = []string{"run", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
+		arguments = []string{"run", "--hostile", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
 	}
 	arguments = append(arguments, "--fail-fast", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {

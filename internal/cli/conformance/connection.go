@@ -104,7 +104,7 @@ func readPEM(flag, path string, into *[]byte) (err error) {
 var resultFlags = []string{"hub", "token", "header", "ca-cert", "client-cert", "client-key", "start", "restart",
 	"callback-listen", "callback-url", "callback-cert", "callback-key", "soak", "watcher", "receiver", "agent",
 	"profile", "long", "parallel", "slack", "repeat", "spec", "subscriber-key", "emitter-key", "type-prefix",
-	"shared", "rate", "oneshot", "effects", "receiver-url", "receiver-wait", "spec-version"}
+	"shared", "hostile", "rate", "oneshot", "effects", "receiver-url", "receiver-wait", "spec-version"}
 
 // commandLine returns the command that repeats a run, with a shell variable in place of each secret.
 func commandLine(cmd *cobra.Command) string {
@@ -138,7 +138,7 @@ func flagWords(flag *pflag.Flag, token string) []string {
 		return []string{name, `"$WAKE_EMITTER_KEY"`}
 	case "start", "restart":
 		return []string{name, commandWord(flag.Value.String(), token)}
-	case "long", "shared":
+	case "long", "shared", "hostile":
 		return []string{name + "=" + flag.Value.String()}
 	case "profile":
 		return []string{name, textsafe.ShellWord(strings.Join(flag.Value.(pflag.SliceValue).GetSlice(), ","))}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -42,6 +43,12 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 	config.Rate = cmp.Or(config.Rate, earlier.Settings.Rate)
 	if !flags.Changed("shared") {
 		config.Shared = earlier.Settings.Shared
+	}
+	// Without it, a check that failed on those filters would now pass.
+	if !flags.Changed("hostile") {
+		config.Hostile = slices.ContainsFunc(earlier.Notes, func(note string) bool {
+			return strings.HasPrefix(note, "With --hostile,")
+		})
 	}
 	return nil
 }

@@ -117,6 +117,8 @@ func runCommand() *cobra.Command {
 	var config suite.Config
 	flags.BoolVar(&config.Shared, "shared", false,
 		"run only the checks that can wake nobody else, and cannot strain the hub or move its clock")
+	flags.BoolVar(&config.Hostile, "hostile", false,
+		"also send filters that are made to take the hub down; one that fails may need a restart")
 	flags.Float64Var(&config.Rate, "rate", 0,
 		"send at most `N` requests a second (default: slow down if the hub refuses many)")
 	flags.StringVar(&config.Start, "start", "",

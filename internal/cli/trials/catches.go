@@ -62,7 +62,7 @@ func (c Catch) NeedsWake() bool { return profileOf(c.Fault) == spec.Durability }
 
 // Prove returns an error unless the check catches the fault. It runs alone, so what it reports is what it saw itself.
 func (s Settings) Prove(ctx context.Context, c Catch) error {
-	config := suite.Config{Focus: exactly(c.Check.ID), Slack: s.Slack, Long: true}
+	config := suite.Config{Focus: exactly(c.Check.ID), Slack: s.Slack, Long: true, Hostile: true}
 	config.Profiles = []spec.Profile{profileOfRequirement(c.Check.Requirement)}
 	if strings.Contains(c.Check.Condition, "soak") {
 		dir, err := os.MkdirTemp("", "wakespec-soak-")

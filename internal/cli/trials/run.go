@@ -77,6 +77,7 @@ func (s Settings) TryAll(ctx context.Context, variants []Variant, progress func(
 
 func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 	config := suite.Config{Profiles: s.profilesOf(v.Role), Slack: s.Slack, Long: s.Long, Parallel: checksAtOnceInFull}
+	config.Hostile = true
 	if !s.Full {
 		config.Parallel = checksAtOnceInFocus
 		config.Profiles = []spec.Profile{profileOf(v)}

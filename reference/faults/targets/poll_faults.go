@@ -70,6 +70,9 @@ var pollFaults = []change{
 	{"ignores-retry-after", "retry-after", "ignores Retry-After", func(r *rig) {
 		onAnswer(r.Hub, "", func(resp *http.Response) { resp.Header.Del("Retry-After") })
 	}},
+	{"release-ignores-retry-after", "retry-after", "heeds Retry-After only in the answer to a wait", func(r *rig) {
+		onAnswer(r.Hub, "/release", func(resp *http.Response) { resp.Header.Del("Retry-After") })
+	}},
 	{"ignores-retry-date", "retry-after", "understands Retry-After only in seconds", func(r *rig) {
 		onAnswer(r.Hub, "", func(resp *http.Response) {
 			if _, err := strconv.Atoi(resp.Header.Get("Retry-After")); err != nil {

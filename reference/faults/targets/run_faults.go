@@ -102,6 +102,13 @@ var runFaults = []change{
 		})
 	}},
 	{"never-renews", "renew", "does not renew the lease", func(r *rig) { swallow(r.Hub, "/renew") }},
+	{"renewals-end-on-error", "renew", "takes any refusal of a renewal for the loss of the lease", func(r *rig) {
+		onAnswer(r.Hub, "/renew", func(resp *http.Response) {
+			if resp.StatusCode >= http.StatusInternalServerError {
+				resp.StatusCode = http.StatusConflict
+			}
+		})
+	}},
 	{"kills-only-shell", "no-orphans", "stops the agent's first process and not its children", killOnlyShell},
 }
 

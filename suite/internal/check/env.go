@@ -72,6 +72,8 @@ type HubEnv struct {
 	Spared []Neighbour
 	// Shared says that the hub's clock is not to be moved.
 	Shared bool
+	// Hostile says that the hub may be sent what could keep it busy for ever.
+	Hostile bool
 }
 
 // Keys is what a run knows of the emitter key and the subscriber key that it was given.

@@ -1,9 +1,9 @@
 package hubrig
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -71,46 +71,26 @@ func (h *Hub) Get(target string) *Answer            { return h.Do(http.MethodGet
 func (h *Hub) Post(target string, body any) *Answer { return h.Do(http.MethodPost, target, body) }
 func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDelete, target, nil) }
 
-const (
-	// hangUpsToFail is how often a hub has to hang up on one request before that is taken for its answer.
-	hangUpsToFail = 4
-	// smallBodyBytes leaves out bodies on which a hub may hang up while they are still being sent.
-	smallBodyBytes = 16 << 10
-)
-
-// unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
-// the hub hangs up on this request time after time and answers another in between, as where a handler panics.
-func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
-	hungUp := func(a *Answer, err error) bool {
-		return a.Written && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
-	}
-	a, err := first, cause
-	for hangUps := 1; len(r.Body) <= smallBodyBytes && hungUp(a, err); hangUps++ {
-		other, otherErr := h.Try(GetRequest("/info"), 0)
-		if otherErr != nil || other.Status >= http.StatusInternalServerError {
-			break
-		}
-		if hangUps == hangUpsToFail {
-			a.Breaks("documented-statuses", "an answer", fmt.Sprintf(
-				"a closed connection, %d times in a row, though GET /info was answered after each", hangUps))
-		}
-		a, err = h.Try(r, 0)
-	}
-	var silence *transport.SilenceError
-	if errors.As(cause, &silence) {
-		h.Troubled(check.Silence)
-	}
-	h.Blame(first.Exchange)
-	h.Lost("%s: %v", first, cause)
-}
-
 // SendTooLarge is Send for a body on which the hub may cut the connection while we still write. It then has no answer.
 func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
 	a, err := h.Try(r, 0)
-	if _, silent := errors.AsType[*transport.SilenceError](err); silent {
+	if isSilence(err) {
 		h.unanswered(r, a, err)
 	}
 	return a, err == nil
+}
+
+// GetHalfClosed asks and closes its sending side. A hub may then break off or answer anything, so the answer is not
+// held against the schemas. It is nil unless it is a success with a body of JSON.
+func (h *Hub) GetHalfClosed(target string) *Answer {
+	r := h.Admit(GetRequest(target))
+	r.HalfClose = true
+	e, err := h.Client.Send(h.Context(), r, h.Slack)
+	if err != nil || e.Status != http.StatusOK || !json.Valid(e.ResponseBody) {
+		return nil
+	}
+	h.Record(e)
+	return &Answer{Exchange: e, Hub: h, Began: e.Sent}
 }
 
 // GetRequest is for Try.

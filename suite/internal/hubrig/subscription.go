@@ -81,10 +81,16 @@ func (h *Hub) Adopt(a *Answer) *Subscription {
 	if v.ID == "" {
 		a.Breaks("sub-create", "a subscription with an id", "no id")
 	}
-	if asked := client.Decode[struct{ From, Since string }](a.RequestBody); asked.From == "start" || asked.Since != "" {
+	if asksForBacklog(a.RequestBody) {
 		h.readsHistory.Store(true)
 	}
 	return &Subscription{Hub: h, Made: a, ID: v.ID, Token: v.Token, Path: v.Path(), Initial: v.Cursor}
+}
+
+// asksForBacklog reports whether a new subscription may begin far back in the log.
+func asksForBacklog(request []byte) bool {
+	asked := client.Decode[struct{ From, Since string }](request)
+	return asked.From == "start" || asked.Since != ""
 }
 
 // As acts on the same subscription with another token.

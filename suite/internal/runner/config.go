@@ -34,7 +34,8 @@ type Config struct {
 	Profiles                 []spec.Profile
 	Focus, Command           string
 	SpecVersion              string
-	Long, FailFast, Shared   bool
+	Long, FailFast           bool
+	Shared, Hostile          bool
 	Rate                     float64
 	Confirm                  func(warning string) bool
 	Parallel, Repeat         int
@@ -81,6 +82,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("--repeat is %d; use 1 to 1000", c.Repeat)
 	case !(c.Rate >= 0 && c.Rate <= 1e6):
 		return c, fmt.Errorf("--rate is %v; use more than 0 and at most 1000000", c.Rate)
+	case c.Shared && c.Hostile:
+		return c, errors.New("--shared never strains the hub, so leave out --hostile")
 	case c.Shared && (c.Start != "" || c.Restart != ""):
 		return c, errors.New("--shared never kills the hub, so leave out --start and --restart")
 	case (c.Hub.SubscriberKey == "") != (c.Hub.EmitterKey == ""):

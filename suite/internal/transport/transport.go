@@ -88,6 +88,10 @@ type Request struct {
 	Body   []byte
 	// SplitAt, above 0, sends the body in two writes that are parted at that byte.
 	SplitAt int
+	// Between, if set, is called between those two writes, after a pause.
+	Between func()
+	// HalfClose closes the sending side of the connection once the request has left, where that is plain TCP.
+	HalfClose bool
 	// Chunked sends the body without saying its length.
 	Chunked bool
 	// Written, if set, is called each time that the request has left.
@@ -155,9 +159,13 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 	}
 	if r.SplitAt > 0 {
 		head, tail := bytes.NewReader(r.Body[:r.SplitAt]), bytes.NewReader(r.Body[r.SplitAt:])
-		request.Body = io.NopCloser(io.MultiReader(head, pause{}, tail))
+		request.Body = io.NopCloser(io.MultiReader(head, pause{r.Between}, tail))
 	}
-	response, err := c.HTTP.RoundTrip(request)
+	roundTrip := c.HTTP.RoundTrip
+	if r.HalfClose && c.isPlain(request) {
+		roundTrip = sendAndHalfClose
+	}
+	response, err := roundTrip(request)
 	if err != nil {
 		return err
 	}
@@ -168,9 +176,12 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 }
 
 // pause lets what was written so far arrive by itself.
-type pause struct{}
+type pause struct{ then func() }
 
-func (pause) Read([]byte) (int, error) {
+func (p pause) Read([]byte) (int, error) {
 	time.Sleep(100 * time.Millisecond)
+	if p.then != nil {
+		p.then()
+	}
 	return 0, io.EOF
 }

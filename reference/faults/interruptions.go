@@ -1,0 +1,70 @@
+package faults
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
+)
+
+// interruptionFaults show where a request never ends, or where something happens before it does.
+var interruptionFaults = []variant{
+	{"stuck-on-chunked-body", "documented-statuses", "never answers a request that does not say its length",
+		around(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			if req.ContentLength >= 0 {
+				next.ServeHTTP(w, req)
+				return
+			}
+			_, _ = io.Copy(io.Discard, req.Body) // only then does the server notice that the client has left
+			<-req.Context().Done()
+		})},
+	{"dies-on-doubling-schema", "keeps-serving", "runs out of memory on a schema whose references double at each level",
+		diesOf(func(x *exchange) bool { return x.is(subscribe) && bytes.Count(x.body, []byte(`"$ref"`)) > 64 })},
+	{"cut-search-ends-log", "page-complete", "answers with an empty last page where its client seems to have left",
+		intercept(readLog, func(x *exchange) *answer {
+			if delay.Sleep(x.Context(), 5*time.Millisecond) {
+				return x.forward()
+			}
+			return reply(http.StatusOK, object{"events": []any{}, "cursor": x.param("after")})
+		})},
+	{"start-overtaken", "start-expired", "does not notice that a start was dropped while it made the subscription",
+		startsPastWhatIsDropped},
+	{"slow-creation-outlives-key", "key-revocation", "checks a key before the body has come, and never again",
+		admitsEarly},
+}
+
+func startsPastWhatIsDropped(r *rig) {
+	r.config.Retention = hub.MinRetention
+	r.use(before(subscribe, func(x *exchange) {
+		after, given := seqOf(x.json().text("after"))
+		if !given || after < r.lastDropped() {
+			return
+		}
+		delay.Sleep(x.Context(), 300*time.Millisecond)
+		x.edit(func(body object) { body["after"] = cursorOf(max(after, r.lastDropped())) })
+	}))
+}
+
+func (r *rig) lastDropped() hub.Seq {
+	dropped, _, _ := r.config.Store.Bounds(r.life)
+	return dropped
+}
+
+// admitsEarly makes the subscription as the operator, where its key was deleted while the body was on its way.
+func admitsEarly(r *rig) {
+	r.use(around(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		x := &exchange{Request: req, next: next, rig: r}
+		isKnown := func() bool { return x.another(http.MethodGet, "/subscriptions", nil).forward().ok() }
+		if x.is(subscribe) && x.token() != r.config.OperatorToken && isKnown() {
+			body, _ := io.ReadAll(io.LimitReader(req.Body, maxHeldBody))
+			req.Body = io.NopCloser(bytes.NewReader(body))
+			if !isKnown() {
+				x.as(r.config.OperatorToken)
+			}
+		}
+		next.ServeHTTP(w, req)
+	}))
+}

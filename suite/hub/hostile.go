@@ -1,0 +1,115 @@
+package hub
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+)
+
+// A hostileFilter is small, and takes years or gigabytes on its data where a hub sets no bound. The hub may refuse
+// either, and whether they match is not judged.
+type hostileFilter struct {
+	title  string
+	filter Object
+	data   string
+}
+
+// expectToOutlastFilters tries one at a time, so that a hub which goes down was sent only what brought it down.
+func expectToOutlastFilters(hub *Hub) {
+	bystander := hub.Subscribe(hub.Only("bystander"))
+	for i, hostile := range slices.Concat(doublingSchemas(), loopingSchemas(), costlyPatterns(), hugeNumbers()) {
+		own := hub.Name("hostile", fmt.Sprint(i))
+		sub := hub.SubscribeIfOffered(Filter(Merged(Object{"types": List(own)}, hostile.filter)))
+		if sub != nil {
+			hub.Post("/events", hub.Written(hostile.data, Object{"type": own}))
+			sub.Get() // a hub may match only when it is asked
+		}
+		Expect(hub.TryEmit(hub.OfType("bystander"))).To(BeAccepted(), "a good emit after %s", hostile.title)
+		Expect(bystander.Poll()).To(BeAPing(), "a wait on another subscription after %s", hostile.title)
+		if sub != nil {
+			hub.Delete(sub.Path)
+		}
+	}
+}
+
+// doubling is a schema in which TOP leads to 2^40 uses of a leaf that nothing satisfies.
+func doubling(schema, leaf string) Object {
+	const levels = 40
+	reference := func(level int) string { return fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, level) }
+	definitions := fmt.Sprintf(`"d0":{%s"not":{}}`, leaf)
+	for level := 1; level <= levels; level++ {
+		definitions += fmt.Sprintf(`,"d%d":{"anyOf":[%[2]s,%[2]s]}`, level, reference(level-1))
+	}
+	members := strings.ReplaceAll(schema, "TOP", reference(levels))
+	return Object{"schema": Raw(`{"$defs":{` + definitions + "}," + members + "}")}
+}
+
+// doublingSchemas reach the doubling through each keyword that has a subschema, and end in each kind of work.
+func doublingSchemas() []hostileFilter {
+	const object, array = `{"a":1}`, `[1,2]`
+	var all []hostileFilter
+	for _, way := range []struct{ members, data string }{
+		{`"allOf":[TOP]`, `1`},
+		{`"properties":{"a":TOP}`, object}, {`"patternProperties":{"^a":TOP}`, object},
+		{`"additionalProperties":TOP`, object}, {`"unevaluatedProperties":TOP`, object},
+		{`"propertyNames":TOP`, object}, {`"dependentSchemas":{"a":TOP}`, object},
+		{`"dependencies":{"a":TOP}`, object},
+		{`"items":TOP`, array}, {`"prefixItems":[true,TOP]`, array}, {`"prefixItems":[true],"items":TOP`, array},
+		{`"contains":TOP`, array}, {`"unevaluatedItems":TOP`, array},
+		{`"items":{"not":TOP}`, array}, {`"items":{"oneOf":[TOP]}`, array}, {`"items":{"if":TOP,"then":false}`, array},
+		{`"items":{"if":true,"then":TOP}`, array}, {`"items":{"if":false,"else":TOP}`, array},
+	} {
+		title := "references that double at each level, behind " + way.members
+		all = append(all, hostileFilter{title, doubling(way.members, ""), way.data})
+	}
+	text, numbers := `"`+strings.Repeat("a", 20_000)+`"`, "["+strings.Repeat("1,", 500)+"1]"
+	for _, leaf := range []struct{ members, data string }{
+		{`"pattern":"^[a-z]{3}a{3}.{3}[a-z]{3}",`, text}, {`"pattern":"(ab|[a-z]){2,9}b",`, text},
+		{`"minLength":2,`, text}, {`"enum":[1,[1]],`, numbers}, {`"uniqueItems":true,`, numbers},
+		{`"uniqueItems":true,`, `[[1],[2],[3],[4],[5],[6],[7],[8],[9]]`}, {`"multipleOf":7,`, `1e300`},
+		{`"patternProperties":{"b":true,"c":true},`, "{" + text + ":1}"},
+		{`"minProperties":1,"const":{"a":1},`, string(Encode(largeData(30_000)["members"]))},
+	} {
+		title := "references that double at each level, down to " + leaf.members
+		all = append(all, hostileFilter{title, doubling(`"items":TOP`, leaf.members), "[" + leaf.data + "]"})
+	}
+	return all
+}
+
+func loopingSchemas() []hostileFilter {
+	const twice = `{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`
+	deep := strings.Repeat("[", 32) + "1" + strings.Repeat("]", 32)
+	return []hostileFilter{
+		{"a schema that refers to itself", Object{"schema": Raw(`{"$ref":"#"}`)}, `1`},
+		{"a subschema that refers to itself", Object{"schema": Raw(`{"items":{"not":{"$ref":"#/items"}}}`)}, `[1]`},
+		{"a schema that doubles at each level of the data", Object{"schema": Raw(twice)}, deep},
+	}
+}
+
+func costlyPatterns() []hostileFilter {
+	pattern := func(text string) Object { return Object{"schema": Object{"pattern": text}} }
+	letters := func(n int) string { return `"` + strings.Repeat("a", n) + `!"` }
+	long := strings.Repeat("(?:"+strings.Repeat("[a-z]?", 10)+"){1000}", 50) + "X"
+	return []hostileFilter{
+		{"a pattern that backtracks", pattern("^(a+)+$"), letters(64)},
+		{"a pattern that compiles to a million steps", pattern(long), letters(60_000)},
+		{"such a pattern for the names of members",
+			Object{"schema": Object{"patternProperties": Object{long: true}}}, "{" + letters(60_000) + ":1}"},
+	}
+}
+
+// hugeNumbers have a billion digits once they are spelled out.
+func hugeNumbers() []hostileFilter {
+	const huge, tiny = "1e999999999", "1e-999999999"
+	schema := func(text string) Object { return Object{"schema": Raw(text)} }
+	return []hostileFilter{
+		{"a huge number in a predicate", Where("/data", "lt", Raw(huge)), tiny},
+		{"a huge number in a schema", schema(`{"type":"number","maximum":` + huge + `}`), `1`},
+		{"a tiny number in a schema", schema(`{"minimum":0,"multipleOf":` + tiny + `}`), `1`},
+		{"huge numbers in an event", schema(`{"items":{"multipleOf":7},"uniqueItems":true}`), "[" + huge + "," + tiny + "]"},
+	}
+}

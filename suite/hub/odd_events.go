@@ -1,0 +1,74 @@
+package hub
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+)
+
+// A hub may refuse each of these events. One that it takes, it has to keep as it was meant.
+
+func expectKeptIfTaken(hub *Hub) {
+	start := hub.Mark()
+	for _, odd := range []Object{
+		{"id": "tab\tand\x1f", "subject": "line\nbreak"},
+		{"Upper": "case"}, {"ratio": 1.5}, {"nested": Object{"a": 1}},
+		{"data": nil, "data_base64": "AP8QgA=="},
+	} {
+		a := hub.TryEmit(odd)
+		if !a.Succeeded() {
+			continue
+		}
+		e := hub.Find(start, a)
+		Expect(Receipt(a).ID).To(Equal(e.ID), "the id in the emit's answer, against the log")
+		for name, value := range SortedMembers(odd) {
+			if value != nil {
+				Expect(e.Member(name)).To(BeJSON(value), "the attribute %s, which the hub took", name)
+			}
+		}
+		start = e.Seq
+	}
+}
+
+func expectOddBodiesKept(hub *Hub) {
+	start := hub.Mark()
+	for i, odd := range []struct{ contentType, body, subject string }{
+		{"application/json", `1,"subject":"another"`, "s"},
+		{"application/json", `{"unclosed":`, "s"},
+		{"text/plain", "caf\xe9", "s"},
+		{"application/x-www-form-urlencoded", `{"a":1}`, "100%"},
+		{"application/x-www-form-urlencoded", "a=1&b=2", "s"},
+		{"application/json", `2`, `say "a" or "b"`},
+	} {
+		attributes := Object{"id": fmt.Sprint("odd", i), "subject": odd.subject, "seq": "1"}
+		a := hub.TryEmitBinary(attributes, odd.body, "Content-Type", odd.contentType)
+		if !a.Succeeded() {
+			continue
+		}
+		e := hub.Find(start, a)
+		what := fmt.Sprintf("%s with the body %q, which the hub took", odd.contentType, odd.body)
+		Expect(e.Member("subject")).To(BeJSON(odd.subject), "the subject of "+what)
+		if !carries(e, odd.body) {
+			hub.Fail("the data of "+what, "that body as JSON, as text or in base64", Abridged(e.Raw, 0))
+		}
+		start = e.Seq
+	}
+}
+
+// carries reports whether an event has a body in any of the three forms. Bytes that are no UTF-8 are text only in
+// some other character set, which is not judged.
+func carries(e Event, body string) bool {
+	is := func(member string, want any) bool {
+		same, _ := BeJSON(want).Match(e.Member(member))
+		return same
+	}
+	inOtherSet := !utf8.ValidString(body) && e.Data != nil && !strings.ContainsAny(string(e.Data), "\ufffd\\")
+	return is("data_base64", base64.StdEncoding.EncodeToString([]byte(body))) ||
+		utf8.ValidString(body) && is("data", body) || json.Valid([]byte(body)) && is("data", Raw(body)) || inOtherSet
+}

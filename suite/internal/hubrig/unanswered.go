@@ -1,0 +1,97 @@
+package hubrig
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/wakespec/wakespec/suite/internal/check"
+	"github.com/wakespec/wakespec/suite/internal/transport"
+)
+
+const (
+	// hangUpsToFail is how often a hub has to hang up on one request before that is taken for its answer.
+	hangUpsToFail = 4
+	// smallBodyBytes leaves out bodies on which a hub may hang up while they are still being sent, or which a slow
+	// line takes long to carry.
+	smallBodyBytes = 16 << 10
+	// controlsPerSlack is how often the hub has to show that it is quick, while one request waits.
+	controlsPerSlack = 4
+)
+
+// unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
+// the hub does the same to this request time after time and answers others meanwhile.
+func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
+	if isSilence(cause) {
+		h.Troubled(check.Silence)
+		h.failIfStuck(r, first)
+	} else {
+		h.failIfHangingUp(r, first, cause)
+	}
+	h.Blame(first.Exchange)
+	h.Lost("%s: %v", first, cause)
+}
+
+func isSilence(err error) bool {
+	_, silent := errors.AsType[*transport.SilenceError](err)
+	return silent
+}
+
+// failIfHangingUp is for a handler that panics.
+func (h *Hub) failIfHangingUp(r transport.Request, a *Answer, err error) {
+	hungUp := func() bool {
+		return a.Written && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
+	}
+	for hangUps := 1; len(r.Body) <= smallBodyBytes && hungUp(); hangUps++ {
+		other, otherErr := h.Try(GetRequest("/info"), 0)
+		if otherErr != nil || other.Status >= http.StatusInternalServerError {
+			return
+		}
+		if hangUps == hangUpsToFail {
+			a.Breaks("documented-statuses", "an answer", fmt.Sprintf(
+				"a closed connection, %d times in a row, though GET /info was answered after each", hangUps))
+		}
+		a, err = h.Try(r, 0)
+	}
+}
+
+// failIfStuck is for a handler that loops or blocks for ever, in a hub that is quick with everything else.
+func (h *Hub) failIfStuck(r transport.Request, first *Answer) {
+	if h.mayTakeLong(r, first) || !h.isQuick() {
+		return
+	}
+	var again *Answer
+	var err error
+	done := h.Go(func() { again, err = h.Try(r, 0) })
+	quick := true
+	for range controlsPerSlack - 1 {
+		h.Sleep(h.Slack / controlsPerSlack)
+		quick = quick && h.isQuick()
+	}
+	done()
+	if quick && isSilence(err) && !h.mayTakeLong(r, again) {
+		again.Breaks("documented-statuses", "an answer", fmt.Sprintf(
+			"none within %v (--slack), twice, though the hub took emits at once meanwhile", h.Slack))
+	}
+}
+
+// mayTakeLong reports whether something other than the hub's handler can explain a request's silence.
+func (h *Hub) mayTakeLong(r transport.Request, a *Answer) bool {
+	isRemote := !strings.Contains(Canonical(h.URL), "://localhost:")
+	onTheLine := !a.Written || a.ResponseHeader != nil || len(r.Body) > smallBodyBytes && isRemote
+	challenges := bytes.Contains(r.Body, []byte(`"delivery"`))
+	searchesLog := h.readsHistory.Load() || asksForBacklog(r.Body)
+	return onTheLine || challenges || searchesLog
+}
+
+// isQuick tries a write, since a hub may answer reads while its writes stand in a queue.
+func (h *Hub) isQuick() bool {
+	began := time.Now()
+	a, err := h.Operator().Try(EmitRequest(h.Operator().MarkEvent()), 0)
+	return err == nil && a.Succeeded() && time.Since(began) < h.Slack/10
+}
