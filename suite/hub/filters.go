@@ -150,7 +150,8 @@ func filtersSpecs() {
 					withSchema(Object{"anyOf": List[any](true, Object{"not": Object{"$ref": r.URL}})}),
 					withSchema(Object{"items": Object{"$ref": "#/$defs/a"}, "$defs": Object{"a": Object{"$ref": r.URL}}}),
 					withSchema(Object{"$defs": Object{"unused": Object{"$ref": r.URL}}}),
-					withSchema(Object{"$defs": Object{"a": true, "enum": Object{"$ref": r.URL}, "z": true}, "type": "null"}),
+					withSchema(Object{"$comment": "c", "type": "null",
+						"$defs": Object{"a": true, "enum": Object{"const": 1, "not": Object{"$ref": r.URL}}, "z": true}}),
 					withSchema(Object{"$id": r.URL + "/root.json", "$ref": "other.json"}))
 				Expect(r.Challenges()).To(BeEmpty(), "the requests that reached the schema's URL")
 			})

@@ -184,17 +184,21 @@ func logSpecs() {
 					own := hub.Name(fmt.Sprint(n))
 					return hub.Emit(hub.OfType("m", kind), Object{"source": own, "subject": own})
 				}
-				others := func(group string, n int) []Event {
-					events := make([]Event, n)
-					hub.Spread(n, func(i int) { events[i] = hub.EmitType(group, fmt.Sprint(i)) })
-					return events
+				// The later types sort in between the earlier, and each group of them is rare wherever a read begins.
+				const groups = 6
+				unwanted := make([]Event, before+after)
+				others := func(from, to int) {
+					hub.Spread(to-from, func(i int) {
+						n := from + i
+						unwanted[n] = hub.EmitType("o", fmt.Sprint(n%groups), fmt.Sprint(n%before, "-", n))
+					})
 				}
 				control := match("rare", 0)
-				unwanted := others("a", before)
+				others(0, before)
 				matches := make([]Event, often)
 				hub.Spread(often, func(i int) { matches[i] = match(fmt.Sprint(i%3), i) })
 				matches = append(matches, match("rare", 0))
-				unwanted = append(unwanted, others("z", after)...)
+				others(before, before+after)
 				expectWhole := func(requirement, what string, read []Event) {
 					seqs := SeqsOf(read)
 					if !slices.Contains(seqs, control.Seq) {
@@ -208,7 +212,11 @@ func logSpecs() {
 					expectWhole("log-types", "the log, for four types", hub.Log(limit, types...).All(start))
 				}
 				expectWhole("log-types", "the log, for a prefix of types", hub.Log(0, hub.Name("m", "*")).All(start))
-				NeedSameEvents(hub, hub.Log(0, hub.Names("z.*", "a.*")...).All(start), unwanted)
+				var byGroup []Event
+				for group := range groups {
+					byGroup = append(byGroup, hub.Log(15, hub.Name("o", fmt.Sprint(group), "*")).All(start)...)
+				}
+				NeedSameEvents(hub, byGroup, unwanted)
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
 					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())
 				}

@@ -182,8 +182,24 @@ func memorySpecs() {
 				ExpectCount(sub.Get(), len(read), len(read), "of a subscription from the start of an old log")
 				sub.Ack(sub.Initial)
 				sub.Ack(young.Seq)
+				needYoungerFound(hub)
 			})
 	})
+}
+
+// needYoungerFound looks by type for the events that are left, once older ones of that type and others may be gone.
+func needYoungerFound(hub *Hub) {
+	hub.EmitTypes(hub.Names("y.b", "y.b", "y.a", "y.d", "z")...)
+	hub.Advance(5 * day)
+	start := hub.Mark()
+	hub.Spread(17, func(int) { hub.EmitType("between") }) // so many that a hub turns to its index
+	young := hub.EmitTypes(hub.Names("y.c", "y.b")...)
+	hub.Advance(5 * day)
+	young = append(young, hub.EmitTypes(hub.Names("y.a", "y.b")...)...)
+	for _, types := range List(hub.Names("y.*"), hub.Names("y.a", "y.b", "y.c")) {
+		hub.Under("retention").Expect(hub.Log(1, types...).All(start)).To(BeEvents(young...),
+			"the events of up to 5 days ago with the types %q, after older ones had expired", types)
+	}
 }
 
 // A laggard is a subscription with one pending event.

@@ -17,7 +17,7 @@ import (
 func expectKeptIfTaken(hub *Hub) {
 	start := hub.Mark()
 	for _, odd := range []Object{
-		{"id": "tab\tand\x1f", "subject": "line\nbreak"},
+		{"id": "tab\tand\x1f", "subject": "line\nbreak"}, {"id": `"quoted"`}, {"id": `back\slash`},
 		{"Upper": "case"}, {"ratio": 1.5}, {"nested": Object{"a": 1}},
 		{"data": nil, "data_base64": "AP8QgA=="},
 	} {
@@ -39,12 +39,12 @@ func expectKeptIfTaken(hub *Hub) {
 func expectOddBodiesKept(hub *Hub) {
 	start := hub.Mark()
 	for i, odd := range []struct{ contentType, body, subject string }{
-		{"application/json", `1,"subject":"another"`, "s"},
+		{"application/json", `1,"another":2`, "s"},
 		{"application/json", `{"unclosed":`, "s"},
 		{"text/plain", "caf\xe9", "s"},
 		{"application/x-www-form-urlencoded", `{"a":1}`, "100%"},
 		{"application/x-www-form-urlencoded", "a=1&b=2", "s"},
-		{"application/json", `2`, `say "a" or "b"`},
+		{"application/json", `2`, `"a" or b`},
 	} {
 		attributes := Object{"id": fmt.Sprint("odd", i), "subject": odd.subject, "seq": "1"}
 		a := hub.TryEmitBinary(attributes, odd.body, "Content-Type", odd.contentType)

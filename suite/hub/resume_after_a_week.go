@@ -127,7 +127,8 @@ func resumeAfterAWeekSpecs() {
 			Check("test-clock", "test-clock"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
 				began, before := time.Now(), hub.Now()
-				hub.Advance(time.Hour)
+				hub.Advance(time.Hour - time.Second/4)
+				hub.Advance(time.Second / 4)
 				moved := hub.Now().Sub(before)
 				// A time may be in whole seconds.
 				if moved < time.Hour-time.Second || moved > time.Hour+time.Since(began)+time.Second {

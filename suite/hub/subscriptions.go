@@ -66,6 +66,10 @@ func subscriptionsSpecs() {
 				byDefault.ExpectPending("with no from", fresh)
 				head.ExpectPending(`with "from": "head"`, fresh)
 				start.ExpectPending(`with "from": "start"`, old, fresh)
+				// The position before the first event is one like any other, although no event has it.
+				start.TryAck(start.Initial).Need("ack-monotonic", 200)
+				hub.Under("sub-read").Expect(start.Reader(0).All(start.Initial)).To(BeEvents(old, fresh),
+					"a read from the cursor that the subscription began with")
 			})
 
 		// Serial, because a hub may page by offset, and then a deletion by another check would hide an item.

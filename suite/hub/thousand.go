@@ -49,6 +49,13 @@ func expectThousand(hub *Hub) {
 			s.Hub.Under("skip-not-blocking").Expect(s.TrySkip(oldest[1001].Seq)).To(BeRefused(409, "not_blocking"),
 				"a skip of pending event 1002")
 		})
+		aside(hub.Subscribe(FromStart(), Lease(AnHour)), func(s *Subscription) {
+			wake := s.TakeWake().Wake
+			s.Reader(1000).All("")
+			s.Ack(oldest[1001].Seq)
+			s.Hub.Under("lease-ack-renews").Expect(s.Renew(wake)).To(HaveStatus(204),
+				"a renewal after an ack of 1002 events that left one")
+		})
 	}
 	for _, c := range sparse {
 		c.needFarMatch(early, late)
