@@ -3,14 +3,17 @@ package faults
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf16"
 
+	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/internal/jsontext"
 )
 
@@ -26,6 +29,8 @@ var oddTransport = []variant{
 			c.signWith([]byte("the secret before the last rotation"))
 			c.Header.Set("Webhook-Signature", "v1a,AAAA "+c.Header.Get("Webhook-Signature")+" "+good)
 		})},
+	{"gives-up-attempts", "", "is slow to take in a receiver's answer, and gives an attempt up when its webhook goes",
+		onOutcall(attemptCall, sendWhileWanted)},
 	{"wordy-headers", "", "adds parameters to Content-Type, Cache-Control and WWW-Authenticate, and varies their case",
 		after(anyRoute, func(_ *exchange, a *answer) {
 			if a.header.Get("Content-Type") == "application/json" {
@@ -109,4 +114,21 @@ func spacious(text []byte) []byte {
 		escaped = c == '\\' && !escaped
 	}
 	return out.Bytes()
+}
+
+func sendWhileWanted(c *outcall) (*http.Response, error) {
+	ctx, giveUp := context.WithCancel(c.Context())
+	defer giveUp()
+	webhook := c.storedSub().Webhook
+	go func() {
+		defer giveUp()
+		for delay.Sleep(ctx, 5*time.Millisecond) && c.storedSub().Webhook == webhook {
+		}
+	}()
+	resp, err := c.send(ctx)
+	if err == nil && !delay.Sleep(ctx, 40*time.Millisecond) {
+		resp.Body.Close()
+		return nil, ctx.Err()
+	}
+	return resp, err
 }

@@ -93,6 +93,13 @@ func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
 			"a lease of %v ran out during the run", shortLease)
 	}
 
+	// A busy machine may delay some renewals, but only a target that is late by design delays them all.
+	inTime := run.KeepGoing(2*shortLease+target.Slack, func() bool {
+		return shortestGap(hub.LeaseCalls(rig.RouteRenew, wake)) < shortLease
+	})
+	Expect(inTime).To(rig.Worded(BeTrue(), "a renewal before the lease ends", "each only after that"),
+		"its renewals are further apart than a lease of %v lasts", shortLease)
+
 	hub.AnswerNext(rig.RouteRenew, rig.Refusal(http.StatusInternalServerError, "internal"))
 	goesOn := run.KeepGoing(2*shortLease+target.Slack, func() bool {
 		failed := hub.Find(func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Scripted })
@@ -100,4 +107,12 @@ func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
 		return len(failed) > 0 && renewals[len(renewals)-1] != failed[0]
 	})
 	Expect(goesOn).To(rig.Worded(BeTrue(), "further renewals", "none"), "one hub error ended its renewals")
+}
+
+func shortestGap(requests []*rig.Request) time.Duration {
+	shortest := time.Hour
+	for i := 1; i < len(requests); i++ {
+		shortest = min(shortest, requests[i].Arrived.Sub(requests[i-1].Arrived))
+	}
+	return shortest
 }

@@ -23,8 +23,9 @@ func pauses() {
 		for _, role := range watcherAndReceiver {
 			DescribeTable(role, rig.NeedsSameMachine(role),
 				func(ctx SpecContext, exitStatus int) {
-					target, _ := rig.Start(ctx, role)
-					expectPausesWhenStuck(target, exitStatus)
+					target, hub := rig.Start(ctx, role)
+					run := expectPausesWhenStuck(target, exitStatus)
+					expectPauseWhenUnsure(target, hub, run, exitStatus)
 				},
 				Entry("it pauses after a run that exits 0 and acks nothing",
 					Check(role+"-clean-exit-without-ack", role+"-pause-stuck"), Takes(4), 0),
@@ -142,7 +143,8 @@ func pauses() {
 	})
 }
 
-func expectPausesWhenStuck(target *rig.Target, exitStatus int) {
+// expectPausesWhenStuck returns the run that follows the last pause.
+func expectPausesWhenStuck(target *rig.Target, exitStatus int) *rig.Run {
 	meter := target.MeasurePauses()
 	run := target.RunForEvent("runs")
 	after := fmt.Sprintf("a run that exited %d and left the cursor where it was", exitStatus)
@@ -152,6 +154,19 @@ func expectPausesWhenStuck(target *rig.Target, exitStatus int) {
 			run, pause = target.ExitWithoutAck(run, exitStatus)
 			return pause, rig.LeastPause
 		})
+	}
+	return run
+}
+
+// expectPauseWhenUnsure keeps the target from learning whether a run has moved the cursor. It need not run again.
+func expectPauseWhenUnsure(target *rig.Target, hub *rig.Hub, run *rig.Run, exitStatus int) {
+	hub.AnswerNext(rig.RouteSubscription, rig.Refusal(http.StatusInternalServerError, "internal"))
+	exited := time.Now()
+	run.Exit(exitStatus)
+	target.Wake()
+	if target.WaitUpTo(rig.LeastPause, target.HasBegunRun) {
+		Expect(time.Since(exited)).To(BeNumerically(">=", rig.LeastPause*9/10),
+			"the pause after a run that acked nothing, where the hub then failed to show the subscription")
 	}
 }
 

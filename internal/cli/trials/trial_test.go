@@ -39,6 +39,7 @@ var oddStacks = map[string][]string{
 	"version 0.1": {"first-version"},
 	"no history":  {"without-history"},
 	"no recovery": {"without-recovery"},
+	"impatient":   {"gives-up-attempts"},
 }
 
 // oddFocus narrows the run of a stack that differs from the reference in few checks, or that is slow for every request.
@@ -50,6 +51,7 @@ var oddFocus = map[string]string{
 		"hub/subscriptions/[^p]|hub/log/[^c]",
 	"no history":  "hub/(names|recovery)/",
 	"no recovery": "hub/(history|outcomes)/",
+	"impatient":   "hub/(push|in-flight)/|states/(push|in-flight)|history/(pushes|in-flight)|recovery/paused-pushes",
 }
 
 func TestOddHubsPassEverything(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/child"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 	"github.com/wakespec/wakespec/reference/watcher"
 )
 
@@ -107,6 +108,24 @@ var runFaults = []change{
 			if resp.StatusCode >= http.StatusInternalServerError {
 				resp.StatusCode = http.StatusConflict
 			}
+		})
+	}},
+	{"renews-too-late", "renew", "renews only once the lease has run out", func(r *rig) {
+		last := time.Now()
+		onRequest(r.Hub, "/renew", func(req *http.Request, next roundTrip) (*http.Response, error) {
+			delay.Sleep(r.ctx, time.Until(last.Add(2500*time.Millisecond)))
+			defer func() { last = time.Now() }()
+			return next(req.WithContext(r.ctx))
+		})
+	}},
+	{"error-is-progress", "pause-stuck", "does not pause after a run where it cannot get the subscription", func(r *rig) {
+		var failed atomic.Bool
+		onAnswer(r.Hub, r.Subscription, func(resp *http.Response) { failed.Store(resp.StatusCode != http.StatusOK) })
+		r.onPause(func(_ cause, asked time.Duration) time.Duration {
+			if failed.Load() {
+				return 0
+			}
+			return asked
 		})
 	}},
 	{"kills-only-shell", "no-orphans", "stops the agent's first process and not its children", killOnlyShell},

@@ -380,8 +380,12 @@ func (s *Subject) Rotate() {
 
 // Revoke deletes the owner's key.
 func (s *Subject) Revoke() {
+	s.letSuccessLand()
 	s.Hub.Revoke(s.owner)
 	s.Model.Revoke()
+	if s.inFlight != nil && s.inFlight.IsOver(200*time.Millisecond) {
+		s.Model.Push.Unsure = true // the hub has hung up, as it may
+	}
 	s.sign(s.nameOf(s.Hub.Token))
 	s.parkedAt = time.Time{}
 }

@@ -129,6 +129,17 @@ type delivery struct {
 	answers  []int
 	keepLast bool
 	inFlight *Attempt
+	// justSucceeded says that the hub may not have taken in the last 2xx yet, which nothing shows.
+	justSucceeded bool
+}
+
+// letSuccessLand comes before the webhook is taken away. A hub may then give up an attempt whose answer it has yet to
+// read, and that would end the attempt's lease.
+func (s *Subject) letSuccessLand() {
+	if s.justSucceeded {
+		s.Sub.GiveHubTime()
+		s.justSucceeded = false
+	}
 }
 
 // Webhook returns a delivery to a new receiver, with a new secret.
@@ -138,6 +149,7 @@ func Webhook(r *Receiver, webhook model.Webhook) Object {
 
 // PushTo makes the subscription push to a new receiver, which gives these answers and then 200.
 func (s *Subject) PushTo(webhook model.Webhook, answers ...int) {
+	s.letSuccessLand()
 	s.receiver = s.Hub.NewReceiver()
 	if s.inFlight == nil {
 		s.answers = answers
@@ -154,6 +166,7 @@ func (s *Subject) PushAndHold(webhook model.Webhook, answers ...int) {
 
 // StopPushing patches the delivery to polling.
 func (s *Subject) StopPushing() {
+	s.letSuccessLand()
 	s.Model.SetWebhook(model.Webhook{})
 	a := s.Manager().TryPatch(Object{"delivery": Object{"mode": "poll"}})
 	s.expectShown(a, model.Answer{Status: 200, Requirement: "push-replace"})
@@ -208,6 +221,7 @@ func (s *Subject) answerAttempt() {
 		s.Model.Push.Unsure = true // the hub has hung up, as it may
 	}
 	a.Answer(status)
+	s.justSucceeded = status == http.StatusOK
 	s.Model.EndAttempt(status)
 	s.sign(byHub)
 	switch {
