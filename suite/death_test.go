@@ -1,7 +1,9 @@
 package suite_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -10,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	. "github.com/onsi/gomega"
 
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/spec"
@@ -90,6 +94,7 @@ func TestAHubThatOnlyStallsIsNotConvicted(t *testing.T) {
 		// It leaves one request of a check unanswered, and the probe that follows.
 		if stalled.Load() && !recovered.Load() && (r.URL.Path == "/events" || r.URL.Path == "/info") {
 			recovered.Store(r.URL.Path == "/info")
+			_, _ = io.Copy(io.Discard, r.Body) // only then does the server notice that the client has left
 			<-r.Context().Done()
 			return
 		}
@@ -170,4 +175,46 @@ func TestAStepAsideThatGetsNoAnswerIsNoPass(t *testing.T) {
 			t.Errorf("with %d to each skip, the check has the status %s: %s", status, c.Status, c.Message)
 		}
 	}
+}
+
+func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	reference, release := newReference(t, hub.Config{}), make(chan struct{})
+	defer close(release)
+	stuck := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/ack") {
+			<-release
+			return
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	result := run(t, suite.Config{Hub: stuck, Focus: "hub/contract/statuses|robustness/not-utf8", Slack: 3 * time.Second})
+	failed := checkOf(t, result, "hub/contract/statuses")
+	g.Expect(failed.Status).To(Equal(report.Fail), failed.Message)
+	g.Expect(failed.Message).To(ContainSubstring("at a second try"))
+	g.Expect(checkOf(t, result, "hub/robustness/not-utf8").Status).To(Equal(report.Pass))
+}
+
+func TestAHostileFilterThatIsNeverAnsweredFailsOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	g := NewWithT(t)
+	reference, release := newReference(t, hub.Config{}), make(chan struct{})
+	defer close(release)
+	stuck := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if bytes.Contains(body, []byte(`(a+)+`)) {
+			<-release
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		reference.ServeHTTP(w, r)
+	}))
+	const id = "hub/robustness/keeps-serving"
+	config := suite.Config{Hub: stuck, Focus: id, Slack: 3 * time.Second}
+	g.Expect(checkOf(t, run(t, config), id).Status).To(Equal(report.Pass))
+	config.Hostile = true
+	failed := checkOf(t, run(t, config), id)
+	g.Expect(failed.Status).To(Equal(report.Fail))
+	g.Expect(failed.Message).To(ContainSubstring("a pattern that backtracks"))
 }

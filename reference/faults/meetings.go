@@ -41,6 +41,18 @@ var meetingFaults = []variant{
 				s.Window = hub.Window{Opened: s.LastWake, Spent: 1}
 			}
 		})},
+	{"patch-revives-window", "budget-reopens", "opens a closed window again where a patch raises per_s",
+		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+			if s.Budget.PerS > was.Budget.PerS && was.Budget.Wakes > 0 {
+				s.Window = was.Window
+			}
+		})},
+	{"replay-skips-schema", "start-after", "drops the schema of a subscription that begins after a position",
+		editRequest(subscribe, func(body object) {
+			if body.has("after") {
+				delete(body.child("filter"), "schema")
+			}
+		})},
 	{"held-wait-keeps-interval", "patch-applies", "lets a held wait sit out an interval that a patch has shortened",
 		func(r *rig) {
 			r.duringWait(func(began hub.Subscription, s *hub.Subscription, change subChange) error {

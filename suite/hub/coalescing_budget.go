@@ -134,6 +134,9 @@ func intervalAndBudgetSpecs() {
 				Expect(sub.Poll()).To(BeAPing(), "wait %d of the second window", n)
 			}
 			sub.NeedNoWake("budget-enforced")
+			hub.Advance(61 * time.Minute)
+			sub.Patch(Budget(3, 24*AnHour)) // only a window that is still open may go by the new values
+			Expect(sub.Poll()).To(BeAPing(), "a wait after the window had closed and per_s was then raised")
 		})
 
 	DescribeTable("many waiters", Takes(2), func(ctx SpecContext, _ string, limit Object, requirement string) {

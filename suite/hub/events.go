@@ -94,6 +94,10 @@ func eventsSpecs() {
 				if got, _ := time.Parse(time.RFC3339, e.Time); !got.Equal(want) {
 					hub.Fail("the attribute time", "the instant "+instant, e.Time)
 				}
+				for _, id := range List(`"quoted"`, `back\slash`) {
+					a := hub.TryEmit(hub.WithID(id))
+					Expect(Receipt(a).ID).To(Equal(id), "the id in the emit's answer")
+				}
 				expectKeptIfTaken(hub)
 			})
 
@@ -346,6 +350,11 @@ func eventsSpecs() {
 		It("an attribute that is null is absent", Check("null-attributes", "null-absent"), func(ctx SpecContext) {
 			hub := Connect(ctx)
 			start, emitter := hub.Mark(), hub.Sourceless()
+			var filtered *Subscription
+			if hub.HasFilters() {
+				absent := slices.Concat(predicates("/subject", "exists", false), predicates("/traceparent", "exists", false))
+				filtered = hub.SubscribeIfOffered(hub.Narrowed(Object{"where": absent}))
+			}
 			optional := Object{"subject": nil, "datacontenttype": nil, "dataschema": nil, "traceparent": nil}
 			completed := Object{"id": nil, "source": nil, "time": nil, "specversion": nil}
 			for range 2 {
@@ -360,12 +369,22 @@ func eventsSpecs() {
 					Expect(string(e.Member(name))).To(BeElementOf("", "null"), "the event's %s", name)
 				}
 			}
-			withData := hub.ReadBack(hub.Draft(Object{"data": 1, "data_base64": nil}))
-			Expect(withData.Data).To(BeJSON(1), "data, beside a data_base64 that is null")
+			if filtered != nil {
+				aside(filtered, func(s *Subscription) { needAbsentToFilters(s, 2) })
+			}
 			hub.Emit(hub.WithID("known"))
 			Expect(hub.TryEmit(hub.WithID("known"), optional)).To(HaveStatus(200), "a repeat, with null for no subject")
 		})
 	})
+}
+
+// needAbsentToFilters blames the filter's own requirement unless it matches an event that leaves the attributes out.
+func needAbsentToFilters(sub *Subscription, withNulls int) {
+	hub := sub.Hub
+	control := hub.Emit()
+	read := sub.Read()
+	hub.Under("where-exists").Expect(SeqsOf(read)).To(ContainElement(control.Seq), "what matches for lack of attributes")
+	hub.Under("null-absent").Expect(read).To(HaveLen(withNulls+1), "what matches for lack of attributes that were null")
 }
 
 func expectNotStored(hub *Hub, bodies []Object) {

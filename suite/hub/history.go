@@ -330,6 +330,7 @@ func historyTables() {
 				Limits: model.Limits{Lease: time.Hour, ParkAfter: 1}, Reach: withPast(pushTo(patient))}
 			TryHistory(hub, needingPush(append(slices.Clone(pushStates), retried, last)...),
 				operationsNamed("emit", "skip", "release", "resume", "revoke", "to-webhook", "to-polling")...)
+			needPushesByTheHub(hub)
 		})
 
 	It("a held wake follows the limit that ends last, as time passes",
@@ -360,6 +361,35 @@ func needWholeAcrossPages(sub *Subscription, pageSize int) {
 	hub.Spread(pageSize-1, func(int) { sub.TakeWake() })
 	hub.Under("history-listed").Expect(KindsOf(sub.History("skip", "unpark"))).To(BeInAnyOrder(List("skip", "unpark")),
 		"the entries of a skip that unparked, where a page ends between them")
+}
+
+// needPushesByTheHub has each kind of request make a push due. None of their callers is its author.
+func needPushesByTheHub(hub *Hub) {
+	r, own := hub.NewReceiver(), hub.OfType("by")
+	first := hub.Emit(own)
+	sub := hub.Tenant().Subscribe(r.Delivery(), hub.Only("by"), ParkLimit(1), FromStart())
+	answer := func() string { return r.NeedFirst().Answer(200).Wake }
+	park := func() {
+		sub.Release(answer()).Need("push-lease", 204)
+		hub.Under("push-limits").Expect(hub.WaitUntil(sub.IsParked)).To(BeTrue(), "whether it parks after a push")
+	}
+	park()
+	sub.NeedResume()
+	park()
+	second := hub.Emit(own)
+	hub.Emit(own)
+	sub.Skip(first.Seq)
+	park()
+	sub.Read()
+	sub.Ack(second.Seq)
+	wake := answer()
+	sub.Patch(Merged(ParkLimit(9), Interval(AnHour)))
+	sub.Release(wake).Need("push-lease", 204)
+	sub.Patch(Interval(0))
+	answer()
+	authors := Map(sub.History("wake"), func(e HistoryEntry) string { return e.By })
+	hub.Under("history-by").Expect(authors).To(HaveEach("hub"),
+		"the by of the pushes that a creation, a resume, a skip, an ack and a patch made due")
 }
 
 // needingPush marks the states for a check of another profile than push.

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // A hostileFilter is small, and takes years or gigabytes on its data where a hub sets no bound. The hub may refuse
@@ -23,17 +24,26 @@ func expectToOutlastFilters(hub *Hub) {
 	bystander := hub.Subscribe(hub.Only("bystander"))
 	for i, hostile := range slices.Concat(doublingSchemas(), loopingSchemas(), costlyPatterns(), hugeNumbers()) {
 		own := hub.Name("hostile", fmt.Sprint(i))
-		sub := hub.SubscribeIfOffered(Filter(Merged(Object{"types": List(own)}, hostile.filter)))
-		if sub != nil {
-			hub.Post("/events", hub.Written(hostile.data, Object{"type": own}))
-			sub.Get() // a hub may match only when it is asked
+		filter := Filter(Merged(Object{"types": List(own)}, hostile.filter))
+		if made := hostile.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
+			sub := hub.Adopt(made)
+			hostile.send(hub, EmitRequest(hub.Written(hostile.data, Object{"type": own})))
+			hostile.send(hub, GetRequest(sub.Path)) // a hub may match only when it is asked
+			hub.Delete(sub.Path)
 		}
 		Expect(hub.TryEmit(hub.OfType("bystander"))).To(BeAccepted(), "a good emit after %s", hostile.title)
 		Expect(bystander.Poll()).To(BeAPing(), "a wait on another subscription after %s", hostile.title)
-		if sub != nil {
-			hub.Delete(sub.Path)
-		}
 	}
+}
+
+// send takes any answer, and gives the hub twice the slack for it.
+func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
+	a, err := hub.Try(request, hub.Slack)
+	if IsSilence(err) {
+		hub.Blame(a.Exchange)
+		hub.Fail(fmt.Sprintf("%s, with %s", a, f.title), "an answer or a refusal", err.Error())
+	}
+	return a
 }
 
 // doubling is a schema in which TOP leads to 2^40 uses of a leaf that nothing satisfies.

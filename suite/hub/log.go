@@ -204,7 +204,7 @@ func logSpecs() {
 					if !slices.Contains(seqs, control.Seq) {
 						hub.Breaks(requirement, what, "the match that came before the crowd", ShowSeqs(seqs, 0))
 					}
-					Expect(missingFrom(read, matches)).To(BeEmpty(),
+					Expect(MissingFrom(read, matches)).To(BeEmpty(),
 						"which of the %d matches are missing from %s", len(matches), what)
 				}
 				types := hub.Names("m.2", "m.rare", "m.0", "m.1")
@@ -222,18 +222,13 @@ func logSpecs() {
 				}
 				if bySubject != nil {
 					aside(bySubject, func(s *Subscription) {
-						missing := missingFrom(s.Read(), append(matches, control))
+						missing := MissingFrom(s.Read(), append(matches, control))
 						s.Hub.Under("filter-subjects").Expect(missing).To(BeEmpty(),
 							"which of the matches are missing from a subscription to a prefix of subjects")
 					})
 				}
 			})
 	})
-}
-
-func missingFrom(read, want []Event) []Cursor {
-	seqs := SeqsOf(read)
-	return slices.DeleteFunc(SeqsOf(want), func(seq Cursor) bool { return slices.Contains(seqs, seq) })
 }
 
 // expectNoSearchCutShort has a client seem to leave during a search. A hub that gives up must not take what it has

@@ -17,9 +17,9 @@ import (
 func expectKeptIfTaken(hub *Hub) {
 	start := hub.Mark()
 	for _, odd := range []Object{
-		{"id": "tab\tand\x1f", "subject": "line\nbreak"}, {"id": `"quoted"`}, {"id": `back\slash`},
+		{"id": "tab\tand\x1f", "subject": "line\nbreak"},
 		{"Upper": "case"}, {"ratio": 1.5}, {"nested": Object{"a": 1}},
-		{"data": nil, "data_base64": "AP8QgA=="},
+		{"data": nil, "data_base64": "AP8QgA=="}, {"data": 1, "data_base64": nil},
 	} {
 		a := hub.TryEmit(odd)
 		if !a.Succeeded() {
@@ -44,7 +44,6 @@ func expectOddBodiesKept(hub *Hub) {
 		{"text/plain", "caf\xe9", "s"},
 		{"application/x-www-form-urlencoded", `{"a":1}`, "100%"},
 		{"application/x-www-form-urlencoded", "a=1&b=2", "s"},
-		{"application/json", `2`, `"a" or b`},
 	} {
 		attributes := Object{"id": fmt.Sprint("odd", i), "subject": odd.subject, "seq": "1"}
 		a := hub.TryEmitBinary(attributes, odd.body, "Content-Type", odd.contentType)
@@ -61,14 +60,20 @@ func expectOddBodiesKept(hub *Hub) {
 	}
 }
 
-// carries reports whether an event has a body in any of the three forms. Bytes that are no UTF-8 are text only in
-// some other character set, which is not judged.
+// carries reports whether an event has a body in any of the three forms.
 func carries(e Event, body string) bool {
 	is := func(member string, want any) bool {
 		same, _ := BeJSON(want).Match(e.Member(member))
 		return same
 	}
-	inOtherSet := !utf8.ValidString(body) && e.Data != nil && !strings.ContainsAny(string(e.Data), "\ufffd\\")
-	return is("data_base64", base64.StdEncoding.EncodeToString([]byte(body))) ||
-		utf8.ValidString(body) && is("data", body) || json.Valid([]byte(body)) && is("data", Raw(body)) || inOtherSet
+	if is("data_base64", base64.StdEncoding.EncodeToString([]byte(body))) {
+		return true
+	}
+	if utf8.ValidString(body) {
+		return is("data", body) || json.Valid([]byte(body)) && is("data", Raw(body))
+	}
+	// Such bytes are text only in a character set of the hub's choice, which has some letter for each.
+	var text string
+	_ = json.Unmarshal(e.Data, &text)
+	return utf8.RuneCountInString(text) == len(body) && !strings.ContainsAny(text, "?\ufffd")
 }

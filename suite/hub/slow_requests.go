@@ -13,32 +13,41 @@ import (
 // expectSlowRequestsRevoked deletes a key while the hub waits for the rest of its request, whose token it may have
 // checked already. The request may count as the earlier of the two, but nothing that it makes outlives the key.
 func expectSlowRequestsRevoked(hub *Hub) {
-	for _, request := range List("creation", "rotation", "ack") {
+	const why = "after a key was deleted in the middle of its request"
+	interrupt := func(request func(sub *Subscription) transport.Request) (*Subscription, *Answer) {
 		key := hub.SubscriberKey()
-		owner := hub.As(key.Token)
-		sub, e := owner.Subscribe(hub.Only(request)), hub.EmitType(request)
-		sub.Read()
-		slow := PostRequest("/subscriptions", hub.Request())
-		switch request {
-		case "rotation":
-			slow = PostRequest(sub.Path+"/token", Object{})
-		case "ack":
-			slow = PostRequest(sub.Path+"/ack", Object{"cursor": e.Seq})
-		}
-		a := sendAround(owner, slow, func() { hub.Revoke(key) })
+		sub := hub.As(key.Token).Subscribe(hub.Only("slow"))
+		return sub.As(hub.Token), sendAround(sub.Hub, request(sub), func() { hub.Revoke(key) })
+	}
 
-		why := "after a key was deleted in the middle of its " + request
-		if token := Body[Key](a).Token; a.Succeeded() && token != "" {
-			if request == "creation" {
-				sub = hub.Adopt(a)
-			}
-			Expect(sub.As(token).Get()).To(BeUnauthorized(), "a request with the new token, "+why)
+	_, made := interrupt(func(*Subscription) transport.Request {
+		return PostRequest("/subscriptions", hub.Request(hub.Only("late")))
+	})
+	if made.Succeeded() {
+		sub := hub.Adopt(made)
+		Expect(sub.As(sub.OwnToken()).Get()).To(BeUnauthorized(), "the token of a new subscription, "+why)
+		if hub.HasEconomics() {
+			NeedMembers(sub.Get(), ParkedAs("revoked"), "revocation-parks")
 		}
-		if request == "ack" && a.Succeeded() {
-			sub.As(hub.Token).NeedCursorAt(e, "ack-moves")
-		} else if request == "ack" && a.Status/100 == 4 {
-			sub.As(hub.Token).ExpectCursor(sub.Initial, why+", which was refused")
-		}
+	}
+
+	sub, rotated := interrupt(func(sub *Subscription) transport.Request {
+		return PostRequest(sub.Path+"/token", Object{})
+	})
+	if token := Body[Key](rotated).Token; rotated.Succeeded() && token != "" {
+		Expect(sub.As(token).Get()).To(BeUnauthorized(), "the token from a rotation, "+why)
+	}
+
+	var e Event
+	sub, acked := interrupt(func(sub *Subscription) transport.Request {
+		e = hub.EmitType("slow")
+		sub.Read()
+		return PostRequest(sub.Path+"/ack", Object{"cursor": e.Seq})
+	})
+	if acked.Succeeded() {
+		sub.NeedCursorAt(e, "ack-moves")
+	} else if acked.Status/100 == 4 {
+		sub.ExpectCursor(sub.Initial, why+", which was refused")
 	}
 }
 
@@ -58,7 +67,11 @@ func sendAround(hub *Hub, request transport.Request, change func()) *Answer {
 	var a *Answer
 	done := hub.Go(func() {
 		defer proceed()
-		a, _ = hub.Try(request, time.Second)
+		var err error
+		if a, err = hub.Try(request, time.Second); IsSilence(err) {
+			hub.Blame(a.Exchange)
+			hub.Lost("%s, whose key was deleted meanwhile: %v", a, err)
+		}
 	})
 	<-halfway
 	change()

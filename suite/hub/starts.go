@@ -36,6 +36,7 @@ func startSpecs() {
 				}
 				sub.ExpectPending("after "+string(positions[i]), pending...)
 			}
+			expectEveryFilterFrom(hub, func(mark Event) Object { return Object{"after": mark.Seq} })
 			if hub.ReachesCallback {
 				r := hub.NewReceiver()
 				hub.Subscribe(r.Delivery(), Object{"after": first.Seq})
@@ -89,6 +90,7 @@ func startSpecs() {
 				if second, _ := time.Parse(time.RFC3339, events[1].Time); at.After(second) && at.Nanosecond() != 0 {
 					Expect(SeqsOf(got)).NotTo(ContainElement(events[0].Seq), "what is pending since a later event's time")
 				}
+				expectEveryFilterFrom(hub, func(Event) Object { return Object{"since": events[2].Time} })
 			})
 
 		It("two starts, or a malformed one, are refused", Check("invalid", "start-invalid"), func(ctx SpecContext) {
@@ -146,12 +148,31 @@ func startSpecs() {
 	})
 }
 
+// expectEveryFilterFrom tries each kind of filter on the backlog of a start, against the same filter from the head.
+func expectEveryFilterFrom(hub *Hub, start func(mark Event) Object) {
+	kinds := filterKinds(hub)
+	fromHead, mark := subscribeToKinds(hub, kinds), hub.Emit(hub.MarkEvent())
+	no, yes := hub.Emit(unwantedEvent(hub)), hub.Emit(wantedEvent(hub))
+	right := Map(readRight(fromHead, yes), func(sub filteredSub) string { return sub.title })
+	for _, sub := range subscribeToKinds(hub, kinds, start(mark)) {
+		if slices.Contains(right, sub.title) {
+			read, what := sub.Read(), fmt.Sprintf("for %s with %s", sub.title, Encode(start(mark)))
+			ExpectMatch(hub, read, yes, true, "an earlier event that matches, "+what)
+			ExpectMatch(hub, read, no, false, "an earlier event that does not match, "+what)
+			ExpectCount(sub.Made, len(read), len(read), what)
+		}
+	}
+}
+
 // expectNoGapWhileDropping lets the events of a start grow old while the subscription is being made. Large events and
 // a schema keep the hub counting for long enough.
 func expectNoGapWhileDropping(hub *Hub) {
 	filter := hub.Only()
-	if hub.HasFilters() {
-		filter = hub.Narrowed(Object{"schema": Raw(`{"items":{"minimum":0,"multipleOf":1}}`)})
+	if slow := hub.Narrowed(Object{"schema": Raw(`{"items":{"minimum":0,"multipleOf":1}}`)}); hub.HasFilters() {
+		if sub := hub.SubscribeIfOffered(slow); sub != nil {
+			filter = slow
+			hub.Delete(sub.Path)
+		}
 	}
 	large := Object{"data": make([]int, hub.RoomForData(32<<10)/len("0,"))}
 	for _, member := range List("after", "since", "from") {
@@ -166,13 +187,11 @@ func expectNoGapWhileDropping(hub *Hub) {
 			Expect(hub.Lookup(hub.Name(member))).To(BeEmpty(), "the subscriptions after a 410 "+why)
 			continue
 		}
-		if !a.Succeeded() {
-			continue // the checks of filters and of starts report that
-		}
+		Expect(a).To(HaveStatus(201), "creating a subscription "+why)
 		sub := hub.Adopt(a)
 		read := sub.Read()
 		if member != "from" {
-			Expect(missingFrom(read, events)).To(BeEmpty(), "what a subscription lacks that was made "+why)
+			Expect(MissingFrom(read, events)).To(BeEmpty(), "what a subscription lacks that was made "+why)
 		}
 		hub.Under("pending-count").Expect(sub.View().Pending).To(HaveValue(Equal(len(read))),
 			"pending, against a read, in a subscription that was made "+why)
@@ -184,7 +203,7 @@ func expectNoGapWhileDropping(hub *Hub) {
 func needSinceAmongKept(hub *Hub) {
 	hub.SubscribeAndEmit()
 	hub.Advance(time.Hour)
-	since := hub.Now()
+	since := hub.Now().Add(30 * time.Minute) // after the event that told the time, which the hub may drop
 	hub.Advance(time.Hour)
 	e := hub.Emit()
 	hub.Advance(400 * day)

@@ -45,7 +45,7 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 		config.Shared = earlier.Settings.Shared
 	}
 	// Without it, a check that failed on those filters would now pass.
-	if !flags.Changed("hostile") {
+	if !flags.Changed("hostile") && !config.Shared {
 		config.Hostile = slices.ContainsFunc(earlier.Notes, func(note string) bool {
 			return strings.HasPrefix(note, "With --hostile,")
 		})

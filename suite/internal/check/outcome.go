@@ -32,6 +32,7 @@ type Trouble string
 
 const (
 	Silence  Trouble = "silence"  // a request got no answer in time
+	Stuck    Trouble = "stuck"    // one request never got an answer, while others did
 	Refusals Trouble = "refusals" // a request got nothing but 429 and 503
 	Flood    Trouble = "flood"    // an answer or a series of pages did not end
 )

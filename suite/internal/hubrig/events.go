@@ -28,6 +28,12 @@ var Query = client.Query
 
 func SeqsOf(events []Event) []Cursor { return Map(events, func(e Event) Cursor { return e.Seq }) }
 
+// MissingFrom lists the positions of the wanted events that a read lacks.
+func MissingFrom(read, want []Event) []Cursor {
+	seqs := SeqsOf(read)
+	return slices.DeleteFunc(SeqsOf(want), func(seq Cursor) bool { return slices.Contains(seqs, seq) })
+}
+
 // Draft is an event of the check's usual type and source, with these attributes. An emitter key stamps its own source.
 func (h *Hub) Draft(attributes ...Object) Object {
 	_, stamps := h.stamps.Load(h.Token)

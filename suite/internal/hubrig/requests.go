@@ -74,7 +74,7 @@ func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDel
 // SendTooLarge is Send for a body on which the hub may cut the connection while we still write. It then has no answer.
 func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
 	a, err := h.Try(r, 0)
-	if isSilence(err) {
+	if IsSilence(err) {
 		h.unanswered(r, a, err)
 	}
 	return a, err == nil
@@ -83,9 +83,12 @@ func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
 // GetHalfClosed asks and closes its sending side. A hub may then break off or answer anything, so the answer is not
 // held against the schemas. It is nil unless it is a success with a body of JSON.
 func (h *Hub) GetHalfClosed(target string) *Answer {
+	if !h.Client.CanHalfClose() {
+		return nil
+	}
 	r := h.Admit(GetRequest(target))
 	r.HalfClose = true
-	e, err := h.Client.Send(h.Context(), r, h.Slack)
+	e, err := h.Client.Send(h.Context(), r, time.Second) // it may also say nothing, which is not worth the slack
 	if err != nil || e.Status != http.StatusOK || !json.Valid(e.ResponseBody) {
 		return nil
 	}

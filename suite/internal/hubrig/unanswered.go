@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,16 +21,16 @@ const (
 	// smallBodyBytes leaves out bodies on which a hub may hang up while they are still being sent, or which a slow
 	// line takes long to carry.
 	smallBodyBytes = 16 << 10
-	// controlsPerSlack is how often the hub has to show that it is quick, while one request waits.
-	controlsPerSlack = 4
+	// slacksToStuck is how long a request gets at its second try, since a hub that is only slow breaks no rule.
+	slacksToStuck = 3
 )
 
 // unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
 // the hub does the same to this request time after time and answers others meanwhile.
 func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
-	if isSilence(cause) {
-		h.Troubled(check.Silence)
+	if IsSilence(cause) {
 		h.failIfStuck(r, first)
+		h.Troubled(check.Silence)
 	} else {
 		h.failIfHangingUp(r, first, cause)
 	}
@@ -37,7 +38,8 @@ func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
 	h.Lost("%s: %v", first, cause)
 }
 
-func isSilence(err error) bool {
+// IsSilence reports that a request got no answer in time.
+func IsSilence(err error) bool {
 	_, silent := errors.AsType[*transport.SilenceError](err)
 	return silent
 }
@@ -67,16 +69,24 @@ func (h *Hub) failIfStuck(r transport.Request, first *Answer) {
 	}
 	var again *Answer
 	var err error
-	done := h.Go(func() { again, err = h.Try(r, 0) })
+	var ended atomic.Bool
+	done := h.Go(func() {
+		defer ended.Store(true)
+		again, err = h.Try(r, (slacksToStuck-1)*h.Slack)
+	})
 	quick := true
-	for range controlsPerSlack - 1 {
-		h.Sleep(h.Slack / controlsPerSlack)
-		quick = quick && h.isQuick()
+	for ; quick && !ended.Load(); h.Sleep(h.Slack / 4) {
+		quick = h.isQuick()
+	}
+	if !quick {
+		return
 	}
 	done()
-	if quick && isSilence(err) && !h.mayTakeLong(r, again) {
+	if IsSilence(err) && !h.mayTakeLong(r, again) {
+		h.Troubled(check.Stuck)
 		again.Breaks("documented-statuses", "an answer", fmt.Sprintf(
-			"none within %v (--slack), twice, though the hub took emits at once meanwhile", h.Slack))
+			"%v at a second try, though the hub took emits at once meanwhile; "+
+				"if it is only slow, raise --slack", err))
 	}
 }
 

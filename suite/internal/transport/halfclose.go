@@ -9,8 +9,12 @@ import (
 	"net/http"
 )
 
-// isPlain reports whether a request goes straight to the hub, with no TLS.
-func (c *Client) isPlain(request *http.Request) bool {
+// CanHalfClose reports whether requests go straight to the hub, with no TLS.
+func (c *Client) CanHalfClose() bool {
+	request, err := http.NewRequest(http.MethodGet, c.Hub.URL, nil)
+	if err != nil {
+		return false
+	}
 	proxy, err := c.HTTP.Proxy(request)
 	return request.URL.Scheme == "http" && proxy == nil && err == nil
 }

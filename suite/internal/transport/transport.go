@@ -90,7 +90,7 @@ type Request struct {
 	SplitAt int
 	// Between, if set, is called between those two writes, after a pause.
 	Between func()
-	// HalfClose closes the sending side of the connection once the request has left, where that is plain TCP.
+	// HalfClose closes the sending side of the connection once the request has left. See CanHalfClose.
 	HalfClose bool
 	// Chunked sends the body without saying its length.
 	Chunked bool
@@ -162,7 +162,7 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 		request.Body = io.NopCloser(io.MultiReader(head, pause{r.Between}, tail))
 	}
 	roundTrip := c.HTTP.RoundTrip
-	if r.HalfClose && c.isPlain(request) {
+	if r.HalfClose {
 		roundTrip = sendAndHalfClose
 	}
 	response, err := roundTrip(request)
