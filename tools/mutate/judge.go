@@ -23,7 +23,7 @@ const (
 	// shortSlack serves to find a suspect quickly. No verdict rests on it.
 	shortSlack = 8 * time.Second
 	// runLimit interrupts a run against a mutant that hangs; what it has found by then counts.
-	runLimit = 3 * time.Minute
+	runLimit = 5 * time.Minute
 )
 
 type outcome string
