@@ -22,7 +22,7 @@ type hostileFilter struct {
 // expectToOutlastFilters tries one at a time, so that a hub which goes down was sent only what brought it down.
 func expectToOutlastFilters(hub *Hub) {
 	bystander := hub.Subscribe(hub.Only("bystander"))
-	for i, hostile := range slices.Concat(doublingSchemas(), loopingSchemas(), costlyPatterns(), hugeNumbers()) {
+	for i, hostile := range slices.Concat(doublingSchemas(), loopingSchemas(), costlyPatterns(hub), hugeNumbers()) {
 		own := hub.Name("hostile", fmt.Sprint(i))
 		filter := Filter(Merged(Object{"types": List(own)}, hostile.filter))
 		if made := hostile.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
@@ -76,13 +76,13 @@ func doublingSchemas() []hostileFilter {
 		title := "references that double at each level, behind " + way.members
 		all = append(all, hostileFilter{title, doubling(way.members, ""), way.data})
 	}
-	text, numbers := `"`+strings.Repeat("a", 20_000)+`"`, "["+strings.Repeat("1,", 500)+"1]"
+	text, numbers := `"`+strings.Repeat("a", 20_000)+`"`, "["+strings.Repeat("1,", 25_000)+"1]"
 	for _, leaf := range []struct{ members, data string }{
 		{`"pattern":"^[a-z]{3}a{3}.{3}[a-z]{3}",`, text}, {`"pattern":"(ab|[a-z]){2,9}b",`, text},
 		{`"minLength":2,`, text}, {`"enum":[1,[1]],`, numbers}, {`"uniqueItems":true,`, numbers},
 		{`"uniqueItems":true,`, `[[1],[2],[3],[4],[5],[6],[7],[8],[9]]`}, {`"multipleOf":7,`, `1e300`},
 		{`"patternProperties":{"b":true,"c":true},`, "{" + text + ":1}"},
-		{`"minProperties":1,"const":{"a":1},`, string(Encode(largeData(30_000)["members"]))},
+		{`"minProperties":1,"const":{"a":1},`, `{"a":` + numbers + "}"},
 	} {
 		title := "references that double at each level, down to " + leaf.members
 		all = append(all, hostileFilter{title, doubling(`"items":TOP`, leaf.members), "[" + leaf.data + "]"})
@@ -100,14 +100,18 @@ func loopingSchemas() []hostileFilter {
 	}
 }
 
-func costlyPatterns() []hostileFilter {
+func costlyPatterns(hub *Hub) []hostileFilter {
 	pattern := func(text string) Object { return Object{"schema": Object{"pattern": text}} }
 	letters := func(n int) string { return `"` + strings.Repeat("a", n) + `!"` }
 	long := strings.Repeat("(?:"+strings.Repeat("[a-z]?", 10)+"){1000}", 50) + "X"
 	return []hostileFilter{
 		{"a pattern that backtracks", pattern("^(a+)+$"), letters(64)},
 		{"a pattern that compiles to a million steps", pattern(long), letters(60_000)},
-		{"such a pattern for the names of members",
+		{"such a pattern in a subschema",
+			Object{"schema": Object{"description": "d", "items": Object{"pattern": long}}}, "[" + letters(60_000) + "]"},
+		{"a pattern of thousands of steps on a long text",
+			pattern(strings.Repeat("[a-z]{1000}", 15) + "X"), letters(hub.RoomForData(1 << 20))},
+		{"a pattern of a million steps for the names of members",
 			Object{"schema": Object{"patternProperties": Object{long: true}}}, "{" + letters(60_000) + ":1}"},
 	}
 }
