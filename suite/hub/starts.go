@@ -174,7 +174,7 @@ func expectNoGapWhileDropping(hub *Hub) {
 			hub.Delete(sub.Path)
 		}
 	}
-	large := Object{"data": make([]int, hub.RoomForData(32<<10)/len("0,"))}
+	large := Object{"data": make([]int, 4000)}
 	for _, member := range List("after", "since", "from") {
 		since := hub.Now().Add(-time.Second).Format(time.RFC3339Nano)
 		start := Object{member: map[string]any{"after": hub.Mark(), "since": since, "from": "start"}[member]}
