@@ -146,6 +146,7 @@ func filtersSpecs() {
 				r.OnChallenge(func(w http.ResponseWriter, _ string) { fmt.Fprint(w, `{"type":"object"}`) })
 				ExpectInvalidSubscriptions(hub,
 					withSchema(Object{"$ref": r.URL}),
+					withSchema(Object{"$schema": r.URL}),
 					withSchema(Object{"properties": Object{"a": Object{"$ref": r.URL + "#/a"}}}),
 					withSchema(Object{"anyOf": List[any](true, Object{"not": Object{"$ref": r.URL}})}),
 					withSchema(Object{"items": Object{"$ref": "#/$defs/a"}, "$defs": Object{"a": Object{"$ref": r.URL}}}),

@@ -65,6 +65,13 @@ func pushSpecs() {
 			for _, patch := range append(bad, Lease(0)) {
 				Expect(sub.TryPatch(patch)).To(BeInvalid(), "a patch with %s", Encode(patch))
 			}
+			// These name no host. A hub may call them malformed, or fail their challenge.
+			for _, url := range List("://", "http://[") {
+				noURL := r.Delivery(Object{"url": url})
+				for _, a := range List(hub.TrySubscribe(noURL), sub.TryPatch(noURL)) {
+					Expect(a).To(HaveStatus(400), "%s, with the url %q", a, url)
+				}
+			}
 			unchanged := Object{"lease_s": 300, "delivery": Object{"mode": "webhook", "retry_s": 7}}
 			ExpectMembers(sub.Get(), unchanged, "after the refusals")
 		})
