@@ -12,7 +12,8 @@ import (
 // A run that is not told otherwise has so many checks of a role going at once. More would cost memory, and
 // gain no time.
 const (
-	hubChecksAtOnce  = 18
+	hubChecksAtOnce  = 20
+	hubBesideTargets = 18
 	targetsAtOnce    = 18
 	targetsBesideHub = 10
 )
@@ -42,12 +43,12 @@ const filesForAnyCheck = 1024
 
 // room fits the run to the limits of the machine.
 func (c Config) room(limits resources) room {
-	r := room{hub: hubChecksAtOnce, targets: targetsBesideHub}
+	r := room{hub: hubBesideTargets, targets: targetsBesideHub}
 	switch {
 	case !c.hasHub():
 		r = room{targets: targetsAtOnce}
 	case len(c.Targets) == 0:
-		r.targets = 0
+		r = room{hub: hubChecksAtOnce}
 	}
 	share := func(of func(resources) float64) float64 {
 		return (of(limits) - of(needOfRun)) / (float64(r.hub)*of(needOfHub) + float64(r.targets)*of(needOfTarget))
