@@ -27,7 +27,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.IntVar(&o.seed, "seed", 7, "seed the sample with `N`")
+	flag.IntVar(&o.seed, "seed", 8, "seed the sample with `N`")
 	flag.IntVar(&o.size, "n", 100, "judge `N` mutants that compile")
 	flag.IntVar(&o.jobs, "jobs", 3*runtime.NumCPU(), "judge `N` mutants at once; a run mostly waits")
 	flag.StringVar(&o.only, "only", "", "judge only the mutants with these comma-separated `IDS`")
