@@ -177,18 +177,25 @@ func TestAStepAsideThatGetsNoAnswerIsNoPass(t *testing.T) {
 	}
 }
 
+// hubStuckOn serves a reference that never answers the requests chosen.
+func hubStuckOn(t *testing.T, chosen func(path string, body []byte) bool) suite.Hub {
+	t.Helper()
+	reference := newReference(t, hub.Config{})
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if chosen(r.URL.Path, body) {
+			<-t.Context().Done()
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		reference.ServeHTTP(w, r)
+	}))
+}
+
 func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	reference, release := newReference(t, hub.Config{}), make(chan struct{})
-	defer close(release)
-	stuck := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/ack") {
-			<-release
-			return
-		}
-		reference.ServeHTTP(w, r)
-	}))
+	stuck := hubStuckOn(t, func(path string, _ []byte) bool { return strings.HasSuffix(path, "/ack") })
 	result := run(t, suite.Config{Hub: stuck, Focus: "hub/contract/statuses|robustness/not-utf8", Slack: 3 * time.Second})
 	failed := checkOf(t, result, "hub/contract/statuses")
 	g.Expect(failed.Status).To(Equal(report.Fail), failed.Message)
@@ -199,17 +206,7 @@ func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 func TestAHostileFilterThatIsNeverAnsweredFailsOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
-	reference, release := newReference(t, hub.Config{}), make(chan struct{})
-	defer close(release)
-	stuck := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		if bytes.Contains(body, []byte(`(a+)+`)) {
-			<-release
-			return
-		}
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		reference.ServeHTTP(w, r)
-	}))
+	stuck := hubStuckOn(t, func(_ string, body []byte) bool { return bytes.Contains(body, []byte(`(a+)+`)) })
 	const id = "hub/robustness/keeps-serving"
 	config := suite.Config{Hub: stuck, Focus: id, Slack: 3 * time.Second}
 	g.Expect(checkOf(t, run(t, config), id).Status).To(Equal(report.Pass))
