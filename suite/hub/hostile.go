@@ -39,7 +39,7 @@ func expectToOutlastFilters(hub *Hub) {
 // send takes any answer, and gives the hub twice the slack for it.
 func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
 	a, err := hub.Try(request, hub.Slack)
-	if IsSilence(err) {
+	if transport.IsSilence(err) {
 		hub.Blame(a.Exchange)
 		hub.Fail(fmt.Sprintf("%s, with %s", a, f.title), "an answer or a refusal", err.Error())
 	}

@@ -68,7 +68,7 @@ func sendAround(hub *Hub, request transport.Request, change func()) *Answer {
 	done := hub.Go(func() {
 		defer proceed()
 		var err error
-		if a, err = hub.Try(request, time.Second); IsSilence(err) {
+		if a, err = hub.Try(request, time.Second); transport.IsSilence(err) {
 			hub.Blame(a.Exchange)
 			hub.Lost("%s, whose key was deleted meanwhile: %v", a, err)
 		}

@@ -34,7 +34,7 @@ func (s *Subscription) WaitAsWritten(timeout string, hold time.Duration, written
 	request := s.WaitRequest(timeout)
 	request.Written = written
 	a, err := s.Hub.Try(request, hold)
-	if IsSilence(err) {
+	if transport.IsSilence(err) {
 		s.Hub.Operator().Get(s.Path) // a hub that is silent altogether ends the check here
 		a.Breaks("wait-timeout", fmt.Sprintf("an answer after %v", hold), err.Error())
 	}

@@ -74,7 +74,7 @@ func (h *Hub) Delete(target string) *Answer         { return h.Do(http.MethodDel
 // SendTooLarge is Send for a body on which the hub may cut the connection while we still write. It then has no answer.
 func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
 	a, err := h.Try(r, 0)
-	if IsSilence(err) {
+	if transport.IsSilence(err) {
 		h.unanswered(r, a, err)
 	}
 	return a, err == nil

@@ -28,7 +28,7 @@ const (
 // unanswered ends a check whose request got no answer. That may be the network's doing, and is no verdict, unless
 // the hub does the same to this request time after time and answers others meanwhile.
 func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
-	if IsSilence(cause) {
+	if transport.IsSilence(cause) {
 		h.failIfStuck(r, first)
 		h.Troubled(check.Silence)
 	} else {
@@ -36,12 +36,6 @@ func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
 	}
 	h.Blame(first.Exchange)
 	h.Lost("%s: %v", first, cause)
-}
-
-// IsSilence reports that a request got no answer in time.
-func IsSilence(err error) bool {
-	_, silent := errors.AsType[*transport.SilenceError](err)
-	return silent
 }
 
 // failIfHangingUp is for a handler that panics.
@@ -82,7 +76,7 @@ func (h *Hub) failIfStuck(r transport.Request, first *Answer) {
 		return
 	}
 	done()
-	if IsSilence(err) && !h.mayTakeLong(r, again) {
+	if transport.IsSilence(err) && !h.mayTakeLong(r, again) {
 		h.Troubled(check.Stuck)
 		again.Breaks("documented-statuses", "an answer", fmt.Sprintf(
 			"%v at a second try, though the hub took emits at once meanwhile; "+

@@ -162,8 +162,7 @@ func (rd *round) investigate(ctx context.Context, suspects []attempt, death erro
 	}
 	unexplained.message += rd.hub.processState()
 
-	var silence *transport.SilenceError
-	if len(suspects) > 0 && errors.As(death, &silence) && rd.hub.canRestart() && rd.hub.probe(ctx, 0) == nil {
+	if len(suspects) > 0 && transport.IsSilence(death) && rd.hub.canRestart() && rd.hub.probe(ctx, 0) == nil {
 		// A hub that was only slow has not stopped serving.
 		message := fmt.Sprintf("The hub stalled while checks ran in parallel (%v), and then answered again. "+
 			"A slow hub needs a larger --slack or a lower --parallel.", death)

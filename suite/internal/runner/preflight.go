@@ -110,7 +110,6 @@ func (h *hubUnderTest) adopt(info hubInfo) {
 
 func (h *hubUnderTest) unreachable(err error) error {
 	var certificate *tls.CertificateVerificationError
-	var silence *transport.SilenceError
 	var throttled *transport.ThrottledError
 	advice := "is the hub running there, and does it speak this scheme?"
 	switch {
@@ -120,7 +119,7 @@ func (h *hubUnderTest) unreachable(err error) error {
 		advice = "if it wants a client certificate, give one that it trusts with --client-cert and --client-key"
 	case isTLSProblem(err):
 		advice = "it does not speak TLS: try http://"
-	case errors.As(err, &silence), errors.As(err, &throttled):
+	case transport.IsSilence(err), errors.As(err, &throttled):
 		advice = "a slow hub needs a larger --slack"
 	case isDialProblem(err):
 		advice = "is the hub running, and is the URL right?"

@@ -126,6 +126,12 @@ type SilenceError struct{ After time.Duration }
 
 func (e *SilenceError) Error() string { return fmt.Sprintf("no answer within %v", e.After) }
 
+// IsSilence reports that a request got no answer in time.
+func IsSilence(err error) bool {
+	_, silent := errors.AsType[*SilenceError](err)
+	return silent
+}
+
 func (c *Client) header(r Request) http.Header {
 	header := http.Header{"User-Agent": {"wakespec-conformance"}}
 	if r.Body != nil {
