@@ -90,7 +90,7 @@ func logSpecs() {
 			Check("sparse-matches", "page-complete"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub, start := hub.Subscribe(), hub.Mark()
-				untouched := subscribeMany(hub, 6)
+				leaving := newLeavingClient(hub)
 				var matches []Event
 				for _, gap := range []int{0, 0, 7, 1, 130, 0, 3} {
 					hub.Spread(gap, func(int) { hub.EmitType("other") })
@@ -101,7 +101,7 @@ func logSpecs() {
 					Expect(hub.Log(limit).All(start)).To(BeEvents(matches...), "the log, with limit=%d", limit)
 					Expect(sub.Reader(limit).All("")).To(BeEvents(matches...), "the subscription, with limit=%d", limit)
 				}
-				expectNoSearchCutShort(untouched, start, matches)
+				leaving.expectNoSearchCutShort(start, matches)
 			})
 
 		It("the cursor of the last page leads to the events that come later",
@@ -217,6 +217,9 @@ func logSpecs() {
 					byGroup = append(byGroup, hub.Log(15, hub.Name("o", fmt.Sprint(group), "*")).All(start)...)
 				}
 				NeedSameEvents(hub, byGroup, unwanted)
+				// A hub may count the types that a list stands for, and search in another way where they are thousands.
+				overlapping := slices.Repeat(hub.Names("o*", "o.*"), 3)
+				NeedSameEvents(hub, hub.Log(1000, overlapping...).All(control.Seq), unwanted)
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
 					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())
 				}
@@ -229,26 +232,4 @@ func logSpecs() {
 				}
 			})
 	})
-}
-
-// expectNoSearchCutShort has a client seem to leave during a search. A hub that gives up must not take what it has
-// found so far for all that there is, in that answer or in a later one.
-func expectNoSearchCutShort(untouched []*Subscription, start Cursor, matches []Event) {
-	const when = "for a client that had closed its sending side"
-	for i, sub := range untouched {
-		hub := sub.Hub
-		if i%2 == 0 {
-			if a := hub.GetHalfClosed(sub.Path); a != nil {
-				hub.Under("pending-count").Expect(Body[View](a).Pending).To(HaveValue(Equal(len(matches))), "pending, "+when)
-			}
-		}
-		for _, target := range List(sub.Path+"/events"+Query("", 100), "/events"+Query(start, 100, hub.Name())) {
-			for range 3 {
-				if a := hub.GetHalfClosed(target); a != nil && !a.Page().HasMore {
-					Expect(a.Page().Events).To(BeEvents(matches...), "a last page, "+when)
-				}
-			}
-		}
-		Expect(sub.Read()).To(BeEvents(matches...), "the subscription, after reads "+when)
-	}
 }

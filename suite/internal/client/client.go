@@ -42,7 +42,7 @@ func New(connections *transport.Client, slack time.Duration) *Client {
 //
 // A creation that has begun is finished even if ctx ends, or its id would be lost and it would stay behind.
 func (c *Client) Do(ctx context.Context, r transport.Request, hold time.Duration) (*check.Exchange, error) {
-	return c.Patiently(ctx, r, c.MaxPause, func() (*check.Exchange, error) {
+	return c.Patiently(ctx, r, c.MaxPause, func(r transport.Request) (*check.Exchange, error) {
 		sending := ctx
 		if creates(r.Method, r.Target) && ctx.Err() == nil {
 			sending = c.Abort
@@ -108,7 +108,7 @@ func (c *Client) CleanUp() (left []string) {
 	unbounded.Budget = nil
 	send := func(method, path string) (status int, err error) {
 		r := transport.Request{Method: method, Target: path, Token: c.Hub.Token}
-		e, err := c.Patiently(c.Abort, r, c.MaxPause, func() (*check.Exchange, error) {
+		e, err := c.Patiently(c.Abort, r, c.MaxPause, func(r transport.Request) (*check.Exchange, error) {
 			return unbounded.Send(c.Abort, r, c.Slack)
 		})
 		return e.Status, err

@@ -63,6 +63,16 @@ func (h *Hub) Send(r transport.Request) *Answer {
 	return a
 }
 
+// SendSlow is Send for a request that may take a hub long by right. It gets three slacks, and silence is no verdict.
+func (h *Hub) SendSlow(r transport.Request) *Answer {
+	a, err := h.Try(r, 2*h.Slack)
+	if err != nil {
+		h.Blame(a.Exchange)
+		h.Lost("%s: %v", a, err)
+	}
+	return a
+}
+
 func (h *Hub) Do(method, target string, body any) *Answer {
 	return h.Send(transport.Request{Method: method, Target: target, Body: Encode(body)})
 }
@@ -82,12 +92,13 @@ func (h *Hub) SendTooLarge(r transport.Request) (a *Answer, answered bool) {
 
 // GetHalfClosed asks and closes its sending side. A hub may then break off or answer anything, so the answer is not
 // held against the schemas. It is nil unless it is a success with a body of JSON.
-func (h *Hub) GetHalfClosed(target string) *Answer {
+// With a slow request ahead on the connection, the hub has seen the close before it begins.
+func (h *Hub) GetHalfClosed(target, ahead string) *Answer {
 	if !h.Client.CanHalfClose() {
 		return nil
 	}
 	r := h.Admit(GetRequest(target))
-	r.HalfClose = true
+	r.HalfClose, r.Ahead = true, ahead
 	e, err := h.Client.Send(h.Context(), r, time.Second) // it may also say nothing, which is not worth the slack
 	if err != nil || e.Status != http.StatusOK || !json.Valid(e.ResponseBody) {
 		return nil

@@ -86,8 +86,12 @@ func (p *Pace) Save(ctx context.Context, n int) {
 	p.saved = n
 }
 
-func (p *Pace) count(e *check.Exchange, paced bool) {
-	if p == nil || e.Status == 0 {
+// tellingRefusals is how many refusals of one request say that the pace is too high. A request that gets more may
+// be refused at any pace, and would slow the whole run to a crawl.
+const tellingRefusals = 3
+
+func (p *Pace) count(r Request, e *check.Exchange, paced bool) {
+	if p == nil || e.Status == 0 || e.Refused() && r.refusals >= tellingRefusals {
 		return
 	}
 	p.mu.Lock()
@@ -140,12 +144,13 @@ const firstPause, lastPause = 50 * time.Millisecond, time.Second
 
 // Patiently calls send until it gets neither 429 nor 503. It pauses as Retry-After asks, for up to budget in all.
 func (c *Client) Patiently(ctx context.Context, r Request, budget time.Duration,
-	send func() (*check.Exchange, error)) (*check.Exchange, error) {
+	send func(Request) (*check.Exchange, error)) (*check.Exchange, error) {
 	for backoff := firstPause; ; backoff = min(2*backoff, lastPause) {
-		e, err := send()
+		e, err := send(r)
 		if !e.Refused() {
 			return e, err
 		}
+		r.refusals++
 		pause := max(httpfield.RetryAfter(e.ResponseHeader), backoff)
 		if budget -= pause; budget < 0 {
 			return e, &ThrottledError{e.Status}

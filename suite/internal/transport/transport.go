@@ -92,10 +92,15 @@ type Request struct {
 	Between func()
 	// HalfClose closes the sending side of the connection once the request has left. See CanHalfClose.
 	HalfClose bool
+	// Ahead, with HalfClose, is the target of a GET that goes first on the connection, and whose answer is dropped.
+	Ahead string
 	// Chunked sends the body without saying its length.
 	Chunked bool
 	// Written, if set, is called each time that the request has left.
 	Written func()
+
+	// refusals counts the earlier attempts that got 429 or 503.
+	refusals int
 }
 
 // Send makes one attempt. An exchange with status 0 comes with the error that explains it.
@@ -117,7 +122,7 @@ func (c *Client) Send(ctx context.Context, r Request, patience time.Duration) (*
 		}
 		e.Status, e.Err = 0, err.Error()
 	}
-	c.Pace.count(e, paced)
+	c.Pace.count(r, e, paced)
 	return e, err
 }
 
@@ -169,7 +174,7 @@ func (c *Client) exchange(ctx context.Context, r Request, e *check.Exchange) err
 	}
 	roundTrip := c.HTTP.RoundTrip
 	if r.HalfClose {
-		roundTrip = sendAndHalfClose
+		roundTrip = func(request *http.Request) (*http.Response, error) { return c.halfClosed(request, r.Ahead) }
 	}
 	response, err := roundTrip(request)
 	if err != nil {
