@@ -203,6 +203,23 @@ func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 	g.Expect(checkOf(t, result, "hub/robustness/not-utf8").Status).To(Equal(report.Pass))
 }
 
+func TestASearchThatNeverEndsFailsOnlyWhereTheLogIsShort(t *testing.T) {
+	t.Parallel()
+	for name, earlier := range map[string]bool{"a new log": false, "a log with earlier events": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := NewWithT(t)
+			stuck := hubStuckOn(t, func(_ string, body []byte) bool { return bytes.Contains(body, []byte(`"since"`)) })
+			if earlier {
+				expectAllPass(t, run(t, suite.Config{Hub: stuck, Focus: "hub/events/accepted"}))
+			}
+			config := suite.Config{Hub: stuck, Focus: "hub/contract/statuses|starts/since-exactly", Slack: 3 * time.Second}
+			judged := checkOf(t, run(t, config), "hub/contract/statuses")
+			g.Expect(judged.Status == report.Fail).To(Equal(!earlier), judged.Message)
+		})
+	}
+}
+
 func TestAHostileFilterThatIsNeverAnsweredFailsOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)

@@ -90,7 +90,19 @@ func (h *Hub) mayTakeLong(r transport.Request, a *Answer) bool {
 	onTheLine := !a.Written || a.ResponseHeader != nil || len(r.Body) > smallBodyBytes && isRemote
 	challenges := bytes.Contains(r.Body, []byte(`"delivery"`))
 	searchesLog := h.readsHistory.Load() || asksForBacklog(r.Body)
-	return onTheLine || challenges || searchesLog
+	return onTheLine || challenges || searchesLog && !h.logBeganWithRun()
+}
+
+// logBeganWithRun reports whether the oldest event is of this run, which leaves a search little to go through.
+func (h *Hub) logBeganWithRun() bool {
+	if h.Keys != nil {
+		return false
+	}
+	a, err := h.Operator().Try(GetRequest("/events?limit=1"), 0)
+	if err != nil || len(a.Page().Events) == 0 {
+		return false
+	}
+	return strings.Contains(a.Page().Events[0].Type, h.Run)
 }
 
 // isQuick tries a write, since a hub may answer reads while its writes stand in a queue.
