@@ -102,13 +102,15 @@ func pauses() {
 				})
 
 			It("it honours a Retry-After in seconds",
-				Check("watcher-retry-after-seconds", "watcher-retry-after"), Takes(4), func(ctx SpecContext) {
+				Check("watcher-retry-after-seconds", "watcher-retry-after"), Takes(10), func(ctx SpecContext) {
 					const asked, what = 3 * time.Second, "Retry-After: 3"
 					watcher, hub := rig.Start(ctx, "watcher")
 					watcher.MeasurePauses().ExpectPause(what, func() (rig.Span, time.Duration) {
 						return failOneWait(watcher, hub, rateLimited.With("Retry-After", "3"), asked, what), asked
 					})
 					expectPatientRelease(watcher, hub)
+					expectPatienceBetweenRuns(watcher, hub)
+					expectPatientRenewal(watcher, hub)
 				})
 
 			It("it honours a Retry-After that is a date",
@@ -168,23 +170,6 @@ func expectPauseWhenUnsure(target *rig.Target, hub *rig.Hub, run *rig.Run, exitS
 		Expect(time.Since(exited)).To(BeNumerically(">=", rig.LeastPause*9/10),
 			"the pause after a run that acked nothing, where the hub then failed to show the subscription")
 	}
-}
-
-// expectPatientRelease has a release refused with a Retry-After. The watcher need not send it again, but not sooner.
-func expectPatientRelease(watcher *rig.Target, hub *rig.Hub) {
-	const asked = 2 * time.Second
-	run := watcher.RunForEvent("runs")
-	wake := hub.LastPing().Wake
-	ofWake := func() []*rig.Request { return hub.LeaseCalls(rig.RouteRelease, wake) }
-	hub.AnswerNext(rig.RouteRelease, rig.Refusal(http.StatusServiceUnavailable, "unavailable").With("Retry-After", "2"))
-	run.AckAndExit()
-	watcher.WaitUpTo(asked, func() bool { return len(ofWake()) > 1 })
-	if releases := ofWake(); len(releases) > 1 {
-		Expect(releases[1].Arrived.Sub(releases[0].Arrived)).To(BeNumerically(">=", asked-time.Second/10),
-			releases[1].Blame("the time until it repeated a release that got Retry-After: 2"))
-	}
-	watcher.LongestPause = max(watcher.LongestPause, asked)
-	watcher.HandleEvent("pause-error")
 }
 
 // failOneWait has the next wait get the answer, and returns the pause that follows. A good wake comes after it,

@@ -99,19 +99,23 @@ func running() {
 				})
 
 			It("a 204 starts nothing, and it waits again",
-				Check("watcher-idle", "watcher-idle"), Takes(3), func(ctx SpecContext) {
+				Check("watcher-idle", "watcher-idle"), Takes(5), func(ctx SpecContext) {
 					watcher, hub := rig.New(ctx, "watcher")
 					watcher.WaitTimeout = time.Second
 					// Work is pending all along, as on a hub that holds a wake back.
 					quiet := rig.Answer{Status: http.StatusNoContent, Held: true}
-					hub.AnswerNext(rig.RouteWait, quiet, quiet.With("Wake-State", "parked"))
+					parked := quiet.With("Wake-State", "parked")
+					hub.AnswerNext(rig.RouteWait, quiet, parked, parked)
 					hub.Emit(1)
 					watcher.Start()
-					for waits := 2; waits <= 3; waits++ {
+					// It may ask why it gets no wake.
+					held := holdNext(watcher, hub, rig.RouteSubscription, tooManyRequests, 2)
+					for waits := 2; waits <= 4; waits++ {
 						watcher.RequireWithin(rig.MaxWait+watcher.Deadline(), "idle", "another wait after the 204",
 							func() bool { return hub.Count(rig.RouteWait) >= waits || watcher.HasNewRun() })
 					}
 					Expect(watcher.NextRun("runs")).To(rig.HaveHadAPing(), "a 204 started the agent")
+					held.expectKept()
 				})
 		})
 

@@ -73,6 +73,12 @@ var pollFaults = []change{
 	{"release-ignores-retry-after", "retry-after", "heeds Retry-After only in the answer to a wait", func(r *rig) {
 		onAnswer(r.Hub, "/release", func(resp *http.Response) { resp.Header.Del("Retry-After") })
 	}},
+	{"renewal-ignores-retry-after", "retry-after", "heeds no Retry-After in the answer to a renewal", func(r *rig) {
+		onAnswer(r.Hub, "/renew", func(resp *http.Response) { resp.Header.Del("Retry-After") })
+	}},
+	{"look-ignores-retry-after", "retry-after", "heeds no Retry-After when it gets the subscription", func(r *rig) {
+		onAnswer(r.Hub, "/"+r.Subscription, func(resp *http.Response) { resp.Header.Del("Retry-After") })
+	}},
 	{"ignores-retry-date", "retry-after", "understands Retry-After only in seconds", func(r *rig) {
 		onAnswer(r.Hub, "", func(resp *http.Response) {
 			if _, err := strconv.Atoi(resp.Header.Get("Retry-After")); err != nil {

@@ -81,6 +81,12 @@ func (r *Request) blame() {
 	}
 }
 
+// Repeats reports whether the request is like an earlier one, and came after the answer to that. Test it in Hub.Find.
+func (r *Request) Repeats(earlier *Request) bool {
+	alike := r.Route == earlier.Route && r.Body.Wake == earlier.Body.Wake
+	return alike && !earlier.answered.IsZero() && r.Arrived.After(earlier.answered)
+}
+
 // Timeout is how long a wait asks to be held.
 func (r *Request) Timeout() time.Duration {
 	seconds, err := strconv.ParseFloat(strings.TrimSuffix(r.Query.Get("timeout"), "s"), 64)
@@ -100,6 +106,8 @@ type Answer struct {
 	Body   string
 	// Held keeps it back until the wait's timeout ends.
 	Held bool
+	// Delay keeps it back for so long.
+	Delay time.Duration
 	// Stalls leaves the connection open and silent after what there is of it; with no status that is nothing.
 	Stalls bool
 	header http.Header
@@ -158,7 +166,10 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		a = h.decide(req.Context(), r)
 	}
 	if a.Held {
-		h.rig.waitUntil(req.Context().Done(), r.timeLeft(), func() bool { return false })
+		a.Delay = r.timeLeft()
+	}
+	if a.Delay > 0 {
+		h.rig.waitUntil(req.Context().Done(), a.Delay, func() bool { return false })
 	}
 	a.setHeader(w.Header())
 	exchange := &check.Exchange{
