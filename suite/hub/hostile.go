@@ -3,6 +3,7 @@ package hub
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/gomega"
@@ -22,7 +23,7 @@ type hostileFilter struct {
 // expectToOutlastFilters tries one at a time, so that a hub which goes down was sent only what brought it down.
 func expectToOutlastFilters(hub *Hub) {
 	bystander := hub.Subscribe(hub.Only("bystander"))
-	for i, hostile := range slices.Concat(doublingSchemas(), loopingSchemas(), costlyPatterns(hub), hugeNumbers()) {
+	for i, hostile := range slices.Concat(doublingSchemas(), heavyLeaves(hub), loopingSchemas(), costlyPatterns(hub), hugeNumbers()) {
 		own := hub.Name("hostile", fmt.Sprint(i))
 		filter := Filter(Merged(Object{"types": List(own)}, hostile.filter))
 		if made := hostile.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
@@ -36,9 +37,9 @@ func expectToOutlastFilters(hub *Hub) {
 	}
 }
 
-// send takes any answer, and gives the hub twice the slack for it.
+// send takes any answer, and gives the hub three slacks for it.
 func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
-	a, err := hub.Try(request, hub.Slack)
+	a, err := hub.Try(request, 2*hub.Slack)
 	if transport.IsSilence(err) {
 		hub.Blame(a.Exchange)
 		hub.Fail(fmt.Sprintf("%s, with %s", a, f.title), "an answer or a refusal", err.Error())
@@ -46,9 +47,8 @@ func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
 	return a
 }
 
-// doubling is a schema in which TOP leads to 2^40 uses of a leaf that nothing satisfies.
-func doubling(schema, leaf string) Object {
-	const levels = 40
+// doubling is a schema in which TOP leads to 2^levels uses of a leaf that nothing satisfies.
+func doubling(levels int, schema, leaf string) Object {
 	reference := func(level int) string { return fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, level) }
 	definitions := fmt.Sprintf(`"d0":{%s"not":{}}`, leaf)
 	for level := 1; level <= levels; level++ {
@@ -58,7 +58,7 @@ func doubling(schema, leaf string) Object {
 	return Object{"schema": Raw(`{"$defs":{` + definitions + "}," + members + "}")}
 }
 
-// doublingSchemas reach the doubling through each keyword that has a subschema, and end in each kind of work.
+// doublingSchemas reach the doubling through each keyword that has a subschema.
 func doublingSchemas() []hostileFilter {
 	const object, array = `{"a":1}`, `[1,2]`
 	var all []hostileFilter
@@ -74,18 +74,26 @@ func doublingSchemas() []hostileFilter {
 		{`"items":{"if":true,"then":TOP}`, array}, {`"items":{"if":false,"else":TOP}`, array},
 	} {
 		title := "references that double at each level, behind " + way.members
-		all = append(all, hostileFilter{title, doubling(way.members, ""), way.data})
+		all = append(all, hostileFilter{title, doubling(40, way.members, ""), way.data})
 	}
-	text, numbers := `"`+strings.Repeat("a", 20_000)+`"`, "["+strings.Repeat("1,", 25_000)+"1]"
+	return all
+}
+
+// heavyLeaves have few enough subschemas for a hub that only counts those, and each takes a pass over large data.
+func heavyLeaves(hub *Hub) []hostileFilter {
+	size := hub.RoomForData(256 << 10) // with more, a hub that does set a bound takes seconds to reach it
+	letters := `"` + strings.Repeat("a", size-10) + `"`
+	digits, numbers := filledArray(size-10, digit), filledArray(size, strconv.Itoa)
+	var all []hostileFilter
 	for _, leaf := range []struct{ members, data string }{
-		{`"pattern":"^[a-z]{3}a{3}.{3}[a-z]{3}",`, text}, {`"pattern":"(ab|[a-z]){2,9}b",`, text},
-		{`"minLength":2,`, text}, {`"enum":[1,[1]],`, numbers}, {`"uniqueItems":true,`, numbers},
-		{`"uniqueItems":true,`, `[[1],[2],[3],[4],[5],[6],[7],[8],[9]]`}, {`"multipleOf":7,`, `1e300`},
-		{`"patternProperties":{"b":true,"c":true},`, "{" + text + ":1}"},
-		{`"minProperties":1,"const":{"a":1},`, `{"a":` + numbers + "}"},
+		{`"pattern":"^[a-z]{3}a{3}.{3}[a-z]*b",`, letters}, {`"pattern":"(ab|[a-z]){2,9}b",`, letters},
+		{`"minLength":2,`, letters}, {`"patternProperties":{"[bc]x":true,"[cd]y":true},`, "{" + letters + ":1}"},
+		{`"enum":[1,[1]],`, digits}, {`"const":{"a":1},`, `{"a":` + digits + "}"}, {`"enum":[[1]],`, "[" + letters + "]"},
+		{`"uniqueItems":true,`, numbers}, {`"uniqueItems":true,`, "[" + digits + ",[]]"}, {`"minItems":1,`, digits},
+		{`"minProperties":1,`, filledObject(size)}, {`"multipleOf":7,`, strings.Repeat("1", size)},
 	} {
-		title := "references that double at each level, down to " + leaf.members
-		all = append(all, hostileFilter{title, doubling(`"items":TOP`, leaf.members), "[" + leaf.data + "]"})
+		title := "references that double at each of 17 levels, down to " + leaf.members
+		all = append(all, hostileFilter{title, doubling(17, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
 	}
 	return all
 }

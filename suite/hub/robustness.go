@@ -80,11 +80,35 @@ func robustnessSpecs() {
 				}
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the bad requests")
 				Expect(sub.Read()).To(HaveLen(8), "the good events that can be read")
+				if hub.HasFilters() {
+					expectOddSchemasAnswered(hub)
+				}
 				if hub.Hostile && hub.HasFilters() {
 					expectToOutlastFilters(hub)
+					expectCostlyMatches(hub)
 				}
 			})
 	})
+}
+
+// expectOddSchemasAnswered gives schemas that the meta-schema lets through, and that trip libraries up.
+// A hub may take or refuse each, but one whose handler breaks down gives no answer or a 500.
+func expectOddSchemasAnswered(hub *Hub) {
+	var taken []*Subscription
+	for _, schema := range List(
+		`{"$id":"%zz","items":{"$ref":"#"}}`, `{"$ref":"%zz"}`, `{"$ref":"#/%zz"}`, `{"$id":"#","$anchor":"a"}`,
+		`{"$ref":"#/enum/0","enum":[1]}`, `{"$ref":"#/enum/9","enum":[1]}`, `{"$ref":"#/enum/-1","enum":[1]}`,
+		`{"$ref":"#/type/0","type":"null"}`, `{"$ref":"#/const","const":{"type":7}}`, `{"enum":[]}`,
+		`{"pattern":"("}`, `{"patternProperties":{"(":true}}`, `{"minLength":1e30}`,
+	) {
+		if sub := hub.SubscribeIfOffered(Filter(Object{"types": hub.Names("odd"), "schema": Raw(schema)})); sub != nil {
+			taken = append(taken, sub)
+		}
+	}
+	hub.Emit(hub.OfType("odd"), Object{"data": List("a")})
+	for _, sub := range taken {
+		sub.Get().Need("sub-create", 200)
+	}
 }
 
 // tryHostile returns even where the hub drops the connection, unless it has stopped answering altogether.
