@@ -47,6 +47,13 @@ type verdict struct {
 	Died   bool   `json:"died,omitempty"`
 	Open   bool   `json:"open,omitempty"`
 	Detail string `json:"detail,omitempty"`
+	// Alone says that no other mutant was being judged.
+	Alone bool `json:"alone,omitempty"`
+}
+
+// mayBeDueToLoad is true of a catch that rests on silence: a hub that is starved by the other runs is silent twice too.
+func (v verdict) mayBeDueToLoad() bool {
+	return v.Outcome == caught && !v.Alone && strings.Contains(v.Detail, "no answer within")
 }
 
 // A host is a binary with the hub or the watcher in it, and the way to run it.

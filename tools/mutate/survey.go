@@ -88,8 +88,8 @@ func (s *survey) coverageOf(ctx context.Context, open bool) (coverage, error) {
 }
 
 // sample judges the first size mutants that compile, some at a time. It also returns how many before those did not.
-func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) ([]result, int, error) {
-	group, ctx := errgroup.WithContext(ctx)
+func (s *survey) sample(outer context.Context, mutants []mutant, size, jobs int) ([]result, int, error) {
+	group, ctx := errgroup.WithContext(outer)
 	var mu sync.Mutex
 	judged := make([]result, len(mutants))
 	var next, fresh, uncompiled int
@@ -131,14 +131,18 @@ func (s *survey) sample(ctx context.Context, mutants []mutant, size, jobs int) (
 		})
 	}
 	err := group.Wait()
+	for i := 0; i < next && err == nil; i++ {
+		if judged[i].mayBeDueToLoad() {
+			judged[i].verdict, err = s.tryAlone(outer, mutants[i], judged[i].verdict)
+		}
+	}
 	return slices.DeleteFunc(judged[:next], func(r result) bool { return r.Outcome == notCompiled }), uncompiled, err
 }
 
 // verdictOn takes a verdict from the cache if neither the suite nor the references have changed since.
 func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, err error) {
-	file := filepath.Join(s.cache, m.id()+".json")
 	var earlier cached
-	text, err := userfile.Read(file, maxCacheBytes)
+	text, err := userfile.Read(s.cacheFile(m), maxCacheBytes)
 	if err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
 		earlier = cached{}
 	}
@@ -148,7 +152,23 @@ func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, 
 	if v, err = s.try(ctx, m, earlier.verdict); err != nil {
 		return v, true, err
 	}
-	return v, true, userfile.WritePrivateJSON(file, cached{cacheFormat, s.build, result{m.identity, v}})
+	return v, true, s.remember(m, v)
+}
+
+func (s *survey) tryAlone(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
+	v, err := s.try(ctx, m, earlier)
+	if err != nil {
+		return v, fmt.Errorf("%s: %w", m.identity, err)
+	}
+	v.Alone = true
+	fmt.Fprintf(s.progress, "alone: %s %s\n", v.Outcome, m.identity)
+	return v, s.remember(m, v)
+}
+
+func (s *survey) cacheFile(m mutant) string { return filepath.Join(s.cache, m.id()+".json") }
+
+func (s *survey) remember(m mutant, v verdict) error {
+	return userfile.WritePrivateJSON(s.cacheFile(m), cached{cacheFormat, s.build, result{m.identity, v}})
 }
 
 // try starts with the checks that the mutant did not pass before, if there are any.
