@@ -74,6 +74,17 @@ var pushSetupFaults = []variant{
 				s.Retry = was.Retry
 			}
 		})},
+	{"pushes-end-for-good", "push-replace", "takes a webhook again after a patch to polling, and holds its pushes back",
+		func(r *rig) {
+			var stopped sync.Map
+			r.use(afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) {
+				if was.Pushing() && !s.Pushing() {
+					stopped.Store(s.ID, true)
+				} else if _, wasStopped := stopped.Load(s.ID); wasStopped && s.Pushing() {
+					s.BatchWindowS = 86400
+				}
+			}))
+		}},
 	{"patch-keeps-failures", "push-replace", "holds the old URL's failures against the new one",
 		afterUpdate(patchSub, func(was hub.Subscription, s *hub.Subscription) { s.Retry.Failures = was.Retry.Failures })},
 }

@@ -23,6 +23,11 @@ var secondVersionFaults = []variant{
 			event["subject"] = "null"
 		}
 	})},
+	{"null-data-dropped", "data-intact", "drops data that is null, as it does an attribute", editRequest(emit, func(event object) {
+		if string(encode(event["data"])) == "null" {
+			delete(event, "data")
+		}
+	})},
 	{"pages-by-offset", "list-stable", "finds the next page of subscriptions by counting", pagesByOffset(listSubs)},
 	{"keys-by-offset", "list-stable", "finds the next page of keys by counting", pagesByOffset(listKeys)},
 	{"blocking-is-stale", "park-blocking-current", "shows as blocking what was the oldest when it parked", staleBlocking},

@@ -134,9 +134,15 @@ func intervalAndBudgetSpecs() {
 				Expect(sub.Poll()).To(BeAPing(), "wait %d of the second window", n)
 			}
 			sub.NeedNoWake("budget-enforced")
+			single := hub.Subscribe(Budget(1, AnHour), FromStart())
+			single.TakeWake()
 			hub.Advance(61 * time.Minute)
-			sub.Patch(Budget(3, 24*AnHour)) // only a window that is still open may go by the new values
-			Expect(sub.Poll()).To(BeAPing(), "a wait after the window had closed and per_s was then raised")
+			// Only a window that is still open may go by the new values.
+			single.Patch(Budget(1, 24*AnHour))
+			sub.Patch(Budget(3, 24*AnHour))
+			for _, s := range List(single, sub) {
+				Expect(s.Poll()).To(BeAPing(), "a wait after the window had closed and per_s was then raised")
+			}
 		})
 
 	DescribeTable("many waiters", Takes(2), func(ctx SpecContext, _ string, limit Object, requirement string) {

@@ -152,6 +152,7 @@ func deadLettersSpecs() {
 					Expect(letters[1].By).To(Equal("operator"), "the by of the operator's skip")
 				}
 				Expect(other.DeadEvents()).To(BeEvents(), "the dead letters of another subscription")
+				expectWholeWithLimit(sub, len(letters))
 			})
 
 		It("many dead letters are listed oldest first, over all their pages",
@@ -192,4 +193,20 @@ func deadLettersSpecs() {
 				}
 			})
 	})
+}
+
+// expectWholeWithLimit gives a parameter that the route does not have. A hub that knows it may page by it,
+// or refuse its value, but must not cut the list short.
+func expectWholeWithLimit(sub *Subscription, letters int) {
+	for _, limit := range List("1", "0") {
+		target := sub.Path + "/dead-letters?limit=" + limit
+		if sub.Hub.Get(target).Status == 400 {
+			continue
+		}
+		listed := 0
+		for _, page := range sub.Hub.Pages(target, "dead-letters-listed") {
+			listed += len(Body[client.DeadLetterPage](page).DeadLetters)
+		}
+		Expect(listed).To(Equal(letters), "the dead letters on all pages, with limit=%s", limit)
+	}
 }

@@ -201,7 +201,7 @@ func eventsSpecs() {
 				expectAttributes(hub.Find(start, a), Merged(given, Object{"data": Object{"n": 1}}))
 
 				for _, contentType := range List("application/json;charset=utf-8", "application/vnd.api+json") {
-					start = hub.Mark()
+					start = Receipt(a).Seq
 					a = hub.TryEmitBinary(hub.WithID(contentType), `[1]`, "Content-Type", contentType)
 					Expect(a).To(HaveStatus(201), "emitting %s with ce- headers", contentType)
 					Expect(hub.Find(start, a).Data).To(BeJSON(List(1)), "data that came as %s", contentType)
@@ -210,7 +210,7 @@ func eventsSpecs() {
 				Expect(a).To(HaveStatus(201), "emitting ce- headers with an empty body")
 
 				// An event in the structured mode may have the headers too.
-				start = hub.Mark()
+				start = Receipt(a).Seq
 				whole := hub.Written(`2`, hub.WithID("both"), Object{"specversion": "1.0"})
 				a = hub.TryEmitBinary(hub.WithID("both"), whole, "Content-Type", "application/cloudevents+json")
 				Expect(a).To(HaveStatus(201), "emitting application/cloudevents+json with ce- headers")
@@ -219,12 +219,18 @@ func eventsSpecs() {
 
 		It("data of every JSON kind reads back the same", Check("data-values", "data-intact"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			expectData(hub, `{"a":[1,{"b":null}],"":{},"type":"x"}`, `[]`, `false`, `0`, `""`)
-			expectData(hub, `"{\"not\":\"parsed\"}"`)
-			for _, without := range []Object{{}, {"data": nil}} {
-				if data := hub.ReadBack(hub.Draft(without)).Data; data != nil {
-					Expect(data).To(BeJSON(nil), "data that was absent or null")
+			expectData(hub, `{"a":[1,{"b":null}],"":{},"type":"x"}`, `[]`, `false`, `0`, `""`, `"{\"not\":\"parsed\"}"`)
+			if data := hub.ReadBack(hub.Draft()).Data; data != nil {
+				Expect(data).To(BeJSON(nil), "data that was absent")
+			}
+			if hub.IsHeldTo("null-absent") { // before that, a hub may take any null for absent
+				expectData(hub, `null`)
+				start := hub.Mark()
+				if a := hub.Post("/events", hub.Written(`null`, Object{"data_base64": nil})); a.Succeeded() {
+					Expect(hub.Find(start, a).Data).To(BeJSON(nil), "data that was null, as data_base64 was")
 				}
+			} else if data := hub.ReadBack(hub.Written(`null`)).Data; data != nil {
+				Expect(data).To(BeJSON(nil), "data that was null")
 			}
 			binary := Object{"data_base64": "AP8QgA=="}
 			expectAttributes(hub.ReadBack(hub.Draft(binary)), binary)
@@ -232,8 +238,7 @@ func eventsSpecs() {
 
 		It("numbers keep every digit", Check("data-digits", "data-intact"), func(ctx SpecContext) {
 			hub := Connect(ctx)
-			expectData(hub, `9007199254740993`)
-			expectData(hub, `{"n":[-123456789012345678901234567890,0.1234567890123456789012345,1.5e300]}`)
+			expectData(hub, `9007199254740993`, `{"n":[-123456789012345678901234567890,0.1234567890123456789012345,1.5e300]}`)
 		})
 
 		It("strings keep every character", Check("data-characters", "data-intact"), func(ctx SpecContext) {
@@ -255,15 +260,17 @@ func eventsSpecs() {
 			Check("data-long-text", "data-intact"), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				// Read buffers end at a power of two. With three paddings, one such end is inside a character.
+				start := hub.Mark()
 				for padding := range 3 {
-					start := hub.Mark()
 					text := strings.Repeat("x", padding) + strings.Repeat("€", 30_000)
 					a, err := hub.Try(EmitRequest(hub.Draft(Object{"data": text})), 0)
 					if err != nil || a.Status == 413 {
 						text = text[:padding+60_000]
 						a = hub.TryEmit(Object{"data": text})
 					}
-					Expect(hub.Find(start, a.Need("emit-size-floor", 201)).Data).To(BeJSON(text), "data")
+					e := hub.Find(start, a.Need("emit-size-floor", 201))
+					Expect(e.Data).To(BeJSON(text), "data")
+					start = e.Seq
 				}
 			})
 
@@ -405,9 +412,11 @@ func expectAttributes(e Event, want Object) {
 
 // expectData sends each JSON text exactly as it is written, and reads it back.
 func expectData(hub *Hub, texts ...string) {
+	start := hub.Mark()
 	for _, data := range texts {
-		e := hub.ReadBack(hub.Written(data))
+		e := hub.Find(start, hub.Post("/events", hub.Written(data)))
 		Expect(e.Data).To(BeJSON(Raw(data)), "data")
+		start = e.Seq
 	}
 }
 

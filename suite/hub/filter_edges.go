@@ -26,6 +26,7 @@ func edgesOfEquality() []selection {
 		// These are alike to a hub that compares by a text of its own making.
 		onValue("in", `[[[1],23],["a","b"],{"a":"b","c":1}]`, values(`[[1],23]`, `["a","b"]`, `{"c":1,"a":"b"}`),
 			values(`[[1,23]]`, `[[12],3]`, `[1,[23]]`, `["a,b"]`, `["ab"]`, `{"ab":"","c":1}`, `{"a":1,"c":"b"}`)),
+		onValue("ne", `[1,0]`, values(`[10]`, `[1e9]`), nil),
 		onValue("eq", `{"a":null}`, values(`{"a":null}`), values(`{}`, `{"b":null}`)),
 		onValue("in", "["+strings.Join(List(numbers[0], numbers[2], numbers[6]), ",")+"]",
 			values(numbers[0], numbers[2], numbers[6]), values(numbers[1], numbers[3], numbers[7])),

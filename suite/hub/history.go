@@ -330,6 +330,7 @@ func historyTables() {
 				Limits: model.Limits{Lease: time.Hour, ParkAfter: 1}, Reach: withPast(pushTo(patient))}
 			TryHistory(hub, needingPush(append(slices.Clone(pushStates), retried, last)...),
 				operationsNamed("emit", "skip", "release", "resume", "revoke", "to-webhook", "to-polling")...)
+			TryHistory(hub, needingPush(pushIdle, inBackoff), operationsNamed("patch-alike", "stale-ack")...)
 			needPushesByTheHub(hub)
 		})
 

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/wakespec/wakespec/suite/internal/client"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 )
 
@@ -57,6 +58,24 @@ func expectOddBodiesKept(hub *Hub) {
 			hub.Fail("the data of "+what, "that body as JSON, as text or in base64", Abridged(e.Raw, 0))
 		}
 		start = e.Seq
+	}
+}
+
+// expectOddHeadersKept sends what the HTTP binding of CloudEvents decodes, and some of its SDKs leave as it is.
+func expectOddHeadersKept(hub *Hub, start Cursor) {
+	for i, odd := range []struct{ header, decoded string }{
+		{`"a \"b\""`, `a "b"`}, {`"a" or "b"`, `a or b`}, {"a%ffb", "a%ffb"},
+	} {
+		a := hub.TryEmitBinary(Object{"id": fmt.Sprint("odd", i), "subject": odd.header}, `{}`)
+		if !a.Succeeded() {
+			continue
+		}
+		e := hub.Find(start, a)
+		start = e.Seq
+		subject := client.Decode[string](e.Member("subject"))
+		if subject != odd.header && subject != odd.decoded {
+			hub.Fail("the subject from the header "+odd.header, "that text, decoded or as it is", subject)
+		}
 	}
 }
 

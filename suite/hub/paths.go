@@ -293,6 +293,7 @@ func pathsSpecs() {
 				a := hub.TryEmitBinary(Merged(hub.WithID("1"), Object{"subject": "%E2%82%AC%20a+b%2541"}), `{}`)
 				Expect(a).To(HaveStatus(201), "emitting with ce- headers")
 				Expect(hub.Find(start, a).Member("subject")).To(BeJSON("€ a+b%41"), "the subject")
+				expectOddHeadersKept(hub, Receipt(a).Seq)
 			})
 	})
 }

@@ -186,6 +186,11 @@ func pushSpecs() {
 				fresh.ExpectQuiet("after a patch to polling")
 				Expect(len(old.Attempts)).To(Equal(0), "the number of further pushes to the old URL")
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the patch to polling")
+
+				sub.Patch(old.Delivery())
+				sub.CatchUp()
+				hub.Emit()
+				old.ExpectPush(0, "the first URL, after a patch back from polling").Answer(200)
 			})
 
 		It("a patch that keeps the URL clears the failures and the backoff too",

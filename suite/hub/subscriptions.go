@@ -133,7 +133,7 @@ func subscriptionsSpecs() {
 			hub := Connect(ctx)
 			hub.Subscribe()
 			ExpectInvalidSubscriptions(hub, Each[any]("from", "now", 0, "", "START", false)...)
-			ExpectInvalidSubscriptions(hub, Each[any]("filter", "all", List(hub.Name()))...)
+			ExpectInvalidSubscriptions(hub, Each[any]("filter", "all", List(hub.Name()), List[string](), 0)...)
 			bad := []any{
 				List("a*b"), List("*.created"), List("a**"), List(""), List("a", "b*c"), "a", List(1), Object{},
 			}

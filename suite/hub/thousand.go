@@ -36,6 +36,13 @@ func expectThousand(hub *Hub) {
 	needLargestPages(hub, hub.Log(1000), start, emitted)
 	oldest := needLargestPages(hub, sub.Reader(1000), "", emitted)
 
+	for _, limit := range List(1, 2) {
+		hub.Under("page-complete").Expect(sub.Reader(limit).All(oldest[998].Seq)).To(BeEvents(oldest[999:]...),
+			"the pending events after the 999th, with limit=%d", limit)
+	}
+	ExpectCount(sub.TryAck(oldest[0].Seq), 1000, 1002, "after an ack of one")
+	hub.Under("page-complete").Expect(sub.Reader(1000).All(oldest[998].Seq)).To(BeEvents(oldest[999:]...),
+		"the pending events after the 999th, after an ack of one")
 	ExpectCount(sub.TryAck(oldest[1].Seq), 1000, 1001, "after an ack of two")
 	ExpectCount(sub.TryAck(oldest[2].Seq), 1000, 1000, "after an ack of three")
 	ExpectCount(sub.TryAck(oldest[3].Seq), 999, 999, "after an ack of four")
