@@ -203,6 +203,13 @@ func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 	g.Expect(checkOf(t, result, "hub/robustness/not-utf8").Status).To(Equal(report.Pass))
 }
 
+func TestAHubWhoseLogCannotBeReadIsStillTested(t *testing.T) {
+	t.Parallel()
+	stuck := hubStuckOn(t, func(path string, body []byte) bool { return path == "/events" && len(body) == 0 })
+	result := run(t, suite.Config{Hub: stuck, Focus: "hub/contract/statuses", Slack: 3 * time.Second})
+	NewWithT(t).Expect(withStatus(result, report.Fail)).To(ConsistOf("hub/contract/statuses"))
+}
+
 func TestASearchThatNeverEndsFailsOnlyWhereTheLogIsShort(t *testing.T) {
 	t.Parallel()
 	for name, earlier := range map[string]bool{"a new log": false, "a log with earlier events": true} {

@@ -37,3 +37,24 @@ func TestAClientInheritsConnectionsButNoTrust(t *testing.T) {
 	_, err = addressOfNext(nil)
 	g.Expect(err).To(MatchError(ContainSubstring("certificate")))
 }
+
+func TestOnlyTheFirstRefusalsOfARequestCountAgainstThePace(t *testing.T) {
+	g := NewWithT(t)
+	attempts := 0
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if attempts++; attempts <= tellingRefusals+2 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	defer server.Close()
+	c, err := New(check.HubEnv{URL: server.URL})
+	g.Expect(err).NotTo(HaveOccurred())
+	refused := 0
+	c.Pace = NewPace(false, func(told check.Tally) bool { refused += told.Refused; return false }, func(time.Time, bool) {})
+
+	e, err := c.Patiently(t.Context(), Request{Method: http.MethodGet, Target: "/info"}, time.Minute,
+		func(r Request) (*check.Exchange, error) { return c.Send(t.Context(), r, time.Minute) })
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(e.Status).To(Equal(http.StatusOK))
+	g.Expect(refused).To(Equal(tellingRefusals))
+}
