@@ -17,13 +17,16 @@ const silenceLimit = 10 * time.Second
 func outages() {
 	Describe("outages", Label("outages"), func() {
 		It("it goes on after the hub was down for a while",
-			Check("watcher-hub-restart", "watcher-outlives-hub"), Takes(5), func(ctx SpecContext) {
+			Check("watcher-hub-restart", "watcher-outlives-hub"), Takes(8), func(ctx SpecContext) {
 				const outage = 2 * time.Second
 				watcher, hub := rig.Start(ctx, "watcher")
 				watcher.HandleEvent("runs")
 				watcher.Require("runs", "another wait after the run", hub.HoldsWait)
-				hub.GoDownFor(outage)
+				hub.GoDownFor(outage, func() {})
 				watcher.LongestPause = outage
+				run := watcher.RunForEvent("outlives-hub")
+				// A run may also end during an outage, so that its release finds no hub.
+				hub.GoDownFor(outage, run.AckAndExit)
 				watcher.HandleEvent("outlives-hub")
 			})
 

@@ -87,15 +87,8 @@ var pollFaults = []change{
 		})
 	}},
 	{"hot-on-204", "pause-early", "asks again at once after any 204", skipPause(after204)},
-	{"exits-with-hub", "outlives-hub", "exits when it cannot connect", func(r *rig) {
-		onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) {
-			resp, err := next(req)
-			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-				r.exit(err)
-			}
-			return resp, err
-		})
-	}},
+	{"exits-with-hub", "outlives-hub", "exits when it cannot connect", exitsUnconnected("/wait")},
+	{"exits-with-hub-after-run", "outlives-hub", "exits when it cannot connect to release", exitsUnconnected("/release")},
 	{"waits-for-ever", "silence", "has no deadline for a wait", func(r *rig) {
 		onRequest(r.Hub, "/wait", func(req *http.Request, next roundTrip) (*http.Response, error) { return next(req.WithContext(r.ctx)) })
 	}},
@@ -118,4 +111,16 @@ var pollFaults = []change{
 func makeUpPing(resp *http.Response) {
 	resp.Body.Close()
 	resp.StatusCode, resp.Body = http.StatusOK, bodyOf([]byte(`{"cursor":"0","pending":1}`))
+}
+
+func exitsUnconnected(suffix string) func(*rig) {
+	return func(r *rig) {
+		onRequest(r.Hub, suffix, func(req *http.Request, next roundTrip) (*http.Response, error) {
+			resp, err := next(req)
+			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+				r.exit(err)
+			}
+			return resp, err
+		})
+	}
 }

@@ -109,9 +109,10 @@ func (h *Hub) Change(set func()) { h.rig.update(set) }
 // Forge has each ping changed before it leaves.
 func (h *Hub) Forge(change func(*Ping)) { h.Change(func() { h.forge = change }) }
 
-// GoDownFor closes the hub's port and connections for a while.
-func (h *Hub) GoDownFor(outage time.Duration) {
+// GoDownFor closes the hub's port and connections for a while, which begins once meanwhile has returned.
+func (h *Hub) GoDownFor(outage time.Duration, meanwhile func()) {
 	h.server.Close()
+	meanwhile()
 	h.rig.Sleep(outage)
 	h.server = h.rig.serve(h.address, h)
 }
