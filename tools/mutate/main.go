@@ -27,9 +27,9 @@ type options struct {
 
 func main() {
 	var o options
-	flag.IntVar(&o.seed, "seed", 8, "seed the sample with `N`")
+	flag.IntVar(&o.seed, "seed", 10, "seed the sample with `N`")
 	flag.IntVar(&o.size, "n", 100, "judge `N` mutants that compile")
-	flag.IntVar(&o.jobs, "jobs", 3*runtime.NumCPU(), "judge `N` mutants at once; a run mostly waits")
+	flag.IntVar(&o.jobs, "jobs", 2*runtime.NumCPU()+1, "judge `N` mutants at once; a run mostly waits")
 	flag.StringVar(&o.only, "only", "", "judge only the mutants with these comma-separated `IDS`")
 	flag.StringVar(&o.cache, "cache", "",
 		"keep verdicts in `DIR`, so that a run can be resumed (default: in the user's cache)")
