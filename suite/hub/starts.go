@@ -175,13 +175,20 @@ func expectNoGapWhileDropping(hub *Hub) {
 		}
 	}
 	large := Object{"data": make([]int, 4000)}
-	for _, member := range List("after", "since", "from") {
-		since := hub.Now().Add(-time.Second).Format(time.RFC3339Nano)
-		start := Object{member: map[string]any{"after": hub.Mark(), "since": since, "from": "start"}[member]}
+	// The short lead aims at a narrow window, but on a busy machine only the long one keeps its order.
+	leads := Millis(3, 3, 3, 80)
+	for i, member := range List("after", "since", "from", "after") {
+		start := FromStart()
+		switch member {
+		case "after":
+			start = Object{"after": hub.Mark()}
+		case "since":
+			start = Object{"since": hub.Now().Add(-time.Second).Format(time.RFC3339Nano)}
+		}
 		events := List(hub.Emit(large), hub.Emit(large))
 		var a *Answer
 		name := Named(hub.Name(member))
-		hub.Race(Millis(3), func(int) { a = hub.TrySubscribe(filter, start, name) }, func(int) { hub.Advance(400 * day) })
+		hub.Race(leads[i:i+1], func(int) { a = hub.TrySubscribe(filter, start, name) }, func(int) { hub.Advance(400 * day) })
 		why := "with " + member + ", just as its events grew old"
 		if a.Status == 410 && member != "from" {
 			Expect(hub.Lookup(hub.Name(member))).To(BeEmpty(), "the subscriptions after a 410 "+why)
