@@ -26,9 +26,11 @@ func (w *Watcher) hubKeepsHistory(ctx context.Context) (bool, error) {
 	if known.offered || !known.asked.IsZero() && time.Since(known.asked) < askAgainAfter {
 		return known.offered, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, runlog.ReportLimit)
-	defer cancel()
-	offered, err := w.Hub.Offers(ctx, "history")
+	var offered bool
+	err := w.ask(ctx, runlog.ReportLimit, func(ctx context.Context) (err error) {
+		offered, err = w.Hub.Offers(ctx, "history")
+		return err
+	})
 	if err != nil {
 		return false, err
 	}
@@ -40,35 +42,41 @@ func (w *Watcher) hubKeepsHistory(ctx context.Context) (bool, error) {
 }
 
 // report tells the hub how a run ended, also when the watcher is being stopped. It tries once, because the next wake
-// matters more. It returns the pause that the hub has asked for, before or now.
-func (w *Watcher) report(ctx context.Context, ended client.Outcome, asked time.Duration) time.Duration {
-	if ended.Wake == "" || asked > 0 {
-		return asked
+// matters more.
+func (w *Watcher) report(ctx context.Context, ended client.Outcome) {
+	if ended.Wake == "" {
+		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), runlog.ReportLimit)
-	defer cancel()
-	offered, err := w.hubKeepsHistory(ctx)
-	if offered {
-		err = w.Hub.ReportOutcome(ctx, w.Subscription, ended)
-	}
+	err := w.sendOutcome(ctx, ended)
 	if err != nil {
 		w.say("report the outcome: %v", err)
 	}
-	answer := refusal.In(err)
-	if answer.Status == http.StatusNotFound { // the hub may have been replaced by an older one
+	if refusal.In(err).Status == http.StatusNotFound { // the hub may have been replaced by an older one
 		w.history = history{}
 	}
-	return answer.RetryAfter
+}
+
+func (w *Watcher) sendOutcome(ctx context.Context, ended client.Outcome) error {
+	ctx, err := w.evenIfStopped(ctx)
+	if err != nil {
+		return err
+	}
+	if offered, err := w.hubKeepsHistory(ctx); !offered {
+		return err
+	}
+	return w.ask(ctx, runlog.ReportLimit, func(ctx context.Context) error {
+		return w.Hub.ReportOutcome(ctx, w.Subscription, ended)
+	})
 }
 
 // lookForHeld follows a wait that brought no wake, which does not say whether a limit was the cause.
-func (w *Watcher) lookForHeld(ctx context.Context) status {
-	if offered, err := w.hubKeepsHistory(ctx); !offered {
-		return status{err: err, retryAfter: refusal.In(err).RetryAfter}
+func (w *Watcher) lookForHeld(ctx context.Context) client.Held {
+	if offered, _ := w.hubKeepsHistory(ctx); !offered { // after an error it is asked again next time
+		return client.Held{}
 	}
 	now := w.look(ctx)
 	w.sayHeld(now)
-	return now
+	return now.Held
 }
 
 // sayHeld says once which limit holds a wake back. It is not called during a run, whose own lease would be that limit.

@@ -47,7 +47,7 @@ func TestARefusedOutcomeCostsOnlyThePauseThatTheHubAsksFor(t *testing.T) {
 			return false
 		}
 		reports.Add(1)
-		w.Header().Set("Retry-After", "7")
+		w.Header().Set("Retry-After", "700")
 		w.WriteHeader(http.StatusServiceUnavailable)
 		return true
 	})
@@ -58,8 +58,9 @@ func TestARefusedOutcomeCostsOnlyThePauseThatTheHubAsksFor(t *testing.T) {
 	w.wake(t.Context(), takeWake(t, w))
 	g := NewWithT(t)
 	g.Expect(reports.Load()).To(BeEquivalentTo(1))
-	g.Expect(pauses).To(Equal([]time.Duration{7 * time.Second}))
 	g.Expect(w.stuckRuns).To(BeZero())
+	g.Expect(w.look(t.Context()).err).NotTo(HaveOccurred())
+	g.Expect(pauses).To(ConsistOf(And(BeNumerically(">", firstPause), BeNumerically("<=", 700*time.Second))))
 	g.Expect(takeWake(t, w).Pending).To(Equal(1))
 }
 
@@ -97,7 +98,7 @@ func TestALimitThatHoldsAWakeBackIsNamedOnce(t *testing.T) {
 
 	g.Expect(w.Hub.Emit(t.Context(), client.Event{Type: "task"})).Error().NotTo(HaveOccurred())
 	for range 2 {
-		w.pauseAfterNoPing(t.Context(), false, time.Second, time.Now())
+		w.pauseAfterNoPing(t.Context(), false, time.Second, time.Second)
 	}
 	until := w.look(t.Context()).Held.Until.Local().Format(time.RFC3339)
 	g.Expect(strings.Count(said.String(), "held: 1 pending, but the budget allows no wake until "+until)).To(Equal(1))

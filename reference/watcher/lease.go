@@ -26,7 +26,7 @@ func (w *Watcher) keepLease(ctx context.Context, wake string, before status) {
 	}
 	var lost string
 	failures := 0
-	for pause := max(interval, before.retryAfter); delay.Sleep(ctx, pause); {
+	for pause := interval; delay.Sleep(ctx, pause); {
 		// The hub pushes again once a lease is lost. Left to expire in a long run, such wakes would add up to parking.
 		if queued := w.pushed.Load(); wake == lost && queued != nil && queued.Wake != "" {
 			wake = queued.Wake
@@ -42,7 +42,7 @@ func (w *Watcher) keepLease(ctx context.Context, wake string, before status) {
 		case err != nil:
 			w.say("renew the lease: %v", err)
 			failures++
-			pause = max(min(Backoff(failures), interval), refusal.In(err).RetryAfter)
+			pause = min(Backoff(failures), interval)
 		case sub.LeaseS == 0:
 			return
 		default:
@@ -57,14 +57,18 @@ func renewInterval(sub client.Subscription) time.Duration {
 }
 
 // renew also gets the subscription, whose owner may have changed the lease's length.
-func (w *Watcher) renew(ctx context.Context, wake string, interval time.Duration) (client.Subscription, error) {
+func (w *Watcher) renew(
+	ctx context.Context, wake string, interval time.Duration,
+) (sub client.Subscription, err error) {
 	// A request that hangs must leave time for another.
-	ctx, cancel := context.WithTimeout(ctx, min(max(interval, time.Second), callLimit))
-	defer cancel()
-	if err := w.Hub.Renew(ctx, w.Subscription, wake); err != nil {
-		return client.Subscription{}, err
-	}
-	return w.Hub.Subscription(ctx, w.Subscription)
+	limit := min(max(interval, time.Second), callLimit)
+	err = w.ask(ctx, limit, func(ctx context.Context) (err error) {
+		if err = w.Hub.Renew(ctx, w.Subscription, wake); err == nil {
+			sub, err = w.Hub.Subscription(ctx, w.Subscription)
+		}
+		return err
+	})
+	return sub, err
 }
 
 // release ends the ping's lease, if it has one. It does so even when the watcher is being stopped,
@@ -73,9 +77,12 @@ func (w *Watcher) release(ctx context.Context, ping *client.Ping) error {
 	if ping == nil || ping.Wake == "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callLimit)
-	defer cancel()
-	err := w.Hub.Release(ctx, w.Subscription, ping.Wake)
+	ctx, err := w.evenIfStopped(ctx)
+	if err == nil {
+		err = w.ask(ctx, callLimit, func(ctx context.Context) error {
+			return w.Hub.Release(ctx, w.Subscription, ping.Wake)
+		})
+	}
 	if err != nil && !leaseLost(err) {
 		w.say("release the lease: %v", err)
 	}
@@ -91,13 +98,12 @@ func (w *Watcher) releaseAndLook(ctx context.Context, ping client.Ping) status {
 		if failures > releaseRetries && !away(after.err) {
 			break
 		}
-		w.sleep(ctx, max(Backoff(failures), refusal.In(err).RetryAfter, after.retryAfter))
+		w.sleep(ctx, Backoff(failures))
 		after = w.look(ctx)
 		if after.err == nil {
 			err = w.release(ctx, &ping)
 		}
 	}
-	after.retryAfter = max(after.retryAfter, refusal.In(err).RetryAfter)
 	return after
 }
 

@@ -6,14 +6,14 @@ import (
 	"fmt"
 
 	"github.com/wakespec/wakespec/reference/client"
-	"github.com/wakespec/wakespec/reference/internal/refusal"
 	"github.com/wakespec/wakespec/reference/internal/runlog"
 )
 
 // Once is Poll for cron and CI: it waits once, runs the agent if that brings a ping, and releases the lease.
 // It returns nil unless the hub or the run failed, or ctx ended. With no WaitTimeout, the hub answers at once.
 func (w *Watcher) Once(ctx context.Context) error {
-	result, err := w.wait(ctx, w.WaitTimeout)
+	w.oneshot = true
+	result, _, err := w.wait(ctx, w.WaitTimeout)
 	switch {
 	case refused(err):
 		return w.refusal(err)
@@ -23,7 +23,7 @@ func (w *Watcher) Once(ctx context.Context) error {
 		w.look(ctx) // which says why
 		return nil
 	case result.Ping == nil:
-		if w.lookForHeld(ctx).Held.By == "" {
+		if w.lookForHeld(ctx).By == "" {
 			w.say("no wake is due")
 		}
 		return nil
@@ -37,7 +37,7 @@ func (w *Watcher) Once(ctx context.Context) error {
 	err = w.run(running, ping, before)
 	releaseErr := w.releaseOrGiveUp(ctx, ping)
 	if releaseErr == nil {
-		w.report(ctx, run.End(ping.Wake, err), 0)
+		w.report(ctx, run.End(ping.Wake, err))
 	}
 	if err != nil {
 		err = fmt.Errorf("the agent failed: %w", err)
@@ -49,11 +49,7 @@ func (w *Watcher) Once(ctx context.Context) error {
 func (w *Watcher) releaseOrGiveUp(ctx context.Context, ping client.Ping) error {
 	err := w.release(ctx, &ping)
 	for failures := 1; failures < releaseRetries && away(err) && ctx.Err() == nil; failures++ {
-		pause := max(Backoff(failures), refusal.In(err).RetryAfter)
-		if pause > callLimit {
-			break
-		}
-		w.sleep(ctx, pause)
+		w.sleep(ctx, Backoff(failures))
 		err = w.release(ctx, &ping)
 	}
 	if err == nil || leaseLost(err) {

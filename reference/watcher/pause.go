@@ -31,33 +31,27 @@ func (w *Watcher) pauseAfterError(ctx context.Context, err error, failures int) 
 }
 
 // pauseAfterNoPing keeps a hub that ends its waits early from making the watcher spin.
-func (w *Watcher) pauseAfterNoPing(ctx context.Context, parked bool, timeout time.Duration, began time.Time) {
-	early := time.Since(began) < max(min(timeout, shortestCap)*9/10, firstPause)
-	var now status
+func (w *Watcher) pauseAfterNoPing(ctx context.Context, parked bool, timeout, held time.Duration) {
 	if parked {
-		now = w.look(ctx)
+		w.look(ctx)
 	} else {
-		now = w.lookForHeld(ctx)
+		w.lookForHeld(ctx)
 	}
-	if early || now.err != nil {
-		w.sleep(ctx, max(time.Second, now.retryAfter))
+	if held < max(min(timeout, shortestCap)*9/10, firstPause) {
+		w.sleep(ctx, time.Second)
 	}
 }
 
 // pauseAfterRun backs off unless the run is known to have moved the cursor.
 func (w *Watcher) pauseAfterRun(ctx context.Context, before, after status) {
-	asked := max(before.retryAfter, after.retryAfter)
 	err := cmp.Or(after.err, before.err)
 	if err == nil && after.Cursor != before.Cursor {
 		w.stuckRuns = 0
 		w.say("asleep: %d pending", after.Pending)
-		if asked > 0 {
-			w.sleep(ctx, asked)
-		}
 		return
 	}
 	w.stuckRuns++
-	pause := max(Backoff(w.stuckRuns), asked)
+	pause := Backoff(w.stuckRuns)
 	if err != nil {
 		w.say("cannot tell whether the run acked anything (%v); pausing for %s", err, pause.Round(100*time.Millisecond))
 		w.sleep(ctx, pause)
@@ -65,22 +59,25 @@ func (w *Watcher) pauseAfterRun(ctx context.Context, before, after status) {
 	}
 	w.say("the run acked nothing; pausing for %s", pause.Round(100*time.Millisecond))
 	// Somebody who skips the event should not have to sit out the rest of a pause of minutes.
-	for ; asked == 0 && pause > lookInterval && ctx.Err() == nil; pause -= lookInterval {
+	for ; pause > lookInterval && ctx.Err() == nil; pause -= lookInterval {
 		w.sleep(ctx, lookInterval)
 		now := w.look(ctx)
 		if now.err == nil && now.Cursor != after.Cursor {
 			w.stuckRuns = 0
 			return
 		}
-		asked = now.retryAfter
 	}
-	w.sleep(ctx, max(pause, asked))
+	w.sleep(ctx, pause)
 }
 
 func (w *Watcher) sleep(ctx context.Context, d time.Duration) {
+	outlastsHold := d >= time.Until(w.hold.until)
 	if w.Sleep != nil {
 		w.Sleep(ctx, d)
 	} else {
 		delay.Sleep(ctx, d)
+	}
+	if outlastsHold && ctx.Err() == nil { // whether or not the clock says so, since Sleep may stand in for that
+		w.hold = hold{}
 	}
 }

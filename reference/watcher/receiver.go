@@ -86,7 +86,7 @@ func (r *Receiver) dispatch(ctx context.Context) error {
 				return w.refusal(now.err)
 			}
 			w.sayHeld(now)
-			untilLook = max(idleLookInterval, now.retryAfter)
+			untilLook = idleLookInterval
 		}
 	}
 }

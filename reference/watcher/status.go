@@ -4,27 +4,27 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/wakespec/wakespec/internal/textsafe"
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/internal/refusal"
 )
 
-// A status is the subscription as the hub showed it, or else why it did not and the pause that it asked for.
+// A status is the subscription as the hub showed it, or else why it did not.
 type status struct {
 	client.Subscription
-	err        error
-	retryAfter time.Duration
+	err error
 }
 
 // look gets the subscription, and says so if it is parked.
 func (w *Watcher) look(ctx context.Context) status {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	sub, err := w.Hub.Subscription(ctx, w.Subscription)
+	var sub client.Subscription
+	err := w.ask(ctx, callLimit, func(ctx context.Context) (err error) {
+		sub, err = w.Hub.Subscription(ctx, w.Subscription)
+		return err
+	})
 	if err != nil {
-		return status{sub, err, refusal.In(err).RetryAfter}
+		return status{err: err}
 	}
 	notice := w.describeParking(sub.Parked)
 	if notice != "" && notice != w.parkedNotice {

@@ -1,8 +1,8 @@
 // Package watcher is the reference watcher and push receiver: it turns a hub's pings into runs of an agent,
 // one at a time and never in a hot loop.
 //
-// Poll and wake, below, are the whole loop. The details are in run.go (starting the agent), lease.go,
-// pause.go, proxy.go, status.go (asking the hub about the subscription) and history.go (outcomes and held wakes).
+// Poll and wake, below, are the whole loop. The details are in run.go (starting the agent), ask.go (every request),
+// lease.go, pause.go, proxy.go, status.go (the subscription's state) and history.go (outcomes and held wakes).
 // receiver.go calls wake for each push.
 package watcher
 
@@ -28,8 +28,7 @@ func (w *Watcher) Poll(ctx context.Context) error {
 			// Only the end of a wait tells of parking, and this is the wait at which a hub parks.
 			timeout = min(timeout, time.Second)
 		}
-		began := time.Now()
-		result, err := w.wait(ctx, timeout)
+		result, held, err := w.wait(ctx, timeout)
 		switch {
 		case ctx.Err() != nil:
 			_ = w.release(ctx, result.Ping)
@@ -44,7 +43,7 @@ func (w *Watcher) Poll(ctx context.Context) error {
 			afterStuckRun = w.stuckRuns > 0
 		default:
 			failures, afterStuckRun = 0, false
-			w.pauseAfterNoPing(ctx, result.Parked, timeout, began)
+			w.pauseAfterNoPing(ctx, result.Parked, timeout, held)
 		}
 	}
 	return nil
@@ -63,23 +62,28 @@ func (w *Watcher) wake(ctx context.Context, ping client.Ping) {
 		w.say("the agent failed: %v", err)
 	}
 	after := w.releaseAndLook(ctx, ping)
-	after.retryAfter = w.report(ctx, run.End(ping.Wake, err), after.retryAfter)
+	w.report(ctx, run.End(ping.Wake, err))
 	if ctx.Err() == nil {
 		w.sayHeld(after)
 		w.pauseAfterRun(ctx, before, after)
 	}
 }
 
-func (w *Watcher) wait(ctx context.Context, timeout time.Duration) (client.WaitResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout+silenceLimit)
-	defer cancel()
-	began := time.Now()
-	result, err := w.Hub.Wait(ctx, w.Subscription, timeout)
-	w.proxy.note(time.Since(began), err)
+// wait also returns for how long the hub held the request.
+func (w *Watcher) wait(
+	ctx context.Context, timeout time.Duration,
+) (result client.WaitResult, held time.Duration, err error) {
+	err = w.ask(ctx, timeout+silenceLimit, func(ctx context.Context) (err error) {
+		began := time.Now()
+		result, err = w.Hub.Wait(ctx, w.Subscription, timeout)
+		held = time.Since(began)
+		return err
+	})
+	w.proxy.note(held, err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the hub went silent")
 	}
-	return result, err
+	return result, held, err
 }
 
 // Watcher runs Agent for the pings of one subscription. Call Poll, Once, or Serve of its Receiver, once.
@@ -98,6 +102,8 @@ type Watcher struct {
 
 	stuckRuns    int    // runs in a row that left the cursor where it was
 	parkedNotice string // what was last said about parking, so that it is said once
+	oneshot      bool   // Once was called
+	hold         hold
 	proxy        proxyLimit
 	history      history
 	// pushed is the push that waits for a run. Pings say only that work is waiting, so the newest stands for all.
