@@ -30,6 +30,14 @@ var interruptionFaults = []variant{
 			}
 			return reply(http.StatusOK, object{"events": []any{}, "cursor": x.param("after")})
 		})},
+	{"half-upload-stored", "data-intact", "takes a body that broke off for a whole one",
+		around(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+			body, _ := io.ReadAll(io.LimitReader(req.Body, maxHeldBody))
+			if len(body) < maxHeldBody {
+				req.Body, req.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+			}
+			next.ServeHTTP(w, req)
+		})},
 	{"start-overtaken", "start-expired", "does not notice that a start was dropped while it made the subscription",
 		startsPastWhatIsDropped},
 	{"slow-creation-outlives-key", "key-revocation", "checks a key before the body has come, and never again",

@@ -21,6 +21,14 @@ var leniencyFaults = []variant{
 				x.body = bytes.ToValidUTF8(x.body, []byte("\ufffd"))
 			}
 		})},
+	{"empty-array-is-object", "malformed-body", "takes [] for {}, as a decoder with one kind of collection does",
+		before(subscribe, func(x *exchange) {
+			if string(x.body) == "[]" {
+				x.body = []byte("{}")
+			}
+		})},
+	{"second-source-kept", "source-confined", "checks the last of two members named source, and keeps both",
+		keepsBothSources},
 	{"long-reason-cut", "dead-letters-listed", "cuts a skip's reason that is too long", repairs(skip, func(body object) {
 		if reason := []rune(body.text("reason")); len(reason) > 1000 {
 			body["reason"] = string(reason[:1000])
@@ -34,4 +42,15 @@ var leniencyFaults = []variant{
 				}
 			})
 		})},
+}
+
+// keepsBothSources gets the first one past the reference, which would refuse the pair, under another name.
+func keepsBothSources(r *rig) {
+	source, hidden := []byte(`"source":`), []byte(`"firstsource":`)
+	r.use(before(emit, func(x *exchange) {
+		if x.json().has("source") && bytes.Count(x.body, source) == 2 {
+			x.body = bytes.Replace(x.body, source, hidden, 1)
+		}
+	}))
+	r.use(after(anyRead, func(_ *exchange, a *answer) { a.body = bytes.ReplaceAll(a.body, hidden, source) }))
 }

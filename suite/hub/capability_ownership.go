@@ -87,6 +87,9 @@ func capabilityOwnershipSpecs() {
 				theirs.Subscribe()
 				hub.Subscribe()
 				Expect(mine.Listed("/subscriptions", "auth-allowed")).To(BeInAnyOrder(own), "the key's list")
+				mine.Delete(View{ID: own[0]}.Path()).Need("sub-delete", 204)
+				Expect(mine.Listed("/subscriptions", "auth-allowed")).To(ContainElement(own[1]),
+					"the key's list, after its other subscription was deleted")
 			})
 
 		// Serial for the same reason as the list of subscriptions.
@@ -187,11 +190,12 @@ func capabilityOwnershipSpecs() {
 		It("an emitter's event gets the key's source",
 			Check("source-stamped", "source-stamped"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				emitter := hub.AsEmitter(hub.From("ci"))
+				source := filledTo(longestName, hub.Name("ci"), "i")
+				emitter := hub.AsEmitter(Object{"source": source})
 				start := hub.Mark()
 				a := emitter.TryEmit()
 				Expect(a).To(HaveStatus(201), "an emitter's event with no source")
-				Expect(hub.Find(start, a).Source).To(Equal(hub.Name("ci")), "its source in the log")
+				Expect(hub.Find(start, a).Source).To(Equal(source), "its source in the log")
 			})
 
 		It("an emitter can name only its own source, or one under it",
@@ -215,6 +219,7 @@ func capabilityOwnershipSpecs() {
 				a := emitter.TryEmitBinary(Object{"source": hub.Name("other"), "id": "binary"}, `{}`)
 				Expect(a).To(HaveStatus(400, 403), "an emitter's event with another source in ce-source")
 				Expect(hub.Logged(start)).To(BeEvents(genuine), "the log")
+				expectNoSecondSource(emitter, hub.Name("ci"), hub.Name("other"))
 			})
 
 		It("an emitter can emit only the key's types",

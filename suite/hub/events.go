@@ -248,12 +248,13 @@ func eventsSpecs() {
 		})
 
 		It("a character that is split between two TCP writes stays whole",
-			Check("data-split-character", "data-intact"), Takes(0.1), func(ctx SpecContext) {
+			Check("data-split-character", "data-intact"), Takes(0.2), func(ctx SpecContext) {
 				hub := Connect(ctx)
 				start := hub.Mark()
 				request := EmitRequest(hub.Draft(Object{"data": "a€b"}))
 				request.SplitAt = strings.Index(string(request.Body), "€") + 1
 				Expect(hub.Find(start, hub.Send(request)).Data).To(BeJSON("a€b"), "data")
+				expectNoHalfEvent(hub)
 			})
 
 		It("a long text of three-byte characters stays whole",

@@ -190,8 +190,11 @@ func onValue(op, value string, matches, other []Object) selection {
 }
 
 func onSchema(schema string, matches, other []Object) selection {
-	return selection{Object{"schema": Raw(schema)}, matches, other}
+	return selection{bySchema(schema), matches, other}
 }
+
+// bySchema is the member of a filter that has this JSON text as its schema.
+func bySchema(text string) Object { return Object{"schema": Raw(text)} }
 
 // schemaOfSize accepts numbers, and has that many bytes.
 func schemaOfSize(bytes int) string {

@@ -37,9 +37,9 @@ func expectToOutlastFilters(hub *Hub) {
 	}
 }
 
-// send takes any answer, and gives the hub three slacks for it.
+// send takes any answer, even a slow one.
 func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
-	a, err := hub.Try(request, 2*hub.Slack)
+	a, err := hub.TrySlow(request)
 	if transport.IsSilence(err) {
 		hub.Blame(a.Exchange)
 		hub.Fail(fmt.Sprintf("%s, with %s", a, f.title), "an answer or a refusal", err.Error())
@@ -102,9 +102,9 @@ func loopingSchemas() []hostileFilter {
 	const twice = `{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`
 	deep := strings.Repeat("[", 32) + "1" + strings.Repeat("]", 32)
 	return []hostileFilter{
-		{"a schema that refers to itself", Object{"schema": Raw(`{"$ref":"#"}`)}, `1`},
-		{"a subschema that refers to itself", Object{"schema": Raw(`{"items":{"not":{"$ref":"#/items"}}}`)}, `[1]`},
-		{"a schema that doubles at each level of the data", Object{"schema": Raw(twice)}, deep},
+		{"a schema that refers to itself", bySchema(`{"$ref":"#"}`), `1`},
+		{"a subschema that refers to itself", bySchema(`{"items":{"not":{"$ref":"#/items"}}}`), `[1]`},
+		{"a schema that doubles at each level of the data", bySchema(twice), deep},
 	}
 }
 
@@ -124,14 +124,14 @@ func costlyPatterns(hub *Hub) []hostileFilter {
 	}
 }
 
-// hugeNumbers have a billion digits once they are spelled out.
+// These have a billion digits once they are spelled out.
+const huge, tiny = "1e999999999", "1e-999999999"
+
 func hugeNumbers() []hostileFilter {
-	const huge, tiny = "1e999999999", "1e-999999999"
-	schema := func(text string) Object { return Object{"schema": Raw(text)} }
 	return []hostileFilter{
 		{"a huge number in a predicate", Where("/data", "lt", Raw(huge)), tiny},
-		{"a huge number in a schema", schema(`{"type":"number","maximum":` + huge + `}`), `1`},
-		{"a tiny number in a schema", schema(`{"minimum":0,"multipleOf":` + tiny + `}`), `1`},
-		{"huge numbers in an event", schema(`{"items":{"multipleOf":7},"uniqueItems":true}`), "[" + huge + "," + tiny + "]"},
+		{"a huge number in a schema", bySchema(`{"type":"number","maximum":` + huge + `}`), `1`},
+		{"a tiny number in a schema", bySchema(`{"minimum":0,"multipleOf":` + tiny + `}`), `1`},
+		{"huge numbers in an event", bySchema(`{"items":{"multipleOf":7},"uniqueItems":true}`), "[" + huge + "," + tiny + "]"},
 	}
 }

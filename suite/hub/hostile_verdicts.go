@@ -2,6 +2,7 @@ package hub
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,7 +22,7 @@ type costlyMatch struct {
 
 // expectCostlyMatches is for a hub whose bound on a filter's work makes it drop events in silence.
 func expectCostlyMatches(hub *Hub) {
-	for i, c := range append(largestEvents(hub), extremeNumbers(hub)...) {
+	for i, c := range slices.Concat(largestEvents(hub), longPatterns(), extremeNumbers(hub)) {
 		own := Object{"type": hub.Name("costly", fmt.Sprint(i))}
 		if sub := hub.SubscribeIfOffered(Filter(Merged(Object{"types": List(own["type"])}, c.filter))); sub != nil {
 			aside(sub, func(s *Subscription) { c.needVerdict(s, own) })
@@ -49,7 +50,7 @@ func largestEvents(hub *Hub) []costlyMatch {
 	size := hub.RoomForData(512 << 10)
 	of := func(values, data, schema string) costlyMatch {
 		title := fmt.Sprintf("%d KiB of %s", size>>10, values)
-		return costlyMatch{"filter-schema", Object{"schema": Raw(schema)}, title, data, true}
+		return costlyMatch{"filter-schema", bySchema(schema), title, data, true}
 	}
 	copies := func(item string) string { return filledArray(size, func(int) string { return item }) }
 	const choice = `{"anyOf":[{"type":"null"},{"type":"string"},{"type":"integer"}]}`
@@ -74,17 +75,36 @@ func largestEvents(hub *Hub) []costlyMatch {
 	)
 }
 
+// longPatterns compile to tens of thousands of steps, and match a short text at the first try.
+func longPatterns() []costlyMatch {
+	word := strings.Repeat("a", 600)
+	text := strconv.Quote(word)
+	of := func(schema, data string) costlyMatch {
+		return costlyMatch{"filter-schema", bySchema(schema), "a word of 600 letters", data, true}
+	}
+	var all []costlyMatch
+	for _, pattern := range List(
+		strings.Repeat("[a-z]{0,1000}", 50), "(?:"+strings.Repeat("abcdefghij", 5)+"){0,1000}a",
+	) {
+		quoted := strconv.Quote(pattern)
+		all = append(all,
+			of(`{"pattern":`+quoted+`}`, text),
+			of(`{"description":"d","items":{"pattern":`+quoted+`}}`, "["+text+"]"),
+			of(`{"patternProperties":{"^b":true,`+quoted+`:true},"additionalProperties":false}`, "{"+text+":1}"))
+	}
+	return all
+}
+
 // extremeNumbers are beyond what a hub can spell out, so it may cut them short or round them.
 func extremeNumbers(hub *Hub) []costlyMatch {
-	const huge, hugest, next = "1e999999999", "1e100000000000000000001", "1e100000000000000000002"
-	schema := func(text string) Object { return Object{"schema": Raw(text)} }
+	const hugest, next = "1e100000000000000000001", "1e100000000000000000002"
 	zeros := hub.RoomForData(1<<20) - 3
 	barelyOne, title := "1."+strings.Repeat("0", zeros)+"1", fmt.Sprintf("a 1 after the point and %d zeros", zeros)
 	return []costlyMatch{
-		{"filter-schema", schema(`{"exclusiveMinimum":1,"maximum":2}`), title, barelyOne, true},
-		{"filter-schema", schema(`{"maximum":1}`), title, barelyOne, false},
-		{"filter-schema", schema(`{"minimum":1}`), huge, huge, true},
-		{"filter-schema", schema(`{"exclusiveMinimum":0,"maximum":1}`), "1e-999999999", "1e-999999999", true},
+		{"filter-schema", bySchema(`{"exclusiveMinimum":1,"maximum":2}`), title, barelyOne, true},
+		{"filter-schema", bySchema(`{"maximum":1}`), title, barelyOne, false},
+		{"filter-schema", bySchema(`{"minimum":1}`), huge, huge, true},
+		{"filter-schema", bySchema(`{"exclusiveMinimum":0,"maximum":1}`), tiny, tiny, true},
 		{"where-order", Where("/data", "gt", 1), title, barelyOne, true},
 		{"where-order", Where("/data", "gt", 1), hugest, hugest, true},
 		{"where-equality", Where("/data", "eq", Raw(hugest)), next, next, false},
@@ -106,8 +126,11 @@ func filledObject(size int) string {
 func itemsFor(size int, item func(i int) string) string {
 	var text strings.Builder
 	text.WriteString(item(0))
-	for i := 1; text.Len()+1+len(item(i)) <= size; i++ {
-		text.WriteString("," + item(i))
+	for i := 1; ; i++ {
+		next := "," + item(i)
+		if text.Len()+len(next) > size {
+			return text.String()
+		}
+		text.WriteString(next)
 	}
-	return text.String()
 }

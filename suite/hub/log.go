@@ -153,6 +153,8 @@ func logSpecs() {
 			Expect(logged("a.*")).To(BeEvents(x, y), "the log, for a prefix")
 			Expect(logged("a.*", "a.x")).To(BeEvents(x, y), "the log, for patterns that overlap")
 			Expect(logged("a.y*", "none", "a.x")).To(BeEvents(x, y), "the log, for a prefix and then a type")
+			Expect(hub.Get("/events"+Query(start, 1, hub.Name("a*b")))).To(HaveStatus(200, 400),
+				"reading the log for a pattern with a * inside")
 		})
 
 		It("reads and waits forbid caching", Check("no-store", "no-store"), func(ctx SpecContext) {

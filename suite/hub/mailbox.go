@@ -237,7 +237,7 @@ func mailboxSpecs() {
 			})
 
 		It("a held wait is woken through subjects, predicates and a schema, time after time",
-			Check("wakes-by-content", "wait-wakes"), Takes(0.4), needsFilters, func(ctx SpecContext) {
+			Check("wakes-by-content", "wait-wakes"), Takes(0.6), needsFilters, func(ctx SpecContext) {
 				hub := Connect(ctx)
 				// No filter names a type or a source, so a hub cannot find its waiter by those.
 				matching := Object{"subject": hub.Name("s"), "data": Object{hub.Unique: hub.Name()}}
@@ -262,8 +262,24 @@ func mailboxSpecs() {
 						sub.CatchUp()
 					}
 				}
+				expectWokenAmongMisses(hub)
 			})
 	})
+}
+
+// expectWokenAmongMisses is for a hub that takes events by the batch, and lets a later one undo what an earlier did.
+func expectWokenAmongMisses(hub *Hub) {
+	const burst = 6
+	subs := make([]*Subscription, max(1, hub.Few(2*burst)/2)) // each takes a wait and an emit
+	for i := range subs {
+		subs[i] = hub.Subscribe(hub.Narrowed(Where(fmt.Sprint("/data/only", i), "exists", true)))
+	}
+	waits := Map(subs, (*Subscription).BeginLongWait)
+	subs[0].GiveHubTime()
+	hub.Together(len(subs), func(i int) { hub.Emit(Object{"data": Object{fmt.Sprint("only", i): 1}}) })
+	for _, w := range waits {
+		w.ExpectPing("a held wait, after a burst in which one event met its predicate")
+	}
 }
 
 // expectPunctual takes the best of five samples, less a round trip: a busy machine delays some answers, a late hub all.

@@ -102,9 +102,10 @@ func nameSpecs() {
 		It("of requests for one name that arrive at once, one creates it",
 			Check("at-once", "name-repeat"), func(ctx SpecContext) {
 				hub := Connect(ctx)
-				for round := range 4 {
-					name := Named(hub.Name(fmt.Sprint(round)))
-					if round == 0 && hub.ReachesCallback { // a challenge lies between the look for the name and its taking
+				earlier := hub.Emit()
+				for round, start := range List(Object{}, FromStart(), Object{}, Object{}) {
+					name := Merged(Named(hub.Name(fmt.Sprint(round))), start)
+					if round < 2 && hub.ReachesCallback { // a challenge lies between the look for the name and its taking
 						slow := hub.NewReceiver()
 						slow.OnChallenge(func(w http.ResponseWriter, challenge string) {
 							time.Sleep(50 * time.Millisecond)
@@ -121,6 +122,9 @@ func nameSpecs() {
 						}
 					}
 					Expect(CountStatus(answers, 201)).To(Equal(1), "how many of them got 201")
+					// The hub may have kept the work of a request that lost.
+					hub.Under("sub-from").Expect(hub.Subscribe(FromStart()).Read()).To(BeEvents(earlier),
+						"what is pending from the start, for the same filter with no name")
 				}
 			})
 

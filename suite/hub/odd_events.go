@@ -96,3 +96,18 @@ func carries(e Event, body string) bool {
 	_ = json.Unmarshal(e.Data, &text)
 	return utf8.RuneCountInString(text) == len(body) && !strings.ContainsAny(text, "?\ufffd")
 }
+
+// expectNoSecondSource names the source twice. A hub that checks one and passes on both leaves the choice to readers.
+func expectNoSecondSource(emitter *Hub, own, foreign string) {
+	hub := emitter.Operator()
+	for _, sources := range List(List(own, foreign), List(foreign, own)) {
+		body := fmt.Sprintf(`{"type":%q,"source":%q,"source":%q}`, hub.Name("twice"), sources[0], sources[1])
+		sub := hub.Subscribe(hub.Only("twice"))
+		if !emitter.Post("/events", body).Succeeded() {
+			continue
+		}
+		for _, e := range sub.Read() {
+			Expect(string(e.Raw)).NotTo(ContainSubstring(foreign), "an emitter's event that named two sources")
+		}
+	}
+}

@@ -117,6 +117,10 @@ func pathsSpecs() {
 		DescribeTable("large events", Serial, func(ctx SpecContext, _ string, read func(*Subscription, Cursor) []Event) {
 			hub := Connect(ctx)
 			sub, start := hub.Subscribe(), hub.Mark()
+			var byContent *Subscription
+			if hub.HasFilters() {
+				byContent = hub.SubscribeIfOffered(hub.Narrowed(Where("/id", "exists", true)))
+			}
 			size := hub.RoomForData(512 << 10)
 			large := Object{"data": strings.Repeat("x", size)}
 			var events []Event
@@ -125,6 +129,12 @@ func pathsSpecs() {
 			}
 			events = append(events, hub.Emit())
 			Expect(read(sub, start)).To(BeEvents(events...), "over 4 MiB of events")
+			if byContent != nil { // a search that reads the events may stop by their size too
+				aside(byContent, func(s *Subscription) {
+					s.Hub.Under("filter-all-hold").Expect(s.View().Pending).To(HaveValue(Equal(len(events))),
+						"pending, for a predicate that over 4 MiB of events satisfy")
+				})
+			}
 		},
 			EntryDescription("megabytes of events are all in %[1]s"),
 			Entry(nil, Check("large-pages", "page-complete"), "the pages of the log and of a subscription", readBothWays),

@@ -33,7 +33,7 @@ func robustnessSpecs() {
 		It("a body that is JSON but no object is refused",
 			Check("not-an-object", "malformed-body"), func(ctx SpecContext) {
 				expectBodiesRefused(Connect(ctx), func(good string) []string {
-					return List("null", "["+good+"]", "7", `"text"`)
+					return List("null", "["+good+"]", "[]", "7", `"text"`)
 				})
 			})
 
@@ -80,10 +80,11 @@ func robustnessSpecs() {
 				}
 				Expect(sub.Poll()).To(BeAPing(), "a wait after the bad requests")
 				Expect(sub.Read()).To(HaveLen(8), "the good events that can be read")
-				if hub.HasFilters() {
-					expectOddSchemasAnswered(hub)
+				if !hub.HasFilters() {
+					return
 				}
-				if hub.Hostile && hub.HasFilters() {
+				expectOddSchemasAnswered(hub)
+				if hub.Hostile {
 					expectToOutlastFilters(hub)
 					expectCostlyMatches(hub)
 				}

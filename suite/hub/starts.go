@@ -176,9 +176,11 @@ func expectNoGapWhileDropping(hub *Hub) {
 	}
 	large := Object{"data": make([]int, 4000)}
 	// The short lead aims at a narrow window, but on a busy machine only the long one keeps its order.
-	leads := Millis(3, 3, 3, 80)
-	for i, member := range List("after", "since", "from", "after") {
-		start := FromStart()
+	for _, race := range []struct {
+		member string
+		leadMS float64
+	}{{"after", 3}, {"since", 3}, {"from", 3}, {"after", 80}} {
+		member, start := race.member, FromStart()
 		switch member {
 		case "after":
 			start = Object{"after": hub.Mark()}
@@ -188,7 +190,8 @@ func expectNoGapWhileDropping(hub *Hub) {
 		events := List(hub.Emit(large), hub.Emit(large))
 		var a *Answer
 		name := Named(hub.Name(member))
-		hub.Race(leads[i:i+1], func(int) { a = hub.TrySubscribe(filter, start, name) }, func(int) { hub.Advance(400 * day) })
+		subscribe := func(int) { a = hub.TrySubscribe(filter, start, name) }
+		hub.Race(Millis(race.leadMS), subscribe, func(int) { hub.Advance(400 * day) })
 		why := "with " + member + ", just as its events grew old"
 		if a.Status == 410 && member != "from" {
 			Expect(hub.Lookup(hub.Name(member))).To(BeEmpty(), "the subscriptions after a 410 "+why)

@@ -62,6 +62,9 @@ func leases() {
 						target.Start()
 						run := target.RunForEvent("runs")
 						expectRenewals(target, hub, run)
+						hub.Change(func() { hub.Lease = time.Second })
+						run.AckAndExit()
+						expectRenewalsOfNextRun(target, hub)
 					})
 			})
 		}
@@ -107,6 +110,17 @@ func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
 		return len(failed) > 0 && renewals[len(renewals)-1] != failed[0]
 	})
 	Expect(goesOn).To(rig.Worded(BeTrue(), "further renewals", "none"), "one hub error ended its renewals")
+}
+
+// expectRenewalsOfNextRun is for a target that renews only once in its life, or takes a short lease for none.
+func expectRenewalsOfNextRun(target *rig.Target, hub *rig.Hub) {
+	run := target.RunForEvent("runs-again")
+	wake := hub.LastPing().Wake
+	renewed := run.KeepGoing(2*shortLease+target.Slack, func() bool {
+		return len(hub.LeaseCalls(rig.RouteRenew, wake)) > 1
+	})
+	Expect(renewed).To(rig.Worded(BeTrue(), "renewals of wake "+wake, "one or none"),
+		"it did not keep the lease of its second run, which lasts 1 s")
 }
 
 func shortestGap(requests []*rig.Request) time.Duration {

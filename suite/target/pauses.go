@@ -14,7 +14,6 @@ import (
 
 func pauses() {
 	serverError := rig.Refusal(http.StatusInternalServerError, "internal")
-	rateLimited := rig.Refusal(http.StatusTooManyRequests, "rate_limited")
 	page := func(status int, heading string) rig.Answer {
 		return rig.Answer{Status: status, Body: "<h1>" + heading + "</h1>"}.With("Content-Type", "text/html")
 	}
@@ -46,7 +45,7 @@ func pauses() {
 				},
 				Entry("after a hub error it starts nothing, pauses and tries again",
 					Check("watcher-hub-error", "watcher-pause-error"), Takes(3),
-					"a hub error", serverError, page(http.StatusBadGateway, "Bad Gateway"), rateLimited),
+					"a hub error", serverError, page(http.StatusBadGateway, "Bad Gateway"), tooManyRequests),
 				Entry("after an unreadable ping it starts nothing, pauses and tries again",
 					Check("watcher-unreadable-ping", "watcher-pause-error"), Takes(3),
 					"an unreadable ping", rig.Answer{Status: http.StatusOK, Body: `{"hub":"http://`},
@@ -106,7 +105,7 @@ func pauses() {
 					const asked, what = 3 * time.Second, "Retry-After: 3"
 					watcher, hub := rig.Start(ctx, "watcher")
 					watcher.MeasurePauses().ExpectPause(what, func() (rig.Span, time.Duration) {
-						return failOneWait(watcher, hub, rateLimited.With("Retry-After", "3"), asked, what), asked
+						return failOneWait(watcher, hub, tooManyRequests.With("Retry-After", "3"), asked, what), asked
 					})
 					expectPatientRelease(watcher, hub)
 					expectPatienceBetweenRuns(watcher, hub)

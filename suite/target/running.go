@@ -109,6 +109,7 @@ func running() {
 					hub.Emit(1)
 					watcher.Start()
 					// It may ask why it gets no wake.
+					hub.Change(func() { hub.ShowsParked = true })
 					held := holdNext(watcher, hub, rig.RouteSubscription, tooManyRequests, 2)
 					for waits := 2; waits <= 4; waits++ {
 						watcher.RequireWithin(rig.MaxWait+watcher.Deadline(), "idle", "another wait after the 204",

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -37,6 +38,24 @@ var pollFaults = []change{
 		onAnswer(r.Hub, "/wait", func(resp *http.Response) {
 			if resp.StatusCode == http.StatusNoContent {
 				makeUpPing(resp)
+			}
+		})
+	}},
+	{"renews-first-run-only", "renew", "does not start renewing again once a run has ended", func(r *rig) {
+		var ended atomic.Bool
+		onAnswer(r.Hub, "/release", func(*http.Response) { ended.Store(true) })
+		onRequest(r.Hub, "/renew", func(req *http.Request, next roundTrip) (*http.Response, error) {
+			if ended.Load() {
+				return nil, errors.New("the timer is stopped")
+			}
+			return next(req)
+		})
+	}},
+	{"exits-when-parked", "idle", "breaks down on a parked subscription that no event blocks", func(r *rig) {
+		onAnswer(r.Hub, "/"+r.Subscription, func(resp *http.Response) {
+			var sub client.Subscription
+			if json.Unmarshal(peek(&resp.Body), &sub) == nil && sub.Parked != nil && sub.Parked.Blocking == nil {
+				r.exit(errors.New("parked.blocking is missing"))
 			}
 		})
 	}},

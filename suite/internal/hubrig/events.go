@@ -11,6 +11,7 @@ import (
 
 	"github.com/wakespec/wakespec/suite/internal/check"
 	"github.com/wakespec/wakespec/suite/internal/client"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // What a hub sends, as the suite reads it.
@@ -65,12 +66,17 @@ func (h *Hub) WithID(id string) Object { return Object{"source": h.Name(), "id":
 
 func (h *Hub) TryEmit(attributes ...Object) *Answer { return h.Post("/events", h.Draft(attributes...)) }
 
-// TryEmitBinary uses the CloudEvents binary mode. It takes further pairs of a header's name and value.
+// TryEmitBinary sends a BinaryRequest.
 func (h *Hub) TryEmitBinary(attributes Object, body string, header ...string) *Answer {
+	return h.Send(h.BinaryRequest(attributes, body, header...))
+}
+
+// BinaryRequest uses the CloudEvents binary mode. It takes further pairs of a header's name and value.
+func (h *Hub) BinaryRequest(attributes Object, body string, header ...string) transport.Request {
 	for name, value := range h.Draft(Object{"specversion": "1.0"}, attributes) {
 		header = append(header, "Ce-"+name, fmt.Sprint(value))
 	}
-	return h.Send(EmitRequest(body, header...))
+	return EmitRequest(body, header...)
 }
 
 func (h *Hub) Emit(attributes ...Object) Event { return Receipt(h.TryEmit(attributes...)) }

@@ -63,9 +63,14 @@ func (h *Hub) Send(r transport.Request) *Answer {
 	return a
 }
 
-// SendSlow is Send for a request that may take a hub long by right. It gets three slacks, and silence is no verdict.
+// TrySlow is Try for a request that may take a hub long by right.
+func (h *Hub) TrySlow(r transport.Request) (*Answer, error) {
+	return h.Try(r, (slacksToStuck-1)*h.Slack)
+}
+
+// SendSlow is TrySlow where silence is no verdict.
 func (h *Hub) SendSlow(r transport.Request) *Answer {
-	a, err := h.Try(r, 2*h.Slack)
+	a, err := h.TrySlow(r)
 	if err != nil {
 		h.Blame(a.Exchange)
 		h.Lost("%s: %v", a, err)

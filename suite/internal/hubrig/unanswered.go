@@ -66,7 +66,7 @@ func (h *Hub) failIfStuck(r transport.Request, first *Answer) {
 	var ended atomic.Bool
 	done := h.Go(func() {
 		defer ended.Store(true)
-		again, err = h.Try(r, (slacksToStuck-1)*h.Slack)
+		again, err = h.TrySlow(r)
 	})
 	quick := true
 	for ; quick && !ended.Load(); h.Sleep(h.Slack / 4) {

@@ -60,6 +60,8 @@ type Options struct {
 	StrictLeases bool
 	// StrictTokens refuses what a hub with capabilities would.
 	StrictTokens bool
+	// ShowsParked has the next look at the subscription find it parked with nothing pending, unless a wake comes first.
+	ShowsParked bool
 	// PageSpan is how many positions one page covers at most; 0 is all.
 	PageSpan int
 	// LateEvents arrive one by one, each right after a read.

@@ -73,6 +73,11 @@ func (h *Hub) showSubscription() Answer {
 		sub["state"], sub["unanswered_wakes"], sub["lease_s"] = "active", h.unanswered, h.Lease.Seconds()
 		sub["batch_window_s"], sub["min_interval_s"], sub["budget"], sub["park_after"] = 0, 0, nil, 1000
 	}
+	if h.ShowsParked {
+		sub["state"], sub["pending"] = "parked", 0
+		sub["parked"] = object{"reason": "gone", "at": "2026-01-01T00:00:00Z"}
+		h.ShowsParked = false
+	}
 	return jsonAnswer(sub)
 }
 
@@ -206,7 +211,7 @@ func (h *Hub) recordWake() Ping {
 	if h.forge != nil {
 		h.forge(&p)
 	}
-	h.lease = p.Wake
+	h.lease, h.ShowsParked = p.Wake, false
 	h.pings++
 	h.lastPing = p
 	return p
