@@ -2,7 +2,6 @@ package target
 
 import (
 	"fmt"
-	"net/http"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -31,9 +30,8 @@ func acking() {
 				agent, hub := rig.NewAgent(ctx)
 				agent.HandleEvent()
 				hub.Emit(2)
-				failure := rig.Refusal(http.StatusInternalServerError, "internal")
-				hub.AnswerNext(rig.RouteEvents, failure)
-				hub.AnswerNext(rig.RouteLog, failure)
+				hub.AnswerNext(rig.RouteEvents, hubError)
+				hub.AnswerNext(rig.RouteLog, hubError)
 				// It may give up or try again.
 				agent.Run(hub.NewPing())
 				hub.DropScript()

@@ -82,7 +82,7 @@ func duplicatePings() {
 						hub.AckAll()
 						hub.Forge(func(p *rig.Ping) { p.Cursor = hub.CursorText(0) })
 						target.Start()
-						expectPausesWhenStuck(target, 0)
+						expectPausesWhenStuck(target, target.RunForEvent("runs"), 0)
 					})
 			})
 		}

@@ -103,7 +103,7 @@ func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {
 	Expect(inTime).To(rig.Worded(BeTrue(), "a renewal before the lease ends", "each only after that"),
 		"its renewals are further apart than a lease of %v lasts", shortLease)
 
-	hub.AnswerNext(rig.RouteRenew, rig.Refusal(http.StatusInternalServerError, "internal"))
+	hub.AnswerNext(rig.RouteRenew, hubError)
 	goesOn := run.KeepGoing(2*shortLease+target.Slack, func() bool {
 		failed := hub.Find(func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Scripted })
 		renewals := hub.LeaseCalls(rig.RouteRenew, wake)

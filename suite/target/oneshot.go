@@ -123,7 +123,7 @@ func oneshotExits() {
 	quiet := rig.Answer{Status: http.StatusNoContent}
 	noPings := []answerToWait{{"a 204", quiet}, {"a 204 of a parked subscription", quiet.With("Wake-State", "parked")}}
 	failures := []answerToWait{
-		{"a hub error", rig.Refusal(http.StatusInternalServerError, "internal")},
+		{"a hub error", hubError},
 		{"a 401", rig.Refusal(http.StatusUnauthorized, "unauthorized")},
 		{"an unreadable ping", rig.Answer{Status: http.StatusOK, Body: "<h1>Sign in to this network</h1>"}},
 		{"a connection that broke", rig.Answer{}},

@@ -74,6 +74,16 @@ func expectPatienceBetweenRuns(watcher *rig.Target, hub *rig.Hub) {
 	held.expectKept()
 }
 
+// expectPatienceWhileParked is for a watcher that lets its pause after an early 204 stand in for a longer Retry-After.
+func expectPatienceWhileParked(watcher *rig.Target, hub *rig.Hub) {
+	parked := rig.Answer{Status: http.StatusNoContent}.With("Wake-State", "parked")
+	held := holdNext(watcher, hub, rig.RouteSubscription, tooManyRequests, 2)
+	hub.AnswerAlways(map[rig.Route]rig.Answer{rig.RouteWait: parked})
+	watcher.WaitUpTo(held.asked+time.Second, held.askedAgain)
+	held.expectKept()
+	watcher.LongestPause = max(watcher.LongestPause, held.asked)
+}
+
 func expectPatientRenewal(watcher *rig.Target, hub *rig.Hub) {
 	hub.Change(func() { hub.Lease = shortLease })
 	run := watcher.RunForEvent("runs")

@@ -12,8 +12,9 @@ import (
 	rig "github.com/wakespec/wakespec/suite/internal/targetrig"
 )
 
+var hubError = rig.Refusal(http.StatusInternalServerError, "internal")
+
 func pauses() {
-	serverError := rig.Refusal(http.StatusInternalServerError, "internal")
 	page := func(status int, heading string) rig.Answer {
 		return rig.Answer{Status: status, Body: "<h1>" + heading + "</h1>"}.With("Content-Type", "text/html")
 	}
@@ -23,7 +24,13 @@ func pauses() {
 			DescribeTable(role, rig.NeedsSameMachine(role),
 				func(ctx SpecContext, exitStatus int) {
 					target, hub := rig.Start(ctx, role)
-					run := expectPausesWhenStuck(target, exitStatus)
+					var run *rig.Run
+					if role == "watcher" && exitStatus != 0 {
+						run = runWithoutLook(target, hub)
+					} else {
+						run = target.RunForEvent("runs")
+					}
+					run = expectPausesWhenStuck(target, run, exitStatus)
 					expectPauseWhenUnsure(target, hub, run, exitStatus)
 				},
 				Entry("it pauses after a run that exits 0 and acks nothing",
@@ -45,7 +52,7 @@ func pauses() {
 				},
 				Entry("after a hub error it starts nothing, pauses and tries again",
 					Check("watcher-hub-error", "watcher-pause-error"), Takes(3),
-					"a hub error", serverError, page(http.StatusBadGateway, "Bad Gateway"), tooManyRequests),
+					"a hub error", hubError, page(http.StatusBadGateway, "Bad Gateway"), tooManyRequests),
 				Entry("after an unreadable ping it starts nothing, pauses and tries again",
 					Check("watcher-unreadable-ping", "watcher-pause-error"), Takes(3),
 					"an unreadable ping", rig.Answer{Status: http.StatusOK, Body: `{"hub":"http://`},
@@ -55,7 +62,7 @@ func pauses() {
 			It("its pauses grow while the hub fails",
 				Check("watcher-backoff-on-errors", "watcher-backoff"), Takes(12), func(ctx SpecContext) {
 					watcher, hub := rig.New(ctx, "watcher")
-					answer := serverError
+					answer := hubError
 					nextPause := answerEveryWait(watcher, hub, answer, "pause-error")
 					watcher.Start()
 					reset := func() {
@@ -127,7 +134,7 @@ func pauses() {
 				})
 
 			It("it pauses after a 204 that came at once",
-				Check("watcher-early-204", "watcher-pause-early"), Takes(3), func(ctx SpecContext) {
+				Check("watcher-early-204", "watcher-pause-early"), Takes(6), func(ctx SpecContext) {
 					watcher, hub := rig.New(ctx, "watcher")
 					nextPause := answerEveryWait(watcher, hub, rig.Answer{Status: http.StatusNoContent}, "idle")
 					watcher.Start()
@@ -137,17 +144,26 @@ func pauses() {
 							return nextPause(), rig.LeastPause
 						})
 					}
-					hub.DropScript()
+					expectPatienceWhileParked(watcher, hub)
 					watcher.HandleEvent("runs")
 				})
 		})
 	})
 }
 
+// runWithoutLook keeps the watcher from learning where the cursor was before the run.
+// The run outlasts the pause that follows the error, so that one cannot pass for the pause after the run.
+func runWithoutLook(watcher *rig.Target, hub *rig.Hub) *rig.Run {
+	hub.AnswerNext(rig.RouteSubscription, hubError)
+	run := watcher.RunForEvent("runs")
+	hub.DropScript()
+	run.KeepGoing(2*rig.LeastPause, run.CutShort)
+	return run
+}
+
 // expectPausesWhenStuck returns the run that follows the last pause.
-func expectPausesWhenStuck(target *rig.Target, exitStatus int) *rig.Run {
+func expectPausesWhenStuck(target *rig.Target, run *rig.Run, exitStatus int) *rig.Run {
 	meter := target.MeasurePauses()
-	run := target.RunForEvent("runs")
 	after := fmt.Sprintf("a run that exited %d and left the cursor where it was", exitStatus)
 	// Twice, as the first run is special to some; a target that pauses for long is not asked again.
 	for round := 0; round < 2 && target.LongestPause < target.Slack/2; round++ {
@@ -161,7 +177,7 @@ func expectPausesWhenStuck(target *rig.Target, exitStatus int) *rig.Run {
 
 // expectPauseWhenUnsure keeps the target from learning whether a run has moved the cursor. It need not run again.
 func expectPauseWhenUnsure(target *rig.Target, hub *rig.Hub, run *rig.Run, exitStatus int) {
-	hub.AnswerNext(rig.RouteSubscription, rig.Refusal(http.StatusInternalServerError, "internal"))
+	hub.AnswerNext(rig.RouteSubscription, hubError)
 	exited := time.Now()
 	run.Exit(exitStatus)
 	target.Wake()

@@ -59,6 +59,15 @@ var pollFaults = []change{
 			}
 		})
 	}},
+	{"unknown-start-is-progress", "pause-stuck", "takes a cursor that it could not get before a run for another one", func(r *rig) {
+		var afterPing atomic.Bool
+		onAnswer(r.Hub, "/wait", func(resp *http.Response) { afterPing.Store(resp.StatusCode == http.StatusOK) })
+		onAnswer(r.Hub, "/"+r.Subscription, func(resp *http.Response) {
+			if afterPing.Swap(false) && resp.StatusCode >= http.StatusInternalServerError {
+				makeUpPing(resp) // which also reads as a subscription
+			}
+		})
+	}},
 	{"hot-on-error", "pause-error", "asks again at once after a hub error", skipPause(afterError)},
 	{"hot-on-unreadable-ping", "pause-error", "asks again at once after an unreadable ping", skipPause(afterPing)},
 	{"runs-on-unreadable-ping", "pause-error", "starts the agent for any 200", func(r *rig) {
