@@ -78,7 +78,7 @@ func TestTheGuidesWatcherPasses(t *testing.T) {
 		t.Skip("no python3")
 	}
 	t.Parallel()
-	for _, c := range checksOf(t, suite.Config{Focus: "watcher-(runs|other-hub|clean-exit-without-ack|retry-after-date|release|no-orphans)$",
+	for _, c := range checksOf(t, suite.Config{
 		Targets: map[spec.Profile]string{spec.Watcher: textsafe.ShellCommand(string(python), "../docs/examples/watcher.py")}}) {
 		if c.Status != report.Pass {
 			t.Errorf("%s: %s\n%s", c.ID, c.Status, c.Message)

@@ -6,19 +6,27 @@ HUB, SUB, COMMAND = os.environ["HUB_URL"].rstrip("/"), os.environ["SUB_ID"], os.
 TOKEN, TIMEOUT = os.environ.get("WAKE_TOKEN"), float(os.environ.get("WAIT_TIMEOUT_S", 55))
 RUN_LIMIT_S = 30 * 60
 TROUBLE = (OSError, ValueError, http.client.HTTPException)
+not_before = 0  # a Retry-After holds back every request
 
 
 class HubError(OSError):
-    def __init__(self, status, retry_after):
+    def __init__(self, status):
         super().__init__(f"the hub answered {status}")
-        self.status, self.retry_after = status, 0
-        with contextlib.suppress(TypeError, ValueError):
-            self.retry_after = (int(retry_after) if str(retry_after).isdigit()
-                                else email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time())
+        self.status = status
+
+
+def seconds_asked(retry_after):
+    with contextlib.suppress(TypeError, ValueError):
+        if str(retry_after).isdigit():
+            return int(retry_after)
+        return email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def call(method, path, body=None, deadline=10):
     """Returns the answer's JSON object, or None for a 204. http.client follows no redirect."""
+    global not_before
+    time.sleep(max(0, not_before - time.monotonic()))
     url = urllib.parse.urlsplit(f"{HUB}/subscriptions/{urllib.parse.quote(SUB, safe='')}")
     connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
     headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {TOKEN}"} if TOKEN else {})}
@@ -28,7 +36,8 @@ def call(method, path, body=None, deadline=10):
         if answer.status == 204:
             return None
         if answer.status != 200:
-            raise HubError(answer.status, answer.getheader("Retry-After"))
+            not_before = time.monotonic() + seconds_asked(answer.getheader("Retry-After"))
+            raise HubError(answer.status)
         value = json.loads(answer.read(1 << 20))
     if not isinstance(value, dict):
         raise ValueError("the answer is no JSON object")
@@ -67,7 +76,7 @@ def run(ping):
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 pause = 0.5
 while True:
-    began, asked = time.monotonic(), 0
+    began = time.monotonic()
     try:
         ping = call("GET", f"/wait?timeout={TIMEOUT:g}", deadline=TIMEOUT + 5)
         if ping is None:
@@ -79,6 +88,5 @@ while True:
         if getattr(error, "status", 0) in (401, 403, 404):
             sys.exit(f"stopping: {error}")
         print(error, file=sys.stderr)
-        asked = getattr(error, "retry_after", 0)
-    time.sleep(max(pause, asked))
+    time.sleep(pause)
     pause = min(2 * pause, 300)

@@ -120,7 +120,7 @@ func expectRenewalsOfNextRun(target *rig.Target, hub *rig.Hub) {
 		return len(hub.LeaseCalls(rig.RouteRenew, wake)) > 1
 	})
 	Expect(renewed).To(rig.Worded(BeTrue(), "renewals of wake "+wake, "one or none"),
-		"it did not keep the lease of its second run, which lasts 1 s")
+		"it did not renew the lease of its second run, which lasts 1 s")
 }
 
 func shortestGap(requests []*rig.Request) time.Duration {

@@ -35,6 +35,8 @@ type Hub struct {
 	// cursor is the acked position, and delivered the furthest up to which every pending event has been read.
 	cursor, delivered int
 	lease             string
+	// mayBeDropped is the wake during which the hub failed to show the subscription.
+	mayBeDropped string
 	// liveRuns counts the runs of each wake that are going.
 	liveRuns   map[string]int
 	unanswered int

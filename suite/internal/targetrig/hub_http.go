@@ -159,6 +159,9 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		if count < maxRequests {
 			h.requests = append(h.requests, r)
 		}
+		if r.Route == RouteWait {
+			h.endDroppedWake()
+		}
 	})
 
 	a, taken := h.rig.hosted.take(req.Context(), r)
@@ -244,6 +247,9 @@ func (h *Hub) nextAnswer(r *Request) (a Answer) {
 	if next := h.script[r.Route]; len(next) > 0 {
 		h.script[r.Route] = next[1:]
 		r.Scripted = true
+		if r.Route == RouteSubscription {
+			h.mayBeDropped = h.lease
+		}
 		return next[0]
 	}
 	a, r.Scripted = h.always[r.Route]

@@ -217,6 +217,13 @@ func (h *Hub) recordWake() Ping {
 	return p
 }
 
+// endDroppedWake lets the lease expire for a watcher that, after a hub error, waits again and has started no run.
+func (h *Hub) endDroppedWake() {
+	if _, ran := h.liveRuns[h.lease]; h.lease == h.mayBeDropped && !ran {
+		h.lease = ""
+	}
+}
+
 // endRun lets the lease expire with its run, so that only the checks of leases depend on a release.
 func (h *Hub) endRun(wake string) {
 	h.liveRuns[wake]--
