@@ -2,6 +2,7 @@ package watcher
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/internal/refusal"
@@ -23,7 +24,7 @@ func (w *Watcher) ask(ctx context.Context, limit time.Duration, request func(con
 	err := request(limited)
 	if err != nil && !refused(err) && !leaseLost(err) && ctx.Err() == nil {
 		pause := max(refusal.In(err).RetryAfter, firstPause)
-		w.hold = hold{err, time.Now().Add(pause)}
+		w.hold = hold{fmt.Errorf("not sent during the pause after a hub error: %w", err), time.Now().Add(pause)}
 	}
 	return err
 }
@@ -32,6 +33,9 @@ func (w *Watcher) ask(ctx context.Context, limit time.Duration, request func(con
 func (w *Watcher) sitOutHold(ctx context.Context) time.Duration {
 	left := time.Until(w.hold.until)
 	if left > 0 && (!w.oneshot || left <= callLimit) {
+		if left > firstPause && ctx.Err() == nil {
+			w.say("the hub asked for a pause; the next request follows in %s", left.Round(time.Second))
+		}
 		w.sleep(ctx, left)
 	}
 	return time.Until(w.hold.until)
