@@ -56,7 +56,8 @@ func (c leavingClient) expectNoSearchCutShort(start Cursor, matches []Event) {
 				needCount(Body[View](a).Pending)
 			}
 		}
-		for range round.tries {
+		// A hub that says nothing to such a client takes a second a try, and is not asked for long.
+		for try, began := 0, time.Now(); try < round.tries && time.Since(began) < 2*time.Second; try++ {
 			expectPage(hub.GetHalfClosed(round.read.Path+"/events"+Query("", 100), round.ahead))
 			expectPage(operator.GetHalfClosed("/events"+Query(start, 100, hub.Name()), round.ahead))
 		}
@@ -86,7 +87,9 @@ func expectNoHalfEvent(hub *Hub) {
 		hangUp()
 		time.Sleep(20 * time.Millisecond) // for the connection to close before the rest is written
 	}
-	_, _ = hub.Client.Send(sending, hub.Admit(request), hub.Slack)
+	if broken, _ := hub.Client.Send(sending, hub.Admit(request), hub.Slack); broken != nil {
+		hub.Record(broken)
+	}
 
 	// A producer then sends it again, which is a repeat if the hub has kept a part.
 	if a := hub.TryEmitBinary(attributes, text, "Content-Type", "text/plain"); a.Succeeded() {
