@@ -90,8 +90,11 @@ func intercept(on route, handle func(x *exchange) *answer) func(*rig) {
 				return
 			}
 			body, err := io.ReadAll(io.LimitReader(req.Body, maxHeldBody))
+			if err != nil { // a second read would end as if the body were whole
+				panic(http.ErrAbortHandler)
+			}
 			req = req.Clone(req.Context())
-			if err != nil || len(body) == maxHeldBody {
+			if len(body) == maxHeldBody {
 				req.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), req.Body))
 				next.ServeHTTP(w, req)
 				return

@@ -83,6 +83,6 @@ func TestAOneshotSitsOutNoLongRetryAfter(t *testing.T) {
 	w, s := toldToWait(t, "look")
 	g := NewWithT(t)
 	g.Expect(w.Hub.Emit(t.Context(), client.Event{Type: "task"})).Error().NotTo(HaveOccurred())
-	g.Expect(w.Once(t.Context())).To(MatchError(ContainSubstring("release the lease: the hub answered 429")))
+	g.Expect(w.Once(t.Context())).To(MatchError(ContainSubstring("release the lease: not sent during the pause")))
 	g.Expect(s.String()).To(HaveSuffix("wait look"))
 }
