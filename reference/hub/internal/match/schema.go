@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/big"
 	"regexp"
 	"strings"
 
@@ -49,6 +50,9 @@ func compileSchema(text []byte) (*schema, error) {
 	if err := errors.Join(checkNumbers(document, maxSchemaExponent), checkSelfContained(document)); err != nil {
 		return nil, err
 	}
+	if hasNumber(document, isUnreadable) {
+		return nil, errors.New("a zero in it has too long an exponent; write it as 0")
+	}
 	if countInstructions(document, false) > maxInstructions {
 		return nil, fmt.Errorf("its patterns compile to more than %d instructions, where x{n} counts n times", maxInstructions)
 	}
@@ -77,6 +81,12 @@ func compileSchema(text []byte) (*schema, error) {
 		return nil, errors.New("its references loop or expand too far")
 	}
 	return s, nil
+}
+
+// isUnreadable is true of a zero whose exponent overflows. The library would ignore a keyword that has it.
+func isUnreadable(number string) bool {
+	_, ok := new(big.Rat).SetString(number)
+	return !ok
 }
 
 // guarded turns a panic of the schema library, which some odd schemas cause, into an error.

@@ -202,17 +202,25 @@ func (d decimal) String() string {
 	return text
 }
 
-func checkNumbers(v gjson.Result, maxExponent int64) (err error) {
-	switch v.Type {
-	case gjson.JSON:
-		v.ForEach(func(_, item gjson.Result) bool {
-			err = checkNumbers(item, maxExponent)
-			return err == nil
-		})
-	case gjson.Number:
-		if d := parseDecimal(v.Raw); max(d.exponent, -d.exponent) > maxExponent {
-			return fmt.Errorf("the exponent of a number must be within ±%d", maxExponent)
-		}
+func checkNumbers(v gjson.Result, maxExponent int64) error {
+	isBeyond := func(number string) bool {
+		d := parseDecimal(number)
+		return max(d.exponent, -d.exponent) > maxExponent
 	}
-	return err
+	if hasNumber(v, isBeyond) {
+		return fmt.Errorf("the exponent of a number must be within ±%d", maxExponent)
+	}
+	return nil
+}
+
+// hasNumber reports whether one of the numbers in a value, as it is written, passes the test.
+func hasNumber(v gjson.Result, test func(number string) bool) (found bool) {
+	if v.Type != gjson.JSON {
+		return v.Type == gjson.Number && test(v.Raw)
+	}
+	v.ForEach(func(_, item gjson.Result) bool {
+		found = hasNumber(item, test)
+		return !found
+	})
+	return found
 }
