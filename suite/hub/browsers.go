@@ -14,6 +14,8 @@ func browsersSpecs() {
 			hub := Connect(ctx)
 			expectPageRefused(hub, "Origin", "https://wakespec.invalid", "Content-Type", "text/plain")
 			expectPageRefused(hub, "Origin", "null", "Content-Type", "text/plain")
+			malformed := hub.As("").Send(EmitRequest(hub.Draft(), "Origin", "http://["))
+			Expect(malformed).To(HaveStatus(400, 401, 403), "an emit with no token and an Origin that is no URL")
 		})
 
 		It("a web page that rebinds its name to the hub's address cannot emit",

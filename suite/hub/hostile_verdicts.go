@@ -108,6 +108,7 @@ func extremeNumbers(hub *Hub) []costlyMatch {
 		{"filter-schema", bySchema(`{"maximum":1}`), title, barelyOne, false},
 		{"filter-schema", bySchema(`{"minimum":1}`), huge, huge, true},
 		{"filter-schema", bySchema(`{"exclusiveMinimum":0,"maximum":1}`), tiny, tiny, true},
+		{"filter-schema", bySchema(`{"minimum":0e100000000000000000001}`), "-1", "-1", false},
 		{"where-order", Where("/data", "gt", 1), title, barelyOne, true},
 		{"where-order", Where("/data", "gt", 1), hugest, hugest, true},
 		{"where-equality", Where("/data", "eq", Raw(hugest)), next, next, false},
