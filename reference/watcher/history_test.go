@@ -60,7 +60,7 @@ func TestARefusedOutcomeCostsOnlyThePauseThatTheHubAsksFor(t *testing.T) {
 	g.Expect(reports.Load()).To(BeEquivalentTo(1))
 	g.Expect(w.stuckRuns).To(BeZero())
 	g.Expect(w.look(t.Context()).err).NotTo(HaveOccurred())
-	g.Expect(pauses).To(ConsistOf(And(BeNumerically(">", firstPause), BeNumerically("<=", 700*time.Second))))
+	g.Expect(pauses).To(ConsistOf(And(BeNumerically(">", 640*time.Second), BeNumerically("<=", 700*time.Second))))
 	g.Expect(takeWake(t, w).Pending).To(Equal(1))
 }
 

@@ -95,7 +95,6 @@ func TestBadFiltersAreRefused(t *testing.T) {
 	for _, schema := range []string{
 		`null`, `{"type":7}`, `{"pattern":"("}`, `{"$ref":"#"}`, `{"$ref":"#/nowhere"}`, `{"minimum":1e999999}`,
 		`{"minimum":0e99999999999999999999}`, `{"items":[{"maximum":-0.0E-99999999999999999999}]}`,
-
 		`{"$ref":"other.json"}`, `{"$ref":"https://json-schema.org/draft/2020-12/schema"}`,
 		`{"$defs":{"const":{"$ref":"https://schemas.example/unused"}}}`, `{"$schema":"https://schemas.example/meta"}`,
 		`{"$ref":"#/$defs/0",` + doubling(60) + `}`, `{"description":"` + strings.Repeat("x", maxSchemaBytes) + `"}`,
