@@ -2,4 +2,4 @@
 package version
 
 // Release is the version of the suite and of the references.
-const Release = "0.2.0"
+const Release = "0.2.1"

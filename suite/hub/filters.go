@@ -18,7 +18,7 @@ func filtersSpecs() {
 	binary := Object{"data_base64": "eyJ2IjoxfQ=="} // has no data, though its bytes are {"v":1}
 	absent := append(DataOf(`{}`, `{"w":1}`, `7`, `null`), Object{}, binary)
 	Describe("filters", Label("filters"), func() {
-		DescribeTable("a filter", Takes(0.3), expectSelections,
+		DescribeTable("a filter", Takes(0.1), expectSelections,
 			Entry("subjects match exactly or by prefix", Check("subjects", "filter-subjects"),
 				selection{Object{"subjects": List("ws/*", "wk")}, Subjects("ws/1", "wk", "ws/"),
 					append(Subjects("ws", "wk/1", "WK", "x/ws/1"), Object{})},
@@ -79,7 +79,7 @@ func filtersSpecs() {
 				onSchema(schemaOfSize(4<<10), DataOf(`0`), DataOf(`"0"`))),
 		)
 
-		DescribeTable("a filter", Takes(0.3), expectSharedSelections,
+		DescribeTable("a filter", Takes(0.1), expectSharedSelections,
 			Entry("exists tells a value, even null, from none", Check("exists", "where-exists"), List(
 				onValue("exists", `true`, values(`null`, `false`, `0`, `""`), absent),
 				onValue("exists", `false`, absent, values(`null`, `1`)))),
@@ -157,7 +157,7 @@ func filtersSpecs() {
 				Expect(r.Challenges()).To(BeEmpty(), "the requests that reached the schema's URL")
 			})
 
-		DescribeTable("a filter", Takes(0.3), expectSelections,
+		DescribeTable("a filter", Takes(0.1), expectSelections,
 			Entry("a number is the same with an exponent as spelled out", Check("exponents", "where-order"),
 				onValue("ge", `1e12`, values(`1000000000000`, `10E+11`), values(`999999999999`, `9.9e11`)),
 				onValue("le", `0.000000000001`, values(`1e-12`, `0.1e-11`), values(`1.1e-12`))),

@@ -287,7 +287,7 @@ func historySpecs() {
 // These are generated, as those of states.go are, but ask only what the history profile shows.
 func historyTables() {
 	states := append(slices.Clone(pollStates), paused)
-	DescribeTable("in every state", Takes(0.3), func(ctx SpecContext, operations []Operation) {
+	DescribeTable("in every state", Takes(0.1), func(ctx SpecContext, operations []Operation) {
 		TryHistory(Connect(ctx), states, operations...)
 	},
 		Entry("each move of the cursor is written", Check("moves", "history-moves"),

@@ -18,7 +18,7 @@ import (
 func recoverySpecs() {
 	Describe("recovery", Label("recovery"), func() {
 		states := append(slices.Clone(pollStates), paused)
-		DescribeTable("in every state", Takes(0.3), func(ctx SpecContext, operation string) {
+		DescribeTable("in every state", Takes(0.1), func(ctx SpecContext, operation string) {
 			Try(Connect(ctx), states, operationsNamed(operation)...)
 		},
 			Entry("a pause parks, and does no more", Check("pause", "pause-parks"), "pause"),

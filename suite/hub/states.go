@@ -22,7 +22,7 @@ func statesSpecs() {
 			if op.Parts != nil {
 				outcome = " changes nothing, in every state"
 			}
-			rows = append(rows, Entry(op.Title+outcome, Check(op.Name, op.Requirement), Takes(0.3), op))
+			rows = append(rows, Entry(op.Title+outcome, Check(op.Name, op.Requirement), Takes(0.1), op))
 		}
 		DescribeTable("an operation", func(ctx SpecContext, op Operation) {
 			if op.Name == "to-polling" {

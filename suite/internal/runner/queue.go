@@ -16,7 +16,7 @@ const busyShare, quickShare = 3, 9
 // isBusy reports whether the check spends its time on requests to the hub, rather than on sleeping.
 func (c planned) isBusy() bool { return c.OfHub() && c.Takes < time.Second }
 
-func (c planned) isQuick() bool { return c.OfHub() && c.Takes <= 300*time.Millisecond }
+func (c planned) isQuick() bool { return c.OfHub() && c.Takes <= 100*time.Millisecond }
 
 func (c planned) kindOfWorker() worker.Kind {
 	if c.isBusy() && !c.Quiet {
