@@ -4,10 +4,11 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/tidwall/btree"
 
 	"github.com/wakespec/wakespec/reference/hub/internal/record"
 )
@@ -123,100 +124,53 @@ const maxIndexValues = 2000
 
 // valueIndex lists the events that have each value of an attribute.
 type valueIndex struct {
-	seqs map[string][]record.Seq
-	// values[:sorted] are in order. New ones are merged in by the batch, since each insertion would move them all.
-	values []string
-	sorted int
-	// unused counts the values that have no events left. They are taken out by the batch too.
-	unused int
+	seqs btree.Map[string, []record.Seq]
 }
 
 func (x *valueIndex) cost(value string) int {
-	if value == "" || x.seqs[value] != nil {
+	if _, known := x.seqs.Get(value); known || value == "" {
 		return 0
 	}
 	return valueOverhead
 }
 
 func (x *valueIndex) add(value string, seq record.Seq) {
-	if value == "" {
-		return
-	}
-	if x.seqs == nil {
-		x.seqs = map[string][]record.Seq{}
-	}
-	earlier := x.seqs[value]
-	x.seqs[value] = append(earlier, seq)
-	if earlier == nil {
-		x.values = append(x.values, value)
-	} else if len(earlier) == 0 {
-		x.unused--
-	}
-	if len(x.values)-x.sorted > max(256, x.sorted/64) {
-		x.merge()
+	if value != "" {
+		earlier, _ := x.seqs.Get(value)
+		x.seqs.Set(value, append(earlier, seq))
 	}
 }
 
 // dropOldest forgets the oldest event that has the value, and returns the bytes that this has freed.
 func (x *valueIndex) dropOldest(value string) (freed int) {
-	if value == "" {
+	if seqs, _ := x.seqs.Get(value); len(seqs) > 1 {
+		x.seqs.Set(value, seqs[1:])
 		return 0
 	}
-	x.seqs[value] = x.seqs[value][1:]
-	if len(x.seqs[value]) == 0 {
-		x.unused++
-	}
-	if x.unused <= len(x.values)/4 {
-		return 0
-	}
-	x.merge()
-	x.values = slices.DeleteFunc(x.values, func(value string) bool {
-		unused := len(x.seqs[value]) == 0
-		if unused {
-			delete(x.seqs, value)
-		}
-		return unused
-	})
-	freed, x.sorted, x.unused = x.unused*valueOverhead, len(x.values), 0
-	return freed
+	x.seqs.Delete(value)
+	return x.cost(value)
 }
 
-// merge sorts the new values in among the others, from the back, so that each moves once.
-func (x *valueIndex) merge() {
-	fresh := slices.Sorted(slices.Values(x.values[x.sorted:]))
-	for i, j := x.sorted-1, len(fresh)-1; j >= 0; {
-		if i >= 0 && x.values[i] > fresh[j] {
-			x.values[i+j+1] = x.values[i]
-			i--
-		} else {
-			x.values[i+j+1] = fresh[j]
-			j--
-		}
+// matching returns the events of each value that a pattern matches, or false if there are too many values.
+func (x *valueIndex) matching(patterns []string) (lists [][]record.Seq, few bool) {
+	for _, pattern := range patterns {
+		prefix, isPrefix := strings.CutSuffix(pattern, "*")
+		x.seqs.Ascend(prefix, func(value string, seqs []record.Seq) bool {
+			matches := value == prefix || isPrefix && strings.HasPrefix(value, prefix)
+			if matches {
+				lists = append(lists, seqs)
+			}
+			return matches && len(lists) <= maxIndexValues
+		})
 	}
-	x.sorted = len(x.values)
+	return lists, len(lists) <= maxIndexValues
 }
 
 // next returns the first events that the query's patterns match, or false if they match too many values.
 func (x *valueIndex) next(q record.Query) ([]record.Seq, bool) {
-	var values []string
-	for _, pattern := range q.Patterns {
-		prefix, isPrefix := strings.CutSuffix(pattern, "*")
-		if !isPrefix {
-			values = append(values, pattern)
-			continue
-		}
-		sorted := x.values[:x.sorted]
-		sorted = sorted[sort.SearchStrings(sorted, prefix):]
-		n := sort.Search(len(sorted), func(i int) bool { return !strings.HasPrefix(sorted[i], prefix) })
-		if len(values)+n > maxIndexValues {
-			return nil, false
-		}
-		values = append(values, sorted[:n]...)
-		for _, value := range x.values[x.sorted:] {
-			if strings.HasPrefix(value, prefix) {
-				values = append(values, value)
-			}
-		}
+	lists, few := x.matching(q.Patterns)
+	if !few {
+		return nil, false
 	}
 	var found []record.Seq
 	cutoff := record.Seq(math.MaxInt64) // no later event can be among the first
@@ -227,8 +181,7 @@ func (x *valueIndex) next(q record.Query) ([]record.Seq, bool) {
 			found, cutoff = found[:q.Limit], found[q.Limit-1]
 		}
 	}
-	for _, value := range values {
-		seqs := x.seqs[value]
+	for _, seqs := range lists {
 		from, _ := slices.BinarySearch(seqs, q.After+1)
 		to, _ := slices.BinarySearch(seqs, cutoff)
 		found = append(found, seqs[from:min(to, from+q.Limit)]...)
