@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 	"github.com/tidwall/gjson"
@@ -37,8 +37,19 @@ func (s *schema) tune(node *jsonschema.Schema, seen map[*jsonschema.Schema]bool)
 			node.Extensions[keyword], *values = newSet(*values), nil
 		}
 	}
-	if node.Items2020 != nil {
-		node.Extensions["items"], node.Items2020 = eachItem{len(node.PrefixItems), node.Items2020}, nil
+
+	// These are applied as often as the data or the references say, so their errors could fill the memory.
+	for _, child := range []**jsonschema.Schema{&node.Items2020, &node.Contains, &node.UnevaluatedItems,
+		&node.PropertyNames, &node.UnevaluatedProperties, &node.Ref, &node.DynamicRef, &node.RecursiveRef} {
+		if *child != nil {
+			*child = wrapped(*child)
+		}
+	}
+	if additional != nil {
+		node.AdditionalProperties = wrapped(additional)
+	}
+	for pattern, child := range node.PatternProperties {
+		node.PatternProperties[pattern] = wrapped(child)
 	}
 }
 
@@ -89,19 +100,30 @@ func (s set) Validate(ctx jsonschema.ValidationContext, value any) error {
 	return nil
 }
 
-// eachItem is items that stops at the first error, where the library keeps one for each item that fails.
-type eachItem struct {
-	from   int
-	schema *jsonschema.Schema
-}
+// A brief subschema says only whether it holds, where the library would keep every reason why not.
+type brief struct{ schema *jsonschema.Schema }
 
-func (each eachItem) Validate(ctx jsonschema.ValidationContext, value any) error {
-	items, _ := value.([]any)
-	for i := each.from; i < len(items); i++ {
-		if err := ctx.Validate(each.schema, "items", items[i], strconv.Itoa(i)); err != nil {
-			return err
-		}
-		ctx.EvaluatedItem(i)
+var (
+	errDoesNotHold = &jsonschema.ValidationError{Message: "a subschema does not hold"}
+	emptySchema    = sync.OnceValue(func() *jsonschema.Schema { return jsonschema.MustCompileString(schemaURL, "{}") })
+)
+
+func (b brief) Validate(ctx jsonschema.ValidationContext, value any) error {
+	if ctx.Validate(b.schema, "", value, "") != nil {
+		return errDoesNotHold
 	}
 	return nil
+}
+
+func wrapped(s *jsonschema.Schema) *jsonschema.Schema {
+	wrapper := *emptySchema()
+	wrapper.Extensions = map[string]jsonschema.ExtSchema{"brief": brief{s}}
+	return &wrapper
+}
+
+func unwrapped(s *jsonschema.Schema) *jsonschema.Schema {
+	if b, isWrapper := s.Extensions["brief"].(brief); isWrapper {
+		return b.schema
+	}
+	return s
 }

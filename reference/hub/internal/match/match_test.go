@@ -3,12 +3,14 @@ package match
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/big"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/santhosh-tekuri/jsonschema/v5"
 	"pgregory.net/rapid"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -196,6 +198,7 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 	rows := `{"items":{"required":["code"],"properties":{"code":{"enum":` + list(250, code) +
 		`},"name":{"pattern":"^[a-z-]{1,500}$"}}}}`
 	huge := func(i int) string { return fmt.Sprint(i+1, "e390") }
+	members := "{" + strings.Trim(list(110_000, func(i int) string { return fmt.Sprintf(`"%x":1`, i) }), "[]") + "}"
 	for _, c := range []struct {
 		schema, data string
 		want         Verdict
@@ -204,6 +207,10 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		{rows, strings.Replace(list(28_000, row), "c249", "other", 1), No},
 		{`{"items":{"enum":` + list(250, number) + `}}`, list(250_000, number), Yes},
 		{`{"items":{"type":"string"}}`, list(250_000, number), No},
+		{`{"contains":{"const":9}}`, list(500_000, func(i int) string { return fmt.Sprint(i % 10) }), Yes},
+		{`{"additionalProperties":{"anyOf":[{"type":"null"},{"type":"string"},{"type":"integer"}]}}`, members, Yes},
+		{`{"$defs":{"a":{"$dynamicAnchor":"a","type":"string"}},"items":{"$dynamicRef":"#a"}}`, `["a",1]`, No},
+		{`{"$defs":{"a":{"properties":{"a":true}}},"$ref":"#/$defs/a","unevaluatedProperties":false}`, `{"a":1}`, Yes},
 		{`{"items":{"enum":` + list(1000, huge) + `}}`, list(1000, huge), Yes},
 		{`{"pattern":"^[a-z]*$"}`, `"` + strings.Repeat("a", 1<<20) + `"`, Yes},
 		{`{"pattern":"^[\\p{L}\\p{N} ]{1,500}$"}`, `"Zoë 7"`, Yes},
@@ -218,6 +225,17 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		if got := judge(f, withData(c.data)); got != c.want {
 			t.Errorf("%.60s on %.40s: got %v, want %v", c.schema, c.data, got, c.want)
 		}
+	}
+}
+
+func TestAValidationKeepsNoErrorFromBehindAReference(t *testing.T) {
+	s, err := compileSchema([]byte(`{"items":{"$ref":"#/$defs/0"},` + strings.Replace(doubling(10), "{}", "false", 1) + `}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var invalid *jsonschema.ValidationError
+	if !errors.As(s.root.Validate([]any{nil}), &invalid) || len(invalid.BasicOutput().Errors) > 3 {
+		t.Errorf("got %#v", invalid)
 	}
 }
 

@@ -9,12 +9,25 @@ import (
 // maxInstructions bounds what all the patterns of a schema compile to, and maxWithRanges their memory.
 const maxInstructions, maxWithRanges = 20_000, 100_000
 
-// countInstructions looks at every text that could be a pattern, since a reference may lead anywhere.
+// A measure gives the size of one part of a pattern, without those inside it.
+type measure func(*syntax.Regexp) int
+
+func instructions(re *syntax.Regexp) int {
+	if re.Op == syntax.OpLiteral {
+		return len(re.Rune)
+	}
+	return 1
+}
+
+// instructionsAndRanges counts a large class of characters for more.
+func instructionsAndRanges(re *syntax.Regexp) int { return instructions(re) + len(re.Rune)/32 }
+
+// measurePatterns looks at every text that could be a pattern, since a reference may lead anywhere.
 // It parses them without compiling, which is what would take the memory.
-func countInstructions(node gjson.Result, withRanges bool) (total int) {
+func measurePatterns(node gjson.Result, by measure) (total int) {
 	count := func(pattern string) {
 		if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-			total += instructions(parsed, withRanges)
+			total += sizeOf(parsed, by)
 		}
 	}
 	node.ForEach(func(name, value gjson.Result) bool {
@@ -25,28 +38,23 @@ func countInstructions(node gjson.Result, withRanges bool) (total int) {
 			value.ForEach(func(pattern, _ gjson.Result) bool { count(pattern.Str); return true })
 		}
 		if value.Type == gjson.JSON {
-			total += countInstructions(value, withRanges)
+			total += measurePatterns(value, by)
 		}
 		return total <= maxWithRanges
 	})
 	return total
 }
 
-// instructions is about the size of a compiled pattern. With ranges, a large class of characters counts for more.
-func instructions(re *syntax.Regexp, withRanges bool) int {
-	size := 1
-	switch {
-	case re.Op == syntax.OpLiteral:
-		size = len(re.Rune)
-	case re.Op == syntax.OpCharClass && withRanges:
-		size += len(re.Rune) / 32
-	case re.Op == syntax.OpRepeat:
-		return 1 + max(re.Min, re.Max, 1)*instructions(re.Sub[0], withRanges)
-	}
+// sizeOf is about that of the compiled pattern.
+func sizeOf(re *syntax.Regexp, by measure) int {
+	inside := 0
 	for _, sub := range re.Sub {
-		size += instructions(sub, withRanges)
+		inside += sizeOf(sub, by)
 	}
-	return size
+	if re.Op == syntax.OpRepeat {
+		inside *= max(re.Min, re.Max, 1)
+	}
+	return by(re) + inside
 }
 
 // widthOf bounds how many instructions of a pattern can run for one byte of text.
@@ -56,7 +64,7 @@ func widthOf(pattern string) int {
 		return maxInstructions
 	}
 	if re.Op != syntax.OpConcat || re.Sub[0].Op != syntax.OpBeginText {
-		return instructions(re, false)
+		return sizeOf(re, instructions)
 	}
 	// An anchored pattern is at one place in itself, up to and through its first part of no fixed length.
 	width, fixed := 1, true
@@ -65,7 +73,7 @@ func widthOf(pattern string) int {
 			width, fixed = width+2, part.Min == part.Max
 			continue
 		}
-		width += instructions(part, false)
+		width += sizeOf(part, instructions)
 		fixed = fixed && (part.Op == syntax.OpLiteral || isOneCharacter(part))
 	}
 	return width

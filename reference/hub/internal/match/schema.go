@@ -53,11 +53,11 @@ func compileSchema(text []byte) (*schema, error) {
 	if hasNumber(document, isUnreadable) {
 		return nil, errors.New("a zero in it has too long an exponent; write it as 0")
 	}
-	if countInstructions(document, false) > maxInstructions {
+	if measurePatterns(document, instructions) > maxInstructions {
 		return nil, fmt.Errorf("its patterns compile to more than %d instructions, where x{n} counts n times", maxInstructions)
 	}
-	instructions := countInstructions(document, true)
-	if instructions > maxWithRanges {
+	withRanges := measurePatterns(document, instructionsAndRanges)
+	if withRanges > maxWithRanges {
 		return nil, errors.New(`its patterns compile to too many instructions with a large class such as \p{L}`)
 	}
 	compiler := jsonschema.NewCompiler()
@@ -66,7 +66,7 @@ func compileSchema(text []byte) (*schema, error) {
 	for name := range jsonschema.Formats { // annotations in 2020-12, which the library asserts where there is no $schema
 		compiler.Formats[name] = func(any) bool { return true }
 	}
-	s := &schema{widths: map[*regexp.Regexp]int{}, bytes: bytesPerByte*len(text) + bytesPerInstruction*instructions}
+	s := &schema{widths: map[*regexp.Regexp]int{}, bytes: bytesPerByte*len(text) + bytesPerInstruction*withRanges}
 	err := guarded(func() (err error) {
 		if err = compiler.AddResource(schemaURL, bytes.NewReader(text)); err == nil {
 			s.root, err = compiler.Compile(schemaURL)
@@ -77,7 +77,7 @@ func compileSchema(text []byte) (*schema, error) {
 		return nil, err
 	}
 	s.tune(s.root, map[*jsonschema.Schema]bool{})
-	if steps := s.budget(baseSteps / 10); !steps.spend(s.root, nil) {
+	if !s.fits(nil, baseSteps/10) {
 		return nil, errors.New("its references loop or expand too far")
 	}
 	return s, nil
@@ -125,7 +125,7 @@ func (s *schema) afford(ctx context.Context, data any, most int, p *processor) (
 		if err := p.take(ctx, load(size)); err != nil {
 			return false, err
 		}
-		if s.budget(steps).spend(s.root, data) {
+		if s.fits(data, steps) {
 			return true, nil
 		}
 	}
