@@ -285,6 +285,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/ack:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -395,6 +396,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/skip:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -589,6 +591,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /keys:
     post:
       operationId: createKey

@@ -40,6 +40,8 @@ type Config struct {
 	Long bool
 	// Hostile adds filters and events that are made to cost a hub without end. One that fails may need a restart.
 	Hostile bool
+	// FillMiB, above 0, ends the run by emitting up to so much, until the hub has no room. It stays full.
+	FillMiB int
 
 	// Shared runs only the checks that can wake nobody else, and cannot strain the hub or move its clock.
 	Shared bool
@@ -121,6 +123,6 @@ func (c Config) forRunner() runner.Config {
 		Parallel: c.Parallel, Slack: c.Slack, Seed: c.Seed, Repeat: c.Repeat, FailFast: c.FailFast, Spec: c.Spec,
 		Implementation: c.Implementation, Command: c.Command, Progress: c.Progress,
 		Shared: c.Shared, Confirm: c.Confirm, Rate: c.Rate, SpecVersion: c.SpecVersion,
-		Hosted: runner.Hosted(c.Hosted), Hostile: c.Hostile,
+		Hosted: runner.Hosted(c.Hosted), Hostile: c.Hostile, FillMiB: c.FillMiB,
 	}
 }

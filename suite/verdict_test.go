@@ -196,6 +196,49 @@ func TestThrottlingIsWaitedOutAndNeverPasses(t *testing.T) {
 	}
 }
 
+func TestALargeEventThatIsAlwaysRefusedFailsOnlyWhereNothingElseExplainsIt(t *testing.T) {
+	t.Parallel()
+	const own, ofAProxy = `{"error":"slow down","code":"rate_limited"}`, "<h1>429</h1>"
+	for name, c := range map[string]struct {
+		testClock        bool
+		retryAfter, body string
+		want             report.Status
+	}{
+		"by the hub":            {true, "1", own, report.Fail},
+		"by a proxy":            {true, "1", ofAProxy, report.Error},
+		"with a long pause":     {true, "3600", own, report.Error},
+		"with no clock to move": {false, "1", own, report.Error},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			reference := newReference(t, hub.Config{TestClock: c.testClock})
+			limited := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.ContentLength < 100_000 {
+					reference.ServeHTTP(w, r)
+					return
+				}
+				_, _ = io.Copy(io.Discard, r.Body)
+				w.Header().Set("Retry-After", c.retryAfter)
+				answering(429, c.body).ServeHTTP(w, r)
+			}))
+			got := run(t, suite.Config{Hub: limited, Focus: "events/stated-size$", Slack: 3 * time.Second}).Checks[0]
+			if got.Status != c.want {
+				t.Errorf("got %s, want %s: %s", got.Status, c.want, got.Message)
+			}
+		})
+	}
+}
+
+func TestAHubThatIsFilledPassesAndOneThatIsNotHasNoVerdict(t *testing.T) {
+	t.Parallel()
+	for fill, want := range map[int]report.Status{4: report.Error, 16: report.Pass} {
+		small := serve(t, newReference(t, hub.Config{Store: hub.NewMemoryStore(8 << 20)}))
+		if got := run(t, suite.Config{Hub: small, Focus: "^log-full$", FillMiB: fill}).Checks[0]; got.Status != want {
+			t.Errorf("with --fill %d: got %s, want %s: %s", fill, got.Status, want, got.Message)
+		}
+	}
+}
+
 func TestRepeatShowsAFlake(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int32

@@ -114,7 +114,7 @@ func TestARerunTakesWhatDidNotPass(t *testing.T) {
 	g.Expect(dir + "/2.json").NotTo(BeAnExistingFile())
 }
 
-func TestARerunOfAHostileRunIsHostile(t *testing.T) {
+func TestARerunKeepsHostileAndFill(t *testing.T) {
 	t.Parallel()
 	g := NewWithT(t)
 	url, token, stop, err := references.StartHub()
@@ -122,11 +122,12 @@ func TestARerunOfAHostileRunIsHostile(t *testing.T) {
 	defer stop()
 	dir := t.TempDir()
 	env := []string{"HUB_URL=" + url, "WAKE_TOKEN=" + token, "D=" + dir}
-	output, status := inEmptyFolder(t, `conformance run --focus hub/info/format --hostile --json "$D/1.json"
+	output, status := inEmptyFolder(t, `conformance run --focus hub/info/format --hostile --fill 7 --json "$D/1.json"
 		sed 's/"status": "pass"/"status": "error"/' "$D/1.json" >"$D/2.json"
 		conformance run --rerun "$D/2.json" --json "$D/3.json"`, env...)
 	g.Expect(status).To(BeZero(), output)
-	g.Expect(parseReportFile(t, dir+"/3.json").Notes).To(ContainElement(ContainSubstring("--hostile")))
+	g.Expect(parseReportFile(t, dir+"/3.json").Notes).To(
+		ContainElements(ContainSubstring("--hostile"), ContainSubstring("--fill 7")))
 }
 
 func TestATargetThatExitsAtOnceIsSaidTo(t *testing.T) {

@@ -38,7 +38,7 @@ var variants = slices.Concat(
 	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults,
 	pushFailureFaults, challengeFaults, inFlightFaults, meetingFaults, raceFaults,
-	writeRaceFaults, combinationFaults, interruptionFaults, leniencyFaults,
+	writeRaceFaults, combinationFaults, interruptionFaults, leniencyFaults, fullFaults,
 	disturbanceFaults, stateFaults, durabilityFaults,
 	secondVersionFaults, historyFaults, outcomeFaults, heldFaults, nameFaults, startFaults, pauseFaults, resolveFaults,
 	oddProfiles, oddVersions, oddSettings, oddRequests, oddTiming, oddPages, oddAnswers, oddCursors, oddTransport,

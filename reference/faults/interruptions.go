@@ -21,6 +21,15 @@ var interruptionFaults = []variant{
 			_, _ = io.Copy(io.Discard, req.Body) // only then does the server notice that the client has left
 			<-req.Context().Done()
 		})},
+	{"burst-below-largest-event", "emit-size-floor", "limits bytes with a bucket that its largest events never fit in",
+		intercept(emit, func(x *exchange) *answer {
+			if len(x.body) <= 600<<10 || int64(len(x.body)) > 1<<20 {
+				return x.forward()
+			}
+			a := refusal(http.StatusTooManyRequests, "rate_limited")
+			a.header.Set("Retry-After", "1")
+			return a
+		})},
 	{"dies-on-doubling-schema", "keeps-serving", "runs out of memory on a schema whose references double at each level",
 		diesOf(func(x *exchange) bool { return x.is(subscribe) && bytes.Count(x.body, []byte(`"$ref"`)) > 64 })},
 	{"cut-search-ends-log", "page-complete", "answers with an empty last page where its client seems to have left",

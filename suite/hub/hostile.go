@@ -37,6 +37,36 @@ func expectToOutlastFilters(hub *Hub) {
 	}
 }
 
+// expectToOutlastCrowds keeps many subscriptions at once, each with a small schema of its own that compiles to
+// a hundred megabytes or more.
+func expectToOutlastCrowds(hub *Hub) {
+	const crowd = 24
+	for _, heavy := range []struct {
+		title, pattern string
+		copies         int
+	}{
+		{"long repeats", strings.Repeat("[a-z]{1000}", 1300), 1},
+		{"repeats of a large class", `^\p{L}{980}$`, 20},
+	} {
+		f := hostileFilter{title: fmt.Sprintf("%d schemas with %s", crowd, heavy.title)}
+		var taken []*Subscription
+		for i := range crowd {
+			schema := Object{"title": fmt.Sprint(i), "anyOf": slices.Repeat(List(Object{"pattern": heavy.pattern}), heavy.copies)}
+			filter := Filter(Object{"types": hub.Names("crowd"), "schema": schema})
+			if made := f.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
+				taken = append(taken, hub.Adopt(made))
+			}
+		}
+		Expect(hub.TryEmit(hub.OfType("crowd"), Object{"data": "a"})).To(BeAccepted(), "a good emit after %s", f.title)
+		for _, sub := range taken {
+			f.send(hub, GetRequest(sub.Path))
+		}
+		for _, sub := range taken {
+			hub.Delete(sub.Path)
+		}
+	}
+}
+
 // send takes any answer, even a slow one.
 func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
 	a, err := hub.TrySlow(request)
@@ -90,12 +120,23 @@ func heavyLeaves(hub *Hub) []hostileFilter {
 		{`"minLength":2,`, letters}, {`"patternProperties":{"[bc]x":true,"[cd]y":true},`, "{" + letters + ":1}"},
 		{`"enum":[1,[1]],`, digits}, {`"const":{"a":1},`, `{"a":` + digits + "}"}, {`"enum":[[1]],`, "[" + letters + "]"},
 		{`"uniqueItems":true,`, numbers}, {`"uniqueItems":true,`, "[" + digits + ",[]]"}, {`"minItems":1,`, digits},
+		{`"uniqueItems":true,`, nearlyEqualLists(2, size)}, {`"uniqueItems":true,`, nearlyEqualLists(40, size)},
 		{`"minProperties":1,`, filledObject(size)}, {`"multipleOf":7,`, strings.Repeat("1", size)},
 	} {
 		title := "references that double at each of 17 levels, down to " + leaf.members
 		all = append(all, hostileFilter{title, doubling(17, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
 	}
 	return all
+}
+
+// nearlyEqualLists is an array of n lists that differ only in their last item.
+func nearlyEqualLists(n, size int) string {
+	start := itemsFor(size/n-10, digit)
+	lists := make([]string, n)
+	for i := range lists {
+		lists[i] = fmt.Sprintf("[%s,%d]", start, i)
+	}
+	return "[" + strings.Join(lists, ",") + "]"
 }
 
 func loopingSchemas() []hostileFilter {

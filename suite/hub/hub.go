@@ -55,6 +55,7 @@ func Specs() {
 	startSpecs()
 	recoverySpecs()
 	durabilitySpecs()
+	fullSpecs()
 }
 
 // Checks lists the checks of a hub.
@@ -70,6 +71,7 @@ var (
 	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
 	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
 		func(h *Hub) bool { return h.TestClock })
+	needsFill           = OnlyWhere("fill", "the run has --fill", func(h *Hub) bool { return h.FillMiB > 0 })
 	needsTimedEconomics = OnlyWhere("timed-economics", "the hub has economics and offers the test clock",
 		func(h *Hub) bool { return h.HasEconomics() && h.TestClock })
 )

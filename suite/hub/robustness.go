@@ -86,6 +86,7 @@ func robustnessSpecs() {
 				expectOddSchemasAnswered(hub)
 				if hub.Hostile {
 					expectToOutlastFilters(hub)
+					expectToOutlastCrowds(hub)
 					expectCostlyMatches(hub)
 				}
 			})

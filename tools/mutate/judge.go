@@ -85,6 +85,7 @@ var likeliest = []struct{ files, checks string }{
 	{`/match/|/filters\.go`, `^hub/(filters|subscriptions)/`},
 	{`/(push|pushers|webhook)\.go`, `^hub/push/`},
 	{`/(subscription|leases|limits|parking)\.go`, `^hub/(limits|coalescing|parking)/`},
+	{`/fair/`, `^hub/(events/stated-size|paths/large)`},
 	{`/acks\.go`, `^hub/(dead-letters|cursor-idempotency)/`},
 	{`/(waiters|mailbox)\.go`, `^hub/mailbox/`},
 	{`/(subscriptions|strictjson|store|pending)\.go`, `^hub/subscriptions/`},
@@ -147,7 +148,8 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 		"--receiver", unset + "exec " + binary + " receiver", "--oneshot", unset + "exec " + binary + " oneshot"}
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
-		arguments = []string{"run", "--hostile", "--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
+		arguments = []string{"run", "--hostile", "--fill", "256",
+			"--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
 	}
 	arguments = append(arguments, "--fail-fast", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {

@@ -104,7 +104,7 @@ func readPEM(flag, path string, into *[]byte) (err error) {
 var resultFlags = []string{"hub", "token", "header", "ca-cert", "client-cert", "client-key", "start", "restart",
 	"callback-listen", "callback-url", "callback-cert", "callback-key", "soak", "watcher", "receiver", "agent",
 	"profile", "long", "parallel", "slack", "repeat", "spec", "subscriber-key", "emitter-key", "type-prefix",
-	"shared", "hostile", "rate", "oneshot", "effects", "receiver-url", "receiver-wait", "spec-version"}
+	"shared", "hostile", "fill", "rate", "oneshot", "effects", "receiver-url", "receiver-wait", "spec-version"}
 
 // commandLine returns the command that repeats a run, with a shell variable in place of each secret.
 func commandLine(cmd *cobra.Command) string {

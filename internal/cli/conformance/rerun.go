@@ -50,5 +50,18 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 			return strings.HasPrefix(note, "With --hostile,")
 		})
 	}
+	if !flags.Changed("fill") && !config.Shared {
+		config.FillMiB = fillOf(earlier)
+	}
 	return nil
+}
+
+// fillOf reads the --fill of a run from its notes.
+func fillOf(r *report.Report) (mib int) {
+	for _, note := range r.Notes {
+		if _, err := fmt.Sscanf(note, "With --fill %d,", &mib); err == nil {
+			return mib
+		}
+	}
+	return 0
 }

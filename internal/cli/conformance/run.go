@@ -119,6 +119,8 @@ func runCommand() *cobra.Command {
 		"run only the checks that can wake nobody else, and cannot strain the hub or move its clock")
 	flags.BoolVar(&config.Hostile, "hostile", false,
 		"also send filters that are made to take the hub down; one that fails may need a restart")
+	flags.IntVar(&config.FillMiB, "fill", 0,
+		"in the end, emit up to `MIB` until the hub has no room, and see that it loses nothing; it stays full")
 	flags.Float64Var(&config.Rate, "rate", 0,
 		"send at most `N` requests a second (default: slow down if the hub refuses many)")
 	flags.StringVar(&config.Start, "start", "",

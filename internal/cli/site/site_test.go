@@ -115,7 +115,7 @@ func TestTheStandardHasEachRequirementWithItsChecksAndFaults(t *testing.T) {
 		g.Expect(text[c.Fault.Breaks]).To(And(ContainSubstring(c.Fault.ID()), ContainSubstring(c.Check.ID)))
 	}
 	g.Expect(text["source-confined"]).To(ContainSubstring("one under it (<source>/...) MUST get 403"))
-	g.Expect(text["log-full"]).To(HaveSuffix("Not testable: a client would have to fill the hub."))
+	g.Expect(text["ids-unique"]).To(HaveSuffix("Not testable: a client of one hub cannot see the ids of another."))
 	g.Expect(text["page.main"]).To(And(
 		HavePrefix("The wake protocol, version"), ContainSubstring("A web page is not to wake"),
 		ContainSubstring("Unparking leads to idle")))

@@ -94,7 +94,13 @@ func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 	return s.runAgainst(ctx, config, v)
 }
 
+// fillMiB is more than the faults of a full hub have room for.
+const fillMiB = 128
+
 func (s Settings) runAgainst(ctx context.Context, config suite.Config, v Variant) (*report.Report, error) {
+	if v.Breaks == "log-full" {
+		config.FillMiB = fillMiB
+	}
 	switch role := spec.Profile(v.Role); {
 	case role.Target():
 		commands, err := references.Targets(v.Name)

@@ -74,6 +74,8 @@ type HubEnv struct {
 	Shared bool
 	// Hostile says that the hub may be sent what could keep it busy for ever.
 	Hostile bool
+	// FillMiB is how much may be emitted to fill the hub, or 0.
+	FillMiB int
 }
 
 // Keys is what a run knows of the emitter key and the subscriber key that it was given.

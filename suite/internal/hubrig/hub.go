@@ -36,6 +36,8 @@ type Hub struct {
 	// Token is at first the operator's.
 	Token string
 	*known
+	// filling makes 507 an answer like any other.
+	filling bool
 }
 
 // known is what all uses of a check have learnt.
@@ -115,6 +117,20 @@ func (h *Hub) Aside() *Hub {
 	aside.T = h.T.Aside()
 	aside.use(h.Client.Client)
 	return &aside
+}
+
+// Filling is a use of the hub that expects it to run out of room. It keeps no record of the emits that succeed,
+// which may be gigabytes.
+func (h *Hub) Filling() *Hub {
+	filling := *h
+	filling.filling = true
+	filling.use(h.Client.Client)
+	filling.Client.Observe = func(e *check.Exchange) {
+		if e.Path != "/events" || e.Status != http.StatusCreated {
+			h.Record(e)
+		}
+	}
+	return &filling
 }
 
 // NewConnections returns a transport that has none open yet.

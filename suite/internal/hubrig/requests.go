@@ -28,12 +28,13 @@ func (h *Hub) Try(r transport.Request, hold time.Duration) (*Answer, error) {
 		h.Abandon()
 	case errors.As(err, &throttled):
 		h.Troubled(check.Refusals)
+		h.failIfRefusedForGood(r, a)
 		h.Hindered("%s: %v", a, err)
 	case errors.Is(err, transport.ErrOverBudget), errors.Is(err, transport.ErrTooLarge):
 		h.flooded(a, err)
 	case errors.Is(err, syscall.EMFILE):
 		h.Hindered("%s: this machine lets the suite open no more files; raise `ulimit -n`", a)
-	case a.Status == http.StatusInsufficientStorage:
+	case a.Status == http.StatusInsufficientStorage && !h.filling:
 		h.Inconclusive("%s: the hub is full", a)
 	case a.Status == http.StatusForbidden && h.mayBeRefused(r):
 		h.Withhold(check.NeedsOperator, "the keys that the run has do not allow what it tries")

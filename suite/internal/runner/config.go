@@ -36,6 +36,7 @@ type Config struct {
 	SpecVersion              string
 	Long, FailFast           bool
 	Shared, Hostile          bool
+	FillMiB                  int
 	Rate                     float64
 	Confirm                  func(warning string) bool
 	Parallel, Repeat         int
@@ -84,6 +85,12 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("--rate is %v; use more than 0 and at most 1000000", c.Rate)
 	case c.Shared && c.Hostile:
 		return c, errors.New("--shared never strains the hub, so leave out --hostile")
+	case c.FillMiB < 0 || c.FillMiB > 4096:
+		return c, fmt.Errorf("--fill is %d; use 1 to 4096, in MiB", c.FillMiB)
+	case c.FillMiB > 0 && (c.Shared || c.Repeat > 1):
+		return c, errors.New("--fill leaves the hub full, so it goes with neither --shared nor --repeat")
+	case c.FillMiB > 0 && c.Hub.SubscriberKey != "":
+		return c, errors.New("--fill leaves the hub full, so it needs the operator's token")
 	case c.Shared && (c.Start != "" || c.Restart != ""):
 		return c, errors.New("--shared never kills the hub, so leave out --start and --restart")
 	case (c.Hub.SubscriberKey == "") != (c.Hub.EmitterKey == ""):

@@ -31,6 +31,9 @@ func RunSpecs(t ginkgo.GinkgoTestingT, role string, tree func(), config Config, 
 	tree()
 	host := &inProcess{role: role}
 	ginkgo.BeforeSuite(func(ctx ginkgo.SpecContext) {
+		if config.FillMiB > 0 {
+			ginkgo.Fail("FillMiB needs suite.Run: Ginkgo's own order would leave other specs a full hub")
+		}
 		config.Seed = ginkgo.GinkgoRandomSeed()
 		r, err := begin(ctx, config)
 		if err != nil {

@@ -187,9 +187,12 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 
 // meetHub learns what the run may do on the hub.
 func (r *run) meetHub(ctx context.Context) error {
-	r.hub.env.Shared, r.hub.env.Hostile = r.Shared, r.Hostile
+	r.hub.env.Shared, r.hub.env.Hostile, r.hub.env.FillMiB = r.Shared, r.Hostile, r.FillMiB
 	if r.Hostile && slices.Contains(r.hub.env.Profiles, spec.Filters) {
 		r.note("With --hostile, keeps-serving also covers filters that are made to cost a hub without end.")
+	}
+	if r.FillMiB > 0 {
+		r.note("With --fill %d, log-full is tested, which leaves the hub full.", r.FillMiB)
 	}
 	if r.hub.env.Keys == nil {
 		return r.meetNeighbours(ctx)

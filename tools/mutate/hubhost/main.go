@@ -21,11 +21,15 @@ import (
 // maxHeapBytes is far more than a run needs. A mutant that allocates without end dies here, and not with the machine.
 const maxHeapBytes = 2 << 30
 
+// storeBytes is room for a run, and less than its --fill.
+const storeBytes = 96 << 20
+
 func main() {
 	token := os.Getenv("WAKE_TOKEN")
 	dialer := &net.Dialer{Control: loopbackOnly}
 	reference, err := hub.New(hub.Config{
 		OperatorToken: token, Open: token == "", TestClock: true, Retention: hub.MinRetention,
+		Store:               hub.NewMemoryStore(storeBytes),
 		AllowPrivateTargets: true, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true},
 	})
 	if err != nil {
