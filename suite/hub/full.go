@@ -33,6 +33,7 @@ func fullSpecs() {
 					}
 				}
 				expectCreationsToLast(hub)
+				expectNoTraceOfRefusedStart(hub, subs, start, fillers)
 				expectFillersKept(ofFillers, start, fillers)
 				hub.Say("the hub was full after %d events", len(fillers))
 			})
@@ -178,5 +179,21 @@ func expectCreationsToLast(hub *Hub) {
 	Expect(a).To(HaveStatus(201, 507), "creating a key on a full hub")
 	if a.Succeeded() {
 		Expect(hub.As(Body[Key](a).Token).Get("/subscriptions")).To(HaveStatus(200), "using a key that a full hub has made")
+	}
+}
+
+// expectNoTraceOfRefusedStart makes room after a replay may have been refused, and asks for a longer one.
+func expectNoTraceOfRefusedStart(hub *Hub, spare []*Subscription, start Cursor, fillers []Event) {
+	if !hub.HasRecovery() || len(fillers) == 0 {
+		return
+	}
+	hub.TrySubscribe(hub.Only("filler"), Object{"after": fillers[len(fillers)/2].Seq})
+	for _, sub := range spare {
+		if sub != nil {
+			hub.Delete(sub.Path)
+		}
+	}
+	if a := hub.TrySubscribe(hub.Only("filler"), Object{"after": start}); a.Succeeded() {
+		ExpectCount(a, min(len(fillers), 1000), len(fillers), "in a replay that followed a shorter one, on a full hub")
 	}
 }

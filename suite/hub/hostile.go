@@ -23,7 +23,9 @@ type hostileFilter struct {
 // expectToOutlastFilters tries one at a time, so that a hub which goes down was sent only what brought it down.
 func expectToOutlastFilters(hub *Hub) {
 	bystander := hub.Subscribe(hub.Only("bystander"))
-	for i, hostile := range slices.Concat(doublingSchemas(), heavyLeaves(hub), loopingSchemas(), costlyPatterns(hub), hugeNumbers()) {
+	all := slices.Concat(doublingSchemas(), wideLeaves(), heavyLeaves(hub), loopingSchemas(), costlyPatterns(hub),
+		hugeNumbers())
+	for i, hostile := range all {
 		own := hub.Name("hostile", fmt.Sprint(i))
 		filter := Filter(Merged(Object{"types": List(own)}, hostile.filter))
 		if made := hostile.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
@@ -109,6 +111,23 @@ func doublingSchemas() []hostileFilter {
 	return all
 }
 
+// wideLeaves name many members, which a hub may count apart from the subschemas.
+func wideLeaves() []hostileFilter {
+	names := filledObject(800)
+	var all []hostileFilter
+	for _, leaf := range []struct{ keyword, value string }{
+		{"properties", strings.ReplaceAll(names, ":1", ":true")},
+		{"patternProperties", strings.ReplaceAll(names, ":1", ":false")},
+		{"dependentRequired", strings.ReplaceAll(names, ":1", ":[]")},
+		{"required", "[" + strings.Trim(strings.ReplaceAll(names, ":1", ""), "{}") + "]"},
+	} {
+		title := "references that double at each level, down to a long list of " + leaf.keyword
+		schema := doubling(40, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
+		all = append(all, hostileFilter{title, schema, `[{"-":1}]`})
+	}
+	return all
+}
+
 // heavyLeaves have few enough subschemas for a hub that only counts those, and each takes a pass over large data.
 func heavyLeaves(hub *Hub) []hostileFilter {
 	size := hub.RoomForData(256 << 10) // with more, a hub that does set a bound takes seconds to reach it
@@ -120,7 +139,7 @@ func heavyLeaves(hub *Hub) []hostileFilter {
 		{`"minLength":2,`, letters}, {`"patternProperties":{"[bc]x":true,"[cd]y":true},`, "{" + letters + ":1}"},
 		{`"enum":[1,[1]],`, digits}, {`"const":{"a":1},`, `{"a":` + digits + "}"}, {`"enum":[[1]],`, "[" + letters + "]"},
 		{`"uniqueItems":true,`, numbers}, {`"uniqueItems":true,`, "[" + digits + ",[]]"}, {`"minItems":1,`, digits},
-		{`"uniqueItems":true,`, nearlyEqualLists(2, size)}, {`"uniqueItems":true,`, nearlyEqualLists(40, size)},
+		{`"uniqueItems":true,`, nearlyEqualLists(20, size)}, {`"uniqueItems":true,`, nearlyEqualLists(21, size)},
 		{`"minProperties":1,`, filledObject(size)}, {`"multipleOf":7,`, strings.Repeat("1", size)},
 	} {
 		title := "references that double at each of 17 levels, down to " + leaf.members
@@ -160,6 +179,8 @@ func costlyPatterns(hub *Hub) []hostileFilter {
 			Object{"schema": Object{"description": "d", "items": Object{"pattern": long}}}, "[" + letters(60_000) + "]"},
 		{"a pattern of thousands of steps on a long text",
 			pattern(strings.Repeat("[a-z]{1000}", 15) + "X"), letters(hub.RoomForData(1 << 20))},
+		{"such a pattern that is anchored, and begins with a repeat",
+			pattern("^a[a-z]*" + strings.Repeat("[a-z]{1000}", 15) + "X"), letters(hub.RoomForData(1 << 20))},
 		{"a pattern of a million steps for the names of members",
 			Object{"schema": Object{"patternProperties": Object{long: true}}}, "{" + letters(60_000) + ":1}"},
 	}

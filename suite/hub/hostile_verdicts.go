@@ -54,6 +54,8 @@ func largestEvents(hub *Hub) []costlyMatch {
 	}
 	copies := func(item string) string { return filledArray(size, func(int) string { return item }) }
 	const choice = `{"anyOf":[{"type":"null"},{"type":"string"},{"type":"integer"}]}`
+	const wordPatterns = `{"pattern":"^[a-z]{1,1000}$"},{"pattern":"^w[a-z]w{3}.{1,995}$"},
+		{"pattern":"^www[a-z]{1,997}$"},{"pattern":"[a-z]+$"},`
 	record := filledObject(150)
 	properties := strings.ReplaceAll(record, ":1", ":"+choice)
 	return List(
@@ -74,10 +76,11 @@ func largestEvents(hub *Hub) []costlyMatch {
 		of("empty records", copies(`{}`), `{"items":{"properties":{"a":true,"b":true,"c":true}}}`),
 		of("members", filledObject(size), `{"propertyNames":{"maxLength":9},
 			"patternProperties":{"^[0-9a-z]":{"minimum":1},"^_":false},"additionalProperties":{"type":"null"}}`),
+		of("members", filledObject(size), `{"allOf":[{"type":"object"},{"minProperties":1},{"required":["a"]}]}`),
 		of("empty texts", copies(`""`),
 			`{"items":{"allOf":[{"type":"string"},{"maxLength":9},{"pattern":"^[a-z]*$"},{"not":{"const":"a"}}]}}`),
-		of("long words", copies(`"`+strings.Repeat("w", 1000)+`"`), `{"items":{"allOf":[{"pattern":"^[a-z]{1,1000}$"},
-			{"pattern":"^w[a-z]w{3}.{1,995}$"},{"pattern":"^www[a-z]{1,997}$"},{"pattern":"[a-z]+$"}]}}`),
+		of("long words", copies(`"`+strings.Repeat("w", 1000)+`"`),
+			`{"items":{"allOf":[`+strings.Repeat(wordPatterns, 4)+`true]}}`),
 	)
 }
 

@@ -22,7 +22,7 @@ import (
 const maxHeapBytes = 2 << 30
 
 // storeBytes is room for a run, and less than its --fill.
-const storeBytes = 96 << 20
+const storeBytes = 128 << 20
 
 func main() {
 	token := os.Getenv("WAKE_TOKEN")
