@@ -230,6 +230,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/events:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -254,6 +255,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /subscriptions/{id}/wait:
     parameters:
       - $ref: '#/components/parameters/Id'
@@ -665,6 +667,7 @@ paths:
         '502': {$ref: '#/components/responses/NoAnswer'}
         '503': {$ref: '#/components/responses/Unavailable'}
         '504': {$ref: '#/components/responses/NoAnswer'}
+        '507': {$ref: '#/components/responses/Full'}
   /_test/clock:
     post:
       operationId: advanceClock

@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/wakespec/wakespec/reference/hub"
@@ -23,7 +24,19 @@ var fullFaults = []variant{
 		whenFull(createKey, func(*exchange) *answer {
 			return reply(http.StatusCreated, object{"id": "key_lost", "role": "subscriber", "token": "wake_lost_for_lack_of_room"})
 		})},
-	{"ring-buffer", "log-full", "makes room by dropping its oldest events, pending or not", dropsOldestEvents},
+	{"full-hub-evicts", "log-full", "drops the events that are pending for nobody before it answers 507",
+		onceFull(readLog, func(x *exchange, page object) {
+			if !strings.HasSuffix(x.param("types"), ".filler") {
+				page["events"] = []any{}
+			}
+		})},
+	{"full-hub-loses-data", "log-full", "keeps the rows of its events once it is full, and loses their data",
+		onceFull(readLog, func(_ *exchange, page object) {
+			for _, event := range page.children("events") {
+				delete(event, "data")
+			}
+		})},
+	{"ring-buffer", "log-full", "drops its oldest events, pending or not, once it has taken 96 MiB", dropsOldestEvents},
 }
 
 // whenFull gives the hub a small store, and another answer in place of a route's 507.
@@ -32,6 +45,22 @@ func whenFull(on route, instead func(*exchange) *answer) func(*rig) {
 		r.config.Store = hub.NewMemoryStore(smallRoom)
 		r.history = r.config.Store.(hub.ExtendedStore).History
 		r.use(afterIf(on, hasStatus(http.StatusInsufficientStorage), func(x *exchange, a *answer) { *a = *instead(x) }))
+	}
+}
+
+// onceFull changes a route's answers from the first 507 on.
+func onceFull(on route, change func(x *exchange, body object)) func(*rig) {
+	return func(r *rig) {
+		var full atomic.Bool
+		r.use(whenFull(emit, func(*exchange) *answer {
+			full.Store(true)
+			return refusal(http.StatusInsufficientStorage, "log_full")
+		}))
+		r.use(editAnswerTo(on, func(x *exchange, body object) {
+			if full.Load() {
+				change(x, body)
+			}
+		}))
 	}
 }
 

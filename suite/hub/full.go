@@ -2,6 +2,7 @@ package hub
 
 import (
 	"encoding/base64"
+	"fmt"
 	"net/http"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/wakespec/wakespec/spec"
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 	. "github.com/wakespec/wakespec/suite/internal/labels"
+	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
 // It is Quiet, and declared last, because it leaves no room for another check.
@@ -21,9 +23,10 @@ func fullSpecs() {
 				hub := Connect(ctx).Filling()
 				subs, oldest := prepareWrites(hub)
 				ofFillers := hub.Subscribe(hub.Only("filler"))
-				start := hub.Mark()
-				fillers, isFull := fill(hub)
-				expectFillersKept(ofFillers, start, fillers)
+				unwanted := keptEvent{after: hub.Mark(), ofType: hub.Name("unwanted"), data: `"nobody waits for it"`}
+				unwanted.Event = Receipt(hub.Send(unwanted.request(hub)))
+				fillers, isFull := fill(hub, unwanted.Seq)
+				expectKept(ofFillers, unwanted, fillers)
 				if !isFull {
 					hub.Inconclusive("the hub took all %d MiB and kept them; give it less room, or raise --fill", hub.FillMiB)
 				}
@@ -33,33 +36,43 @@ func fullSpecs() {
 					}
 				}
 				expectCreationsToLast(hub)
-				expectNoTraceOfRefusedStart(hub, subs, start, fillers)
-				expectFillersKept(ofFillers, start, fillers)
+				expectNoTraceOfRefusedStart(hub, subs, fillers)
+				expectKept(ofFillers, unwanted, fillers)
 				hub.Say("the hub was full after %d events", len(fillers))
 			})
 	})
 }
 
+// A keptEvent is one that the hub took, and the way to read it again.
+type keptEvent struct {
+	Event
+	after        Cursor
+	ofType, data string
+}
+
+func (e keptEvent) request(hub *Hub) transport.Request {
+	return EmitRequest(hub.Written(e.data, Object{"type": e.ofType}))
+}
+
 // fill emits ever smaller events, each size until the hub refuses it, so that hardly any room is left.
-func fill(hub *Hub) (accepted []Event, isFull bool) {
+func fill(hub *Hub, head Cursor) (accepted []keptEvent, isFull bool) {
 	const smallest = 16
 	left := int64(hub.FillMiB) << 20
+	next := keptEvent{after: head, ofType: hub.Name("filler")}
 	for size := hub.RoomForData(1<<20) - len(`""`); size >= smallest; size /= 8 {
-		request := EmitRequest(hub.Written(`"`+noise(hub, size)+`"`, hub.OfType("filler")))
-		for {
-			if left -= int64(len(request.Body)); left < 0 {
+		next.data = `"` + noise(hub, size) + `"`
+		for request := next.request(hub); ; left -= int64(len(request.Body)) {
+			if left < int64(len(request.Body)) {
 				return accepted, false
 			}
 			a := hub.Send(request)
-			if a.Status == http.StatusInsufficientStorage {
-				left += int64(len(request.Body))
+			if a.Status >= http.StatusInternalServerError {
+				Expect(a).To(BeRefused(507, "log_full"), "an emit after %d that were to fill the hub", len(accepted))
 				break
 			}
-			if a.Status < http.StatusInternalServerError {
-				a.Need("emit-size-floor", http.StatusCreated)
-			}
-			Expect(a).To(HaveStatus(201, 507), "an emit after %d that were to fill the hub", len(accepted))
-			accepted = append(accepted, Receipt(a))
+			next.Event = Receipt(a.Need("emit-size-floor", http.StatusCreated))
+			accepted = append(accepted, next)
+			next.after = next.Seq
 		}
 	}
 	return accepted, true
@@ -74,20 +87,23 @@ func noise(hub *Hub, length int) string {
 	return base64.StdEncoding.EncodeToString(random)[:length]
 }
 
-// expectFillersKept reads only the first, the middle and the last, since all together may be gigabytes.
-func expectFillersKept(sub *Subscription, start Cursor, fillers []Event) {
-	n := len(fillers)
-	ExpectCount(sub.Get(), min(n, 1000), n, "after the emits that were to fill the hub")
-	if n == 0 {
-		return
+// expectKept reads only the first, the middle and the last filler, since all together may be gigabytes.
+func expectKept(ofFillers *Subscription, unwanted keptEvent, fillers []keptEvent) {
+	hub, n := ofFillers.Hub, len(fillers)
+	ExpectCount(ofFillers.Get(), min(n, 1000), n, "after the emits that were to fill the hub")
+	unwanted.expectInLog(hub, "an event from before the hub was filled, which is pending for nobody")
+	if n > 0 {
+		for _, i := range List(0, n/2, n-1) {
+			fillers[i].expectInLog(hub, fmt.Sprintf("event %d of the %d that were to fill the hub", i+1, n))
+		}
 	}
-	log := sub.Hub.Log(1, sub.Hub.Name("filler"))
-	before := slices.Insert(SeqsOf(fillers), 0, start)
-	for _, i := range List(0, n/2, n-1) {
-		Expect(sub.Hub.LogPage(before[i], 1)).NotTo(HaveStatus(410), "reading events that are pending")
-		read, _ := log.Until(before[i], func(read []Event) bool { return len(read) > 0 })
-		Expect(read).To(BeEvents(fillers[i]), "event %d of the %d that the hub took", i+1, n)
-	}
+}
+
+func (e keptEvent) expectInLog(hub *Hub, what string) {
+	Expect(hub.LogPage(e.after, 1)).NotTo(HaveStatus(410), "reading %s", what)
+	read, _ := hub.Log(1, e.ofType).Until(e.after, func(read []Event) bool { return len(read) > 0 })
+	Expect(read).To(BeEvents(e.Event), what)
+	Expect(read[0].Data).To(BeJSON(Raw(e.data)), "the data of %s", what)
 }
 
 // A tightWrite is a request that needs room, on a subscription whose oldest event has been read.
@@ -148,6 +164,7 @@ func prepareWrites(hub *Hub) (subs []*Subscription, oldest Event) {
 }
 
 func (w tightWrite) expectAllOrNothing(sub *Subscription, oldest Event) {
+	ExpectCount(sub.Get(), 1, 1, "on a full hub, with an event from before it was filled")
 	a := w.send(sub, oldest)
 	Expect(a).To(HaveStatus(200, 507), "%s, on a full hub", w.title)
 	effects := w.effects
@@ -183,7 +200,7 @@ func expectCreationsToLast(hub *Hub) {
 }
 
 // expectNoTraceOfRefusedStart makes room after a replay may have been refused, and asks for a longer one.
-func expectNoTraceOfRefusedStart(hub *Hub, spare []*Subscription, start Cursor, fillers []Event) {
+func expectNoTraceOfRefusedStart(hub *Hub, spare []*Subscription, fillers []keptEvent) {
 	if !hub.HasRecovery() || len(fillers) == 0 {
 		return
 	}
@@ -193,7 +210,7 @@ func expectNoTraceOfRefusedStart(hub *Hub, spare []*Subscription, start Cursor, 
 			hub.Delete(sub.Path)
 		}
 	}
-	if a := hub.TrySubscribe(hub.Only("filler"), Object{"after": start}); a.Succeeded() {
+	if a := hub.TrySubscribe(hub.Only("filler"), Object{"after": fillers[0].after}); a.Succeeded() {
 		ExpectCount(a, min(len(fillers), 1000), len(fillers), "in a replay that followed a shorter one, on a full hub")
 	}
 }

@@ -79,12 +79,13 @@ func (f hostileFilter) send(hub *Hub, request transport.Request) *Answer {
 	return a
 }
 
-// doubling is a schema in which TOP leads to 2^levels uses of a leaf that nothing satisfies.
-func doubling(levels int, schema, leaf string) Object {
+// branching is a schema in which TOP leads to ways^levels uses of a leaf that nothing satisfies.
+func branching(ways, levels int, schema, leaf string) Object {
 	reference := func(level int) string { return fmt.Sprintf(`{"$ref":"#/$defs/d%d"}`, level) }
 	definitions := fmt.Sprintf(`"d0":{%s"not":{}}`, leaf)
 	for level := 1; level <= levels; level++ {
-		definitions += fmt.Sprintf(`,"d%d":{"anyOf":[%[2]s,%[2]s]}`, level, reference(level-1))
+		branches := strings.Join(slices.Repeat(List(reference(level-1)), ways), ",")
+		definitions += fmt.Sprintf(`,"d%d":{"anyOf":[%s]}`, level, branches)
 	}
 	members := strings.ReplaceAll(schema, "TOP", reference(levels))
 	return Object{"schema": Raw(`{"$defs":{` + definitions + "}," + members + "}")}
@@ -106,7 +107,7 @@ func doublingSchemas() []hostileFilter {
 		{`"items":{"if":true,"then":TOP}`, array}, {`"items":{"if":false,"else":TOP}`, array},
 	} {
 		title := "references that double at each level, behind " + way.members
-		all = append(all, hostileFilter{title, doubling(40, way.members, ""), way.data})
+		all = append(all, hostileFilter{title, branching(2, 40, way.members, ""), way.data})
 	}
 	return all
 }
@@ -121,8 +122,8 @@ func wideLeaves() []hostileFilter {
 		{"dependentRequired", strings.ReplaceAll(names, ":1", ":[]")},
 		{"required", "[" + strings.Trim(strings.ReplaceAll(names, ":1", ""), "{}") + "]"},
 	} {
-		title := "references that double at each level, down to a long list of " + leaf.keyword
-		schema := doubling(40, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
+		title := "references that branch 60 ways at each of 6 levels, down to a long list of " + leaf.keyword
+		schema := branching(60, 6, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
 		all = append(all, hostileFilter{title, schema, `[{"-":1}]`})
 	}
 	return all
@@ -142,8 +143,8 @@ func heavyLeaves(hub *Hub) []hostileFilter {
 		{`"uniqueItems":true,`, nearlyEqualLists(20, size)}, {`"uniqueItems":true,`, nearlyEqualLists(21, size)},
 		{`"minProperties":1,`, filledObject(size)}, {`"multipleOf":7,`, strings.Repeat("1", size)},
 	} {
-		title := "references that double at each of 17 levels, down to " + leaf.members
-		all = append(all, hostileFilter{title, doubling(17, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
+		title := "references that branch 7 ways at each of 6 levels, down to " + leaf.members
+		all = append(all, hostileFilter{title, branching(7, 6, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
 	}
 	return all
 }
@@ -161,9 +162,15 @@ func nearlyEqualLists(n, size int) string {
 func loopingSchemas() []hostileFilter {
 	const twice = `{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`
 	deep := strings.Repeat("[", 32) + "1" + strings.Repeat("]", 32)
+	chain := ""
+	for i := range 500 {
+		chain += fmt.Sprintf(`"%d":{"$ref":"#/$defs/%d"},`, i, i+1)
+	}
 	return []hostileFilter{
 		{"a schema that refers to itself", bySchema(`{"$ref":"#"}`), `1`},
 		{"a subschema that refers to itself", bySchema(`{"items":{"not":{"$ref":"#/items"}}}`), `[1]`},
+		{"a chain of 500 references", bySchema(`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`),
+			filledArray(900, digit)},
 		{"a schema that doubles at each level of the data", bySchema(twice), deep},
 	}
 }

@@ -11,6 +11,7 @@ import (
 // The ways to test what a run did not, in the order in which they are given.
 const (
 	withLong      = "add --long"
+	withFill      = "add --fill"
 	withClock     = "give the hub the test clock"
 	withOperator  = "give the operator's token"
 	withOwnHub    = "use a hub that nobody else uses"
@@ -21,7 +22,7 @@ const (
 	withCommand   = "run the receiver on this machine, with --receiver"
 )
 
-var remedies = []string{withStart, withProfile, withLong, withClock, withOperator, withOwnHub, withCommand,
+var remedies = []string{withStart, withProfile, withLong, withFill, withClock, withOperator, withOwnHub, withCommand,
 	withRerun, withOtherSpec}
 
 // gaps says which MUSTs the run has not tested in full, and how to test them. It is empty for a focused run.
@@ -75,6 +76,8 @@ func (it item) remedy() string {
 		return withRerun
 	case lacks("the run has --long"):
 		return withLong
+	case lacks("the run has --fill"):
+		return withFill
 	case lacks("the test clock"):
 		return withClock
 	case lacks("the same machine"):

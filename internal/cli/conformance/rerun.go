@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -50,8 +51,8 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 			return strings.HasPrefix(note, "With --hostile,")
 		})
 	}
-	if !flags.Changed("fill") && !config.Shared {
-		config.FillMiB = fillOf(earlier)
+	if mib := fillOf(earlier); mib > 0 && !flags.Changed("fill") && !config.Shared {
+		return flags.Set("fill", strconv.Itoa(mib)) // so that the command in the new report has it too
 	}
 	return nil
 }

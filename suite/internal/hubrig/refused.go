@@ -11,7 +11,7 @@ import (
 )
 
 // failIfRefusedForGood is for a hub whose limiter never has room for an event of a size that it promises to take.
-// Any request may get 429, so that is a failure only where neither a proxy, nor other checks, nor time can explain it.
+// Any request may get 429, so that is a failure only where other checks, a quota and time do not explain it.
 func (h *Hub) failIfRefusedForGood(r transport.Request, a *Answer) {
 	isEmit := r.Method == http.MethodPost && r.Target == "/events"
 	promised := len(r.Body) > smallBodyBytes && len(r.Body) <= max(h.MaxEventBytes, check.LeastEventBytes)
@@ -28,11 +28,12 @@ func (h *Hub) failIfRefusedForGood(r transport.Request, a *Answer) {
 	h.Record(e)
 	if h.asksForShortPause(again) && h.isQuick() {
 		again.Breaks("emit-size-floor", fmt.Sprintf("201 for a body of %d bytes, sooner or later", len(r.Body)),
-			"429 after every Retry-After, after a rest and after 40 days on the test clock, though it takes small events")
+			"429 after every Retry-After, after a rest and after 40 days on the test clock, though it takes small "+
+				"events; if a limiter only needs longer than its Retry-After says, raise --slack")
 	}
 }
 
-// asksForShortPause reports a 429 in the hub's own words, whose pause the suite has sat out several times.
+// asksForShortPause reports a 429 in the standard's words, whose pause the suite has sat out several times.
 func (h *Hub) asksForShortPause(a *Answer) bool {
 	pause := httpfield.RetryAfter(a.ResponseHeader)
 	return a.Status == http.StatusTooManyRequests && a.Code() == "rate_limited" && pause > 0 && pause <= h.Slack

@@ -13,8 +13,8 @@ const instructionsPerStep = 32
 // A budget counts, before a validation, the most steps that it could take. The validator cannot be
 // interrupted, and a short schema can make it run for years. Counting gives the same answer on every replica.
 type budget struct {
-	left   int
-	widths map[*regexp.Regexp]int
+	left, depth int
+	widths      map[*regexp.Regexp]int
 }
 
 // fits reports whether validating the value takes at most so many steps.
@@ -27,7 +27,9 @@ func (s *schema) fits(value any, steps int) bool {
 func (b *budget) spend(value any, schemas ...*jsonschema.Schema) bool {
 	for _, s := range schemas {
 		if s != nil && b.left >= 0 {
+			b.depth++
 			b.spendOn(value, unwrapped(s))
+			b.depth--
 		}
 	}
 	return b.left >= 0
@@ -35,7 +37,8 @@ func (b *budget) spend(value any, schemas ...*jsonschema.Schema) bool {
 
 func (b *budget) spendOn(value any, s *jsonschema.Schema) {
 	b.left -= 1 + (len(s.Properties)+len(s.Required)+len(s.DependentRequired))/8
-	if len(s.Extensions) > 0 { // an enum or a const, which spells the value out to look it up
+	b.left -= b.depth * b.depth / 256 // an error spells out the way to its subschema, by adding one part after another
+	if len(s.Extensions) > 0 {        // an enum or a const, which spells the value out to look it up
 		b.left -= 2 * (weight(value) - 1)
 	}
 	switch value := value.(type) {

@@ -10,21 +10,24 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// tune replaces the keywords whose cost in the library grows too fast for ordinary schemas and events.
-func (s *schema) tune(node *jsonschema.Schema, seen map[*jsonschema.Schema]bool) {
-	if node == nil || seen[node] {
+// reachable adds a subschema to a set, with all that it can lead to.
+func reachable(node *jsonschema.Schema, found map[*jsonschema.Schema]bool) {
+	if node == nil || found[node] {
 		return
 	}
-	seen[node] = true
+	found[node] = true
 	additional, _ := node.AdditionalProperties.(*jsonschema.Schema)
 	children := []*jsonschema.Schema{additional, node.PropertyNames, node.UnevaluatedProperties,
 		node.Items2020, node.Contains, node.UnevaluatedItems}
 	children = slices.Concat(children, inPlace(node), dependents(node), node.PrefixItems,
 		slices.Collect(maps.Values(node.Properties)), slices.Collect(maps.Values(node.PatternProperties)))
 	for _, child := range children {
-		s.tune(child, seen)
+		reachable(child, found)
 	}
+}
 
+// tune replaces the keywords whose cost in the library grows too fast for ordinary schemas and events.
+func (s *schema) tune(node *jsonschema.Schema) {
 	for pattern := range node.PatternProperties {
 		s.widths[pattern] = widthOf(pattern.String())
 	}
@@ -45,7 +48,7 @@ func (s *schema) tune(node *jsonschema.Schema, seen map[*jsonschema.Schema]bool)
 			*child = wrapped(*child)
 		}
 	}
-	if additional != nil {
+	if additional, ok := node.AdditionalProperties.(*jsonschema.Schema); ok {
 		node.AdditionalProperties = wrapped(additional)
 	}
 	for pattern, child := range node.PatternProperties {

@@ -98,6 +98,8 @@ func TestBadFiltersAreRefused(t *testing.T) {
 		`null`, `{"type":7}`, `{"pattern":"("}`, `{"$ref":"#"}`, `{"$ref":"#/nowhere"}`, `{"minimum":1e999999}`,
 		`{"minimum":0e99999999999999999999}`, `{"items":[{"maximum":-0.0E-99999999999999999999}]}`,
 		`{"$ref":"other.json"}`, `{"$ref":"https://json-schema.org/draft/2020-12/schema"}`,
+		`{"$ref":"#/default","default":{"$ref":"https://json-schema.org/draft/2020-12/schema"}}`,
+		`{"x":{"$id":"https://json-schema.org/draft/2020-12/meta/core"},"$ref":"https://json-schema.org/draft/2020-12/meta/core"}`,
 		`{"$defs":{"const":{"$ref":"https://schemas.example/unused"}}}`, `{"$schema":"https://schemas.example/meta"}`,
 		`{"$ref":"#/$defs/0",` + doubling(60) + `}`, `{"description":"` + strings.Repeat("x", maxSchemaBytes) + `"}`,
 	} {
@@ -198,6 +200,10 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 	rows := `{"items":{"required":["code"],"properties":{"code":{"enum":` + list(250, code) +
 		`},"name":{"pattern":"^[a-z-]{1,500}$"}}}}`
 	huge := func(i int) string { return fmt.Sprint(i+1, "e390") }
+	chain := ""
+	for i := range 500 {
+		chain += fmt.Sprintf(`"%d":{"$ref":"#/$defs/%d"},`, i, i+1)
+	}
 	members := "{" + strings.Trim(list(110_000, func(i int) string { return fmt.Sprintf(`"%x":1`, i) }), "[]") + "}"
 	for _, c := range []struct {
 		schema, data string
@@ -215,6 +221,8 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		{`{"pattern":"^[a-z]*$"}`, `"` + strings.Repeat("a", 1<<20) + `"`, Yes},
 		{`{"pattern":"^[\\p{L}\\p{N} ]{1,500}$"}`, `"Zoë 7"`, Yes},
 		{`{"prefixItems":[true],"items":{"const":1},"unevaluatedItems":false}`, `["a",1,1.0]`, Yes},
+		{`{"type":"array","items":{"$ref":"#"}}`, strings.Repeat("[", 120) + strings.Repeat("]", 120), Yes},
+		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`, list(40, number), Undecided},
 		{`{"pattern":"[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 		{`{"pattern":"^.*[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 	} {

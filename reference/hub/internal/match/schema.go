@@ -76,7 +76,15 @@ func compileSchema(text []byte) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.tune(s.root, map[*jsonschema.Schema]bool{})
+	nodes := map[*jsonschema.Schema]bool{}
+	reachable(s.root, nodes)
+	for node := range nodes {
+		// A reference by way of a default or a const can reach the library's metaschemas, which all schemas share.
+		if !strings.HasPrefix(node.Location, s.root.Location) {
+			return nil, errors.New("it refers to a metaschema, which is outside it")
+		}
+		s.tune(node)
+	}
 	if !s.fits(nil, baseSteps/10) {
 		return nil, errors.New("its references loop or expand too far")
 	}
