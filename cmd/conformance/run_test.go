@@ -152,7 +152,7 @@ func TestListAndExplain(t *testing.T) {
 	if err := json.Unmarshal([]byte(output), &listed); err != nil || len(listed) == 0 || slices.ContainsFunc(listed, func(c listedCheck) bool { return c.Profile != spec.Filters }) {
 		t.Errorf("%v:\n%s", err, output)
 	}
-	for id, want := range map[string]string{"ack-monotonic": "hub/cursor-idempotency/stale-ack", "hub/cursor-idempotency/stale-ack": "at or behind the cursor MUST", "log-full": "Not testable"} {
+	for id, want := range map[string]string{"ack-monotonic": "hub/cursor-idempotency/stale-ack", "hub/cursor-idempotency/stale-ack": "at or behind the cursor MUST", "ids-unique": "Not testable"} {
 		if output, status := inEmptyFolder(t, "conformance explain "+id); status != 0 || !strings.Contains(output, want) {
 			t.Errorf("explain %s: exit status %d: %s", id, status, output)
 		}
