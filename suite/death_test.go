@@ -203,6 +203,20 @@ func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 	g.Expect(checkOf(t, result, "hub/robustness/not-utf8").Status).To(Equal(report.Pass))
 }
 
+func TestAHubThatHangsUpOnEveryReadOfItsLogFails(t *testing.T) {
+	t.Parallel()
+	reference := newReference(t, hub.Config{})
+	panicking := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && r.URL.Path == "/events" {
+			panic(http.ErrAbortHandler)
+		}
+		reference.ServeHTTP(w, r)
+	}))
+	const id = "hub/contract/statuses"
+	failed := checkOf(t, run(t, suite.Config{Hub: panicking, Focus: id}), id)
+	NewWithT(t).Expect(failed.Status).To(Equal(report.Fail), failed.Message)
+}
+
 func TestAHubWhoseLogCannotBeReadIsStillTested(t *testing.T) {
 	t.Parallel()
 	stuck := hubStuckOn(t, func(path string, body []byte) bool { return path == "/events" && len(body) == 0 })

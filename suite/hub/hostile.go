@@ -122,8 +122,8 @@ func wideLeaves() []hostileFilter {
 		{"dependentRequired", strings.ReplaceAll(names, ":1", ":[]")},
 		{"required", "[" + strings.Trim(strings.ReplaceAll(names, ":1", ""), "{}") + "]"},
 	} {
-		title := "references that branch 60 ways at each of 6 levels, down to a long list of " + leaf.keyword
-		schema := branching(60, 6, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
+		title := "references that branch 100 ways at each of 5 levels, down to a long list of " + leaf.keyword
+		schema := branching(100, 5, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
 		all = append(all, hostileFilter{title, schema, `[{"-":1}]`})
 	}
 	return all
@@ -201,6 +201,8 @@ func hugeNumbers() []hostileFilter {
 		{"a huge number in a predicate", Where("/data", "lt", Raw(huge)), tiny},
 		{"a huge number in a schema", bySchema(`{"type":"number","maximum":` + huge + `}`), `1`},
 		{"a tiny number in a schema", bySchema(`{"minimum":0,"multipleOf":` + tiny + `}`), `1`},
+		{"references that branch 100 ways at each of 5 levels, on a huge number",
+			branching(100, 5, `"items":TOP`, ""), "[" + huge + "]"},
 		{"huge numbers in an event", bySchema(`{"items":{"multipleOf":7},"uniqueItems":true}`), "[" + huge + "," + tiny + "]"},
 	}
 }

@@ -26,7 +26,7 @@ type Env struct {
 type Allowance struct {
 	// Paced says that each request has to wait for its turn.
 	Paced bool
-	// ExtraTime is what that may add to the check.
+	// ExtraTime is what that, or much work for the hub, may add to the check.
 	ExtraTime time.Duration
 	// Connections is how many requests it should have open at once, or 0 for any number.
 	Connections int

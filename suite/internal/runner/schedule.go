@@ -139,10 +139,16 @@ func (r *run) droppedPushes() int64 {
 	return r.callback.Dropped.Load()
 }
 
+// slacksToStrain is added to the time of the checks that keep a hub at work for minutes, and by right.
+const slacksToStrain = 48
+
 func (r *run) envOf(c check.Check, alone bool) check.Env {
 	env := check.Env{Targets: r.Targets, Hosted: r.hosted, Slack: r.Slack, Seed: r.Seed, Run: r.id}
 	if c.OfHub() {
 		env.Hub, env.Allowance = r.hub.env, r.allowance(alone)
+	}
+	if r.Hostile && c.Requires == keepsServing || c.Requires == "log-full" {
+		env.Allowance.ExtraTime += slacksToStrain * r.Slack
 	}
 	return env
 }
