@@ -1,132 +1,131 @@
 package match
 
 import (
-	"encoding/json"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
-	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
-	"github.com/tidwall/gjson"
 )
 
-// reachable adds a subschema to a set, with all that it can lead to.
-func reachable(node *jsonschema.Schema, found map[*jsonschema.Schema]bool) {
-	if node == nil || found[node] {
-		return
-	}
-	found[node] = true
-	additional, _ := node.AdditionalProperties.(*jsonschema.Schema)
-	children := []*jsonschema.Schema{additional, node.PropertyNames, node.UnevaluatedProperties,
-		node.Items2020, node.Contains, node.UnevaluatedItems}
-	children = slices.Concat(children, inPlace(node), dependents(node), node.PrefixItems,
-		slices.Collect(maps.Values(node.Properties)), slices.Collect(maps.Values(node.PatternProperties)))
-	for _, child := range children {
-		reachable(child, found)
-	}
+// keywordBytesPerStep is how much of a long list of names, or of a long number, is gone through in a step.
+const keywordBytesPerStep = 64
+
+// keywords is what a validation needs of one subschema, beyond what the library has compiled.
+type keywords struct {
+	// assertions has those that need no subschema and no comparing of values, for the library to judge.
+	assertions *jsonschema.Schema
+	// steps is what they cost on a small value.
+	steps int
+	// allowed has the enum and the const, so that each takes one lookup.
+	allowed    []set
+	additional *jsonschema.Schema
+	dependents []dependent
 }
 
-// tune replaces the keywords whose cost in the library grows too fast for ordinary schemas and events.
-func (s *schema) tune(node *jsonschema.Schema) {
+// A set holds values by their spelling.
+type set map[string]bool
+
+// A dependent is a subschema for the objects that have a member.
+type dependent struct {
+	member string
+	schema *jsonschema.Schema
+}
+
+// prepare takes a subschema apart, and all that it can lead to.
+func (s *schema) prepare(node *jsonschema.Schema) {
+	if node == nil || s.keywords[node] != nil {
+		return
+	}
+	k := keywordsOf(node)
+	s.keywords[node] = k
 	for pattern := range node.PatternProperties {
 		s.widths[pattern] = widthOf(pattern.String())
 	}
 	if node.Pattern != nil {
 		s.widths[node.Pattern] = widthOf(node.Pattern.String())
 	}
-	node.Extensions = map[string]jsonschema.ExtSchema{}
-	for keyword, values := range map[string]*[]any{"enum": &node.Enum, "const": &node.Constant} {
-		if len(*values) > 0 {
-			node.Extensions[keyword], *values = newSet(*values), nil
-		}
+	children := []*jsonschema.Schema{node.Ref, node.DynamicRef, node.RecursiveRef, node.Not, node.If, node.Then,
+		node.Else, k.additional, node.PropertyNames, node.UnevaluatedProperties, node.Items2020, node.Contains,
+		node.UnevaluatedItems}
+	children = slices.Concat(children, node.AllOf, node.AnyOf, node.OneOf, node.PrefixItems,
+		slices.Collect(maps.Values(node.Properties)), slices.Collect(maps.Values(node.PatternProperties)))
+	for _, d := range k.dependents {
+		children = append(children, d.schema)
 	}
-
-	// These are applied as often as the data or the references say, so their errors could fill the memory.
-	for _, child := range []**jsonschema.Schema{&node.Items2020, &node.Contains, &node.UnevaluatedItems,
-		&node.PropertyNames, &node.UnevaluatedProperties, &node.Ref, &node.DynamicRef, &node.RecursiveRef} {
-		if *child != nil {
-			*child = wrapped(*child)
-		}
-	}
-	if additional, ok := node.AdditionalProperties.(*jsonschema.Schema); ok {
-		node.AdditionalProperties = wrapped(additional)
-	}
-	for pattern, child := range node.PatternProperties {
-		node.PatternProperties[pattern] = wrapped(child)
+	for _, child := range children {
+		s.prepare(child)
 	}
 }
 
-// inPlace returns the subschemas that apply to the same value, whatever that is.
-func inPlace(s *jsonschema.Schema) []*jsonschema.Schema {
-	single := []*jsonschema.Schema{s.Ref, s.DynamicRef, s.RecursiveRef, s.Not, s.If, s.Then, s.Else}
-	return slices.Concat(slices.DeleteFunc(single, func(s *jsonschema.Schema) bool { return s == nil }),
-		s.AllOf, s.AnyOf, s.OneOf)
+func keywordsOf(s *jsonschema.Schema) *keywords {
+	k := &keywords{assertions: assertionsOf(s)}
+	for _, values := range [][]any{s.Enum, s.Constant} {
+		if values != nil {
+			k.allowed = append(k.allowed, (&validation{stepsLeft: math.MaxInt}).setOf(values))
+		}
+	}
+	switch additional := s.AdditionalProperties.(type) {
+	case *jsonschema.Schema:
+		k.additional = additional
+	case bool:
+		k.additional = &jsonschema.Schema{Always: &additional}
+	}
+	for member, schema := range s.DependentSchemas {
+		k.dependents = append(k.dependents, dependent{member, schema})
+	}
+	for member, dependency := range s.Dependencies { // of older drafts, which the library knows in any
+		if schema, isSchema := dependency.(*jsonschema.Schema); isSchema {
+			k.dependents = append(k.dependents, dependent{member, schema})
+		} else {
+			k.assertions.Dependencies[member] = dependency
+		}
+	}
+	long := fmt.Sprint(s.Required, s.DependentRequired, s.DependentSchemas, s.Dependencies, s.Pattern,
+		s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf)
+	k.steps = 1 + len(long)/keywordBytesPerStep
+	return k
 }
 
-// dependents returns those that may apply to the same object.
-func dependents(s *jsonschema.Schema) []*jsonschema.Schema {
-	schemas := slices.Collect(maps.Values(s.DependentSchemas))
-	for _, dependency := range s.Dependencies {
-		if dependent, ok := dependency.(*jsonschema.Schema); ok {
-			schemas = append(schemas, dependent)
+// assertionsOf leaves out format, which is only an annotation in 2020-12.
+func assertionsOf(s *jsonschema.Schema) *jsonschema.Schema {
+	return &jsonschema.Schema{
+		Always: s.Always, Types: s.Types,
+		MinProperties: s.MinProperties, MaxProperties: s.MaxProperties,
+		Required: s.Required, DependentRequired: s.DependentRequired, Dependencies: map[string]any{},
+		MinItems: s.MinItems, MaxItems: s.MaxItems,
+		MinLength: s.MinLength, MaxLength: s.MaxLength, Pattern: s.Pattern,
+		Minimum: s.Minimum, ExclusiveMinimum: s.ExclusiveMinimum,
+		Maximum: s.Maximum, ExclusiveMaximum: s.ExclusiveMaximum, MultipleOf: s.MultipleOf,
+	}
+}
+
+func (k *keywords) dependentOn(value any) (schemas []*jsonschema.Schema) {
+	members, _ := value.(map[string]any)
+	for _, d := range k.dependents {
+		if _, has := members[d.member]; has {
+			schemas = append(schemas, d.schema)
 		}
 	}
 	return schemas
 }
 
-// A set is an enum or a const that takes one lookup, where the library compares with each value in turn.
-type set map[string]bool
-
-func newSet(values []any) set {
-	keys := set{}
-	for _, value := range values {
-		keys[keyOf(value)] = true
+func (v *validation) assertionsHold(s *jsonschema.Schema, value any) bool {
+	k := v.keywords[s]
+	v.spend(k.steps)
+	v.spendOnSize(value)
+	if text, isText := value.(string); isText {
+		v.spendOnPattern(s.Pattern, text)
 	}
-	return keys
-}
-
-func keyOf(value any) string {
-	switch value := value.(type) {
-	case string:
-		return "s" + value
-	case json.Number:
-		return parseDecimal(string(value)).String()
+	if k.assertions.Validate(value) != nil {
+		return false
 	}
-	text, _ := json.Marshal(value) // it was decoded from JSON
-	return canonical(gjson.ParseBytes(text))
-}
-
-func (s set) Validate(ctx jsonschema.ValidationContext, value any) error {
-	if !s[keyOf(value)] {
-		return ctx.Error("enum", "another value")
+	for _, allowed := range k.allowed {
+		if !allowed[string(v.spell(nil, value))] {
+			return false
+		}
 	}
-	return nil
-}
-
-// A brief subschema says only whether it holds, where the library would keep every reason why not.
-type brief struct{ schema *jsonschema.Schema }
-
-var (
-	errDoesNotHold = &jsonschema.ValidationError{Message: "a subschema does not hold"}
-	emptySchema    = sync.OnceValue(func() *jsonschema.Schema { return jsonschema.MustCompileString(schemaURL, "{}") })
-)
-
-func (b brief) Validate(ctx jsonschema.ValidationContext, value any) error {
-	if ctx.Validate(b.schema, "", value, "") != nil {
-		return errDoesNotHold
-	}
-	return nil
-}
-
-func wrapped(s *jsonschema.Schema) *jsonschema.Schema {
-	wrapper := *emptySchema()
-	wrapper.Extensions = map[string]jsonschema.ExtSchema{"brief": brief{s}}
-	return &wrapper
-}
-
-func unwrapped(s *jsonschema.Schema) *jsonschema.Schema {
-	if b, isWrapper := s.Extensions["brief"].(brief); isWrapper {
-		return b.schema
-	}
-	return s
+	items, _ := value.([]any)
+	return !s.UniqueItems || len(v.setOf(items)) == len(items)
 }

@@ -40,7 +40,7 @@ func Compile(spec client.Filter) (*Filter, error) {
 	}
 	var p processor
 	defer p.release()
-	s, _ := schemas.get(context.Background(), spec.Schema, &p) // fails only with its context
+	s, _ := schemaOf(context.Background(), spec.Schema, &p) // fails only with its context
 	if s.err != nil {
 		return nil, fmt.Errorf("schema: %w", s.err)
 	}
@@ -117,7 +117,7 @@ func (f *Filter) Judge(ctx context.Context, e Event) (Verdict, error) {
 	case f.spec.Schema == nil:
 		return Yes, nil
 	}
-	s, err := schemas.get(ctx, f.spec.Schema, &p)
+	s, err := schemaOf(ctx, f.spec.Schema, &p)
 	if err != nil {
 		return No, err
 	}

@@ -3,14 +3,12 @@ package match
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/big"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"github.com/santhosh-tekuri/jsonschema/v5"
 	"pgregory.net/rapid"
 
 	"github.com/wakespec/wakespec/reference/client"
@@ -222,7 +220,13 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		{`{"pattern":"^[\\p{L}\\p{N} ]{1,500}$"}`, `"Zoë 7"`, Yes},
 		{`{"prefixItems":[true],"items":{"const":1},"unevaluatedItems":false}`, `["a",1,1.0]`, Yes},
 		{`{"type":"array","items":{"$ref":"#"}}`, strings.Repeat("[", 120) + strings.Repeat("]", 120), Yes},
-		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`, list(40, number), Undecided},
+		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`, list(40, number), No},
+		{`{"items":{"not":{"$ref":"#/$defs/0"}},"$defs":{` + chain + `"500":false}}`, list(1000, number), Undecided},
+		// The first release matched these three.
+		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":true}}`, list(400, number), Yes},
+		{`{"$ref":"#/$defs/0","$defs":{` + chain + `"500":true}}`, `1`, Yes},
+		{`{"items":{"$ref":"#"}}`, strings.Repeat("[", 120) + list(100_000, number) + strings.Repeat("]", 120), Yes},
+		{`{"items":{"not":{"multipleOf":0.` + strings.Repeat("1234567", 2000) + `}}}`, list(9000, huge), Undecided},
 		{`{"pattern":"[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 		{`{"pattern":"^.*[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 	} {
@@ -233,17 +237,6 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		if got := judge(f, withData(c.data)); got != c.want {
 			t.Errorf("%.60s on %.40s: got %v, want %v", c.schema, c.data, got, c.want)
 		}
-	}
-}
-
-func TestAValidationKeepsNoErrorFromBehindAReference(t *testing.T) {
-	s, err := compileSchema([]byte(`{"items":{"$ref":"#/$defs/0"},` + strings.Replace(doubling(10), "{}", "false", 1) + `}`))
-	if err != nil {
-		t.Fatal(err)
-	}
-	var invalid *jsonschema.ValidationError
-	if !errors.As(s.root.Validate([]any{nil}), &invalid) || len(invalid.BasicOutput().Errors) > 3 {
-		t.Errorf("got %#v", invalid)
 	}
 }
 

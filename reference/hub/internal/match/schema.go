@@ -3,7 +3,6 @@ package match
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 	"github.com/tidwall/gjson"
+
+	"github.com/wakespec/wakespec/reference/hub/internal/sized"
 )
 
 const (
@@ -21,10 +22,8 @@ const (
 	baseSteps, stepsPerByte = 250_000, 3
 	// A schema takes about so many bytes for each of its own, and for each instruction of its patterns.
 	bytesPerByte, bytesPerInstruction = 150, 100
-	// The validator expands numbers, so a schema's are limited and an event's are clamped well beyond that.
-	maxSchemaExponent = 400
-	maxDataExponent   = 1000
-	shortNumber       = 30
+	// maxCompiledBytes bounds the compiled schemas that the process keeps.
+	maxCompiledBytes = 32 << 20
 
 	schemaURL = "wake://filter/schema"
 	dialect   = "https://json-schema.org/draft/2020-12/schema"
@@ -32,11 +31,30 @@ const (
 
 type schema struct {
 	// err says why the schema did not compile. It then decides on nothing.
-	err  error
-	root *jsonschema.Schema
+	err      error
+	root     *jsonschema.Schema
+	keywords map[*jsonschema.Schema]*keywords
 	// widths has the cost of each pattern for a byte of text.
-	widths map[*regexp.Regexp]int
-	bytes  int
+	widths       map[*regexp.Regexp]int
+	patternBytes int
+}
+
+// schemas are kept apart from their filters, so that a filter which waits for its turn holds none.
+var schemas = sized.New[*schema](maxCompiledBytes)
+
+// schemaOf compiles a schema that is not kept, which is costly work. It fails only if ctx has ended.
+func schemaOf(ctx context.Context, text []byte, p *processor) (*schema, error) {
+	if s, kept := schemas.Get(string(text)); kept {
+		return s, nil
+	}
+	if err := p.take(ctx, medium); err != nil {
+		return nil, err
+	}
+	s, err := compileSchema(text)
+	if err != nil {
+		s = &schema{err: err}
+	}
+	return schemas.Keep(string(text), s, bytesPerByte*len(text)+s.patternBytes), nil
 }
 
 func compileSchema(text []byte) (*schema, error) {
@@ -63,10 +81,8 @@ func compileSchema(text []byte) (*schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.Draft = jsonschema.Draft2020
 	compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("the hub fetches nothing") }
-	for name := range jsonschema.Formats { // annotations in 2020-12, which the library asserts where there is no $schema
-		compiler.Formats[name] = func(any) bool { return true }
-	}
-	s := &schema{widths: map[*regexp.Regexp]int{}, bytes: bytesPerByte*len(text) + bytesPerInstruction*withRanges}
+	s := &schema{keywords: map[*jsonschema.Schema]*keywords{}, widths: map[*regexp.Regexp]int{},
+		patternBytes: bytesPerInstruction * withRanges}
 	err := guarded(func() (err error) {
 		if err = compiler.AddResource(schemaURL, bytes.NewReader(text)); err == nil {
 			s.root, err = compiler.Compile(schemaURL)
@@ -76,19 +92,15 @@ func compileSchema(text []byte) (*schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	nodes := map[*jsonschema.Schema]bool{}
-	reachable(s.root, nodes)
-	for node := range nodes {
-		// A reference by way of a default or a const can reach the library's metaschemas, which all schemas share.
-		if !strings.HasPrefix(node.Location, s.root.Location) {
+	s.prepare(s.root)
+	for node := range s.keywords {
+		// A reference by way of a default or a const can reach the library's metaschemas.
+		if node.Location != "" && !strings.HasPrefix(node.Location, s.root.Location) {
 			return nil, errors.New("it refers to a metaschema, which is outside it")
 		}
-		s.tune(node)
 	}
-	if !s.fits(nil, baseSteps/10) {
-		return nil, errors.New("its references loop or expand too far")
-	}
-	return s, nil
+	_, err = s.validate(nil, baseSteps/10)
+	return s, err
 }
 
 // isUnreadable is true of a zero whose exponent overflows. The library would ignore a keyword that has it.
@@ -97,7 +109,7 @@ func isUnreadable(number string) bool {
 	return !ok
 }
 
-// guarded turns a panic of the schema library, which some odd schemas cause, into an error.
+// guarded turns a panic into an error: that of a validation which gives up, or of the library on an odd schema.
 func guarded(call func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -112,54 +124,19 @@ func (s *schema) judge(ctx context.Context, event Event, p *processor) (Verdict,
 		return Undecided, nil
 	}
 	data := decode(pointer("/data").find(event))
-	if affordable, err := s.afford(ctx, data, baseSteps+stepsPerByte*len(event.JSON), p); err != nil {
-		return No, err
-	} else if !affordable {
-		return Undecided, nil
-	}
-	var invalid *jsonschema.ValidationError
-	switch err := guarded(func() error { return s.root.Validate(data) }); {
-	case err == nil:
-		return Yes, nil
-	case errors.As(err, &invalid):
-		return No, nil
-	}
-	return Undecided, nil
-}
-
-// afford waits for a place that fits the validation, and reports whether that takes at most so many steps.
-func (s *schema) afford(ctx context.Context, data any, most int, p *processor) (bool, error) {
+	most := baseSteps + stepsPerByte*len(event.JSON)
+	// Work that outgrows its place begins again in the next.
 	for size, steps := range [...]int{light: lightSteps, medium: mediumSteps, heavy: most} {
 		if err := p.take(ctx, load(size)); err != nil {
-			return false, err
+			return No, err
 		}
-		if s.fits(data, steps) {
-			return true, nil
+		switch holds, err := s.validate(data, steps); {
+		case err != nil:
+		case holds:
+			return Yes, nil
+		default:
+			return No, nil
 		}
 	}
-	return false, nil
-}
-
-func decode(v gjson.Result) any {
-	switch {
-	case v.Type == gjson.Number:
-		if len(v.Raw) < shortNumber && !strings.ContainsAny(v.Raw, "eE") {
-			return json.Number(v.Raw)
-		}
-		d := parseDecimal(v.Raw)
-		d.exponent = max(-maxDataExponent, min(d.exponent, maxDataExponent))
-		if len(d.digits) > maxDataExponent {
-			d.digits = d.digits[:maxDataExponent] + "1"
-		}
-		return json.Number(d.String())
-	case v.IsArray():
-		items := make([]any, 0, v.Get("#").Int()) // growing a long list cannot be interrupted
-		v.ForEach(func(_, item gjson.Result) bool { items = append(items, decode(item)); return true })
-		return items
-	case v.IsObject():
-		members := map[string]any{}
-		v.ForEach(func(name, item gjson.Result) bool { members[name.Str] = decode(item); return true })
-		return members
-	}
-	return v.Value()
+	return Undecided, nil
 }
