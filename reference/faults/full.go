@@ -2,8 +2,9 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"net/http"
-	"strings"
+	"slices"
 	"sync/atomic"
 
 	"github.com/wakespec/wakespec/reference/hub"
@@ -26,10 +27,14 @@ var fullFaults = []variant{
 		})},
 	{"full-hub-evicts", "log-full", "drops the events that are pending for nobody before it answers 507",
 		onceFull(readLog, func(x *exchange, page object) {
-			if !strings.HasSuffix(x.param("types"), ".filler") {
+			subs, _ := x.rig.storedSubs(x.Context())
+			isWanted := func(s hub.Subscription) bool { return slices.Contains(s.Filter.Types, x.param("types")) }
+			if !slices.ContainsFunc(subs, isWanted) {
 				page["events"] = []any{}
 			}
 		})},
+	{"full-hub-keeps-refused-start", "log-full", "begins a replay where one began that it had no room for",
+		keepsRefusedStart},
 	{"full-hub-loses-data", "log-full", "keeps the rows of its events once it is full, and loses their data",
 		onceFull(readLog, func(_ *exchange, page object) {
 			for _, event := range page.children("events") {
@@ -39,11 +44,16 @@ var fullFaults = []variant{
 	{"ring-buffer", "log-full", "drops its oldest events, pending or not, once it has taken 96 MiB", dropsOldestEvents},
 }
 
-// whenFull gives the hub a small store, and another answer in place of a route's 507.
+// hasLittleRoom replaces the store, whichever that was: no real one can be filled quickly.
+func hasLittleRoom(r *rig) {
+	r.config.Store = hub.NewMemoryStore(smallRoom)
+	r.history = r.config.Store.(hub.ExtendedStore).History
+}
+
+// whenFull gives another answer in place of a route's 507.
 func whenFull(on route, instead func(*exchange) *answer) func(*rig) {
 	return func(r *rig) {
-		r.config.Store = hub.NewMemoryStore(smallRoom)
-		r.history = r.config.Store.(hub.ExtendedStore).History
+		r.use(hasLittleRoom)
 		r.use(afterIf(on, hasStatus(http.StatusInsufficientStorage), func(x *exchange, a *answer) { *a = *instead(x) }))
 	}
 }
@@ -62,6 +72,25 @@ func onceFull(on route, change func(x *exchange, body object)) func(*rig) {
 			}
 		}))
 	}
+}
+
+func keepsRefusedStart(r *rig) {
+	r.use(hasLittleRoom)
+	var refused atomic.Int64
+	layer := r.store()
+	layer.createSubscription = func(ctx context.Context, s hub.Subscription) error {
+		s.Cursor = max(s.Cursor, hub.Seq(refused.Load()))
+		err := layer.Store.CreateSubscription(ctx, s)
+		if errors.Is(err, hub.ErrFull) {
+			refused.Store(int64(s.Cursor))
+		}
+		return err
+	}
+	r.use(editAnswerTo(subscribe, func(x *exchange, made object) {
+		if made.has("id") {
+			made["pending"] = x.another(http.MethodGet, "/subscriptions/"+made.text("id"), nil).forward().json()["pending"]
+		}
+	}))
 }
 
 func dropsOldestEvents(r *rig) {

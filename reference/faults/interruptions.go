@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/wakespec/wakespec/reference/hub"
@@ -23,13 +24,24 @@ var interruptionFaults = []variant{
 		})},
 	{"burst-below-largest-event", "emit-size-floor", "limits bytes with a bucket that its largest events never fit in",
 		intercept(emit, func(x *exchange) *answer {
-			if len(x.body) <= 600<<10 || int64(len(x.body)) > 1<<20 {
+			if len(x.body) <= 600<<10 || len(x.body) > 1<<20 {
 				return x.forward()
 			}
 			a := refusal(http.StatusTooManyRequests, "rate_limited")
 			a.header.Set("Retry-After", "1")
 			return a
 		})},
+	{"overflow-taken-for-outage", "keeps-serving", "answers 503 for good to an ack whose number its database cannot hold",
+		intercept(ack, func(x *exchange) *answer {
+			if bytes.Contains(x.body, []byte("e999")) {
+				return refusal(http.StatusServiceUnavailable, "unavailable")
+			}
+			return x.forward()
+		})},
+	{"read-forgotten-at-rotation", "ack-moves", "returns a page and does not note it, if the token was rotated meanwhile",
+		forgetsReadsAtRotation},
+	{"dies-of-kept-schemas", "keeps-serving", "keeps every schema that it has compiled, and runs out of memory",
+		diesOfKeptSchemas},
 	{"dies-on-doubling-schema", "keeps-serving", "runs out of memory on a schema whose references double at each level",
 		diesOf(func(x *exchange) bool { return x.is(subscribe) && bytes.Count(x.body, []byte(`"$ref"`)) > 64 })},
 	{"cut-search-ends-log", "page-complete", "answers with an empty last page where its client seems to have left",
@@ -51,6 +63,34 @@ var interruptionFaults = []variant{
 		startsPastWhatIsDropped},
 	{"slow-creation-outlives-key", "key-revocation", "checks a key before the body has come, and never again",
 		admitsEarly},
+}
+
+// forgetsReadsAtRotation checks the token of a read as that begins, and again only as it notes what was returned.
+// It is slow over a large page with a schema.
+func forgetsReadsAtRotation(r *rig) {
+	r.use(intercept(readPending, func(x *exchange) *answer {
+		was := x.storedSub()
+		if was.Filter.Schema == nil || !x.look().ok() {
+			return x.forward()
+		}
+		a := x.as(r.config.OperatorToken).forward()
+		if len(a.body) > 16<<10 {
+			delay.Sleep(x.Context(), 300*time.Millisecond)
+		}
+		r.amendSub(x.Context(), was.ID, func(s *hub.Subscription) {
+			if s.TokenHash != was.TokenHash {
+				s.Delivered = was.Delivered
+			}
+		})
+		return a
+	}))
+}
+
+func diesOfKeptSchemas(r *rig) {
+	var kept atomic.Int64
+	r.use(diesOf(func(x *exchange) bool {
+		return x.is(subscribe) && bytes.Contains(x.body, []byte(`{L}{`)) && kept.Add(1) > 100
+	}))
 }
 
 func startsPastWhatIsDropped(r *rig) {

@@ -51,6 +51,25 @@ func cursorIdempotencySpecs() {
 			}
 		})
 
+		It("an event can be acked if a read returned it, though its token was rotated meanwhile",
+			Check("read-and-rotation", "ack-moves"), needsSlowReads, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				// A hub that matches only when it is asked takes some milliseconds over this filter.
+				slow := hub.Narrowed(bySchema(`{"items":{"minimum":0}}`))
+				leads := Millis(1, 3, 8)
+				subs := subscribeForRace(hub, leads, slow)
+				hub.Emit(Object{"data": make([]int, 15_000)})
+				reads := make([]*Answer, len(subs))
+				hub.Race(leads, func(i int) { reads[i] = subs[i].As(subs[i].OwnToken()).Page("", 1) },
+					func(i int) { subs[i].Rotate() })
+				for i, read := range reads {
+					hub.Under("sub-read").Expect(read).To(HaveStatus(200, 401), "a read while its token is rotated")
+					for _, e := range read.Page().Events {
+						Expect(subs[i].TryAck(e.Seq)).To(HaveStatus(200), "an ack of what that read returned")
+					}
+				}
+			})
+
 		It("an ack at or behind the cursor changes nothing",
 			Check("stale-ack", "ack-monotonic"), func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -19,15 +19,15 @@ import (
 func fullSpecs() {
 	Describe("full", Label("full"), Quiet, func() {
 		It("a full hub refuses what it cannot keep, and keeps what it took",
-			Check("keeps-what-it-took", "log-full"), needsFill, func(ctx SpecContext) {
+			Check("keeps-what-it-took", "log-full"), needsFill, Strains, func(ctx SpecContext) {
 				hub := Connect(ctx).Filling()
 				subs, oldest := prepareWrites(hub)
 				ofFillers := hub.Subscribe(hub.Only("filler"))
 				unwanted := keptEvent{after: hub.Mark(), ofType: hub.Name("unwanted"), data: `"nobody waits for it"`}
 				unwanted.Event = Receipt(hub.Send(unwanted.request(hub)))
-				fillers, isFull := fill(hub, unwanted.Seq)
+				fillers, hasRefused := fill(hub, unwanted.Seq)
 				expectKept(ofFillers, unwanted, fillers)
-				if !isFull {
+				if !hasRefused {
 					hub.Inconclusive("the hub took all %d MiB and kept them; give it less room, or raise --fill", hub.FillMiB)
 				}
 				for i, sub := range subs {
@@ -55,7 +55,8 @@ func (e keptEvent) request(hub *Hub) transport.Request {
 }
 
 // fill emits ever smaller events, each size until the hub refuses it, so that hardly any room is left.
-func fill(hub *Hub, head Cursor) (accepted []keptEvent, isFull bool) {
+// It stops early where --fill is used up.
+func fill(hub *Hub, head Cursor) (accepted []keptEvent, hasRefused bool) {
 	const smallest = 16
 	left := int64(hub.FillMiB) << 20
 	next := keptEvent{after: head, ofType: hub.Name("filler")}
@@ -63,11 +64,12 @@ func fill(hub *Hub, head Cursor) (accepted []keptEvent, isFull bool) {
 		next.data = `"` + noise(hub, size) + `"`
 		for request := next.request(hub); ; left -= int64(len(request.Body)) {
 			if left < int64(len(request.Body)) {
-				return accepted, false
+				return accepted, hasRefused
 			}
 			a := hub.Send(request)
 			if a.Status >= http.StatusInternalServerError {
 				Expect(a).To(BeRefused(507, "log_full"), "an emit after %d that were to fill the hub", len(accepted))
+				hasRefused = true
 				break
 			}
 			next.Event = Receipt(a.Need("emit-size-floor", http.StatusCreated))
@@ -75,7 +77,7 @@ func fill(hub *Hub, head Cursor) (accepted []keptEvent, isFull bool) {
 			next.after = next.Seq
 		}
 	}
-	return accepted, true
+	return accepted, hasRefused
 }
 
 // noise is text that a store cannot compress much.
@@ -210,7 +212,9 @@ func expectNoTraceOfRefusedStart(hub *Hub, spare []*Subscription, fillers []kept
 			hub.Delete(sub.Path)
 		}
 	}
-	if a := hub.TrySubscribe(hub.Only("filler"), Object{"after": fillers[0].after}); a.Succeeded() {
+	a := hub.TrySubscribe(hub.Only("filler"), Object{"after": fillers[0].after})
+	Expect(a).To(HaveStatus(201, 507), "creating a subscription on a full hub, after others were deleted")
+	if a.Succeeded() {
 		ExpectCount(a, min(len(fillers), 1000), len(fillers), "in a replay that followed a shorter one, on a full hub")
 	}
 }

@@ -23,7 +23,7 @@ type hostileFilter struct {
 // expectToOutlastFilters tries one at a time, so that a hub which goes down was sent only what brought it down.
 func expectToOutlastFilters(hub *Hub) {
 	bystander := hub.Subscribe(hub.Only("bystander"))
-	all := slices.Concat(doublingSchemas(), wideLeaves(), heavyLeaves(hub), loopingSchemas(), costlyPatterns(hub),
+	all := slices.Concat(doublingSchemas(), wideLeaves(), heavyLeaves(hub), loopingSchemas(hub), costlyPatterns(hub),
 		hugeNumbers())
 	for i, hostile := range all {
 		own := hub.Name("hostile", fmt.Sprint(i))
@@ -67,6 +67,21 @@ func expectToOutlastCrowds(hub *Hub) {
 			hub.Delete(sub.Path)
 		}
 	}
+}
+
+// expectToOutlastTurnover makes and deletes one subscription after another, for a hub that never drops a compiled
+// schema. Each is small enough to be taken, and compiles to some megabytes.
+func expectToOutlastTurnover(hub *Hub) {
+	const turns = 200
+	f := hostileFilter{title: fmt.Sprintf("%d different schemas, one after another", turns)}
+	for i := range turns {
+		patterns := List(Object{"pattern": fmt.Sprintf(`^\p{L}{980}%d$`, i)}, Object{"pattern": fmt.Sprintf(`^%d\p{L}{980}$`, i)})
+		filter := Filter(Object{"types": hub.Names("turnover"), "schema": Object{"anyOf": patterns}})
+		if made := f.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
+			hub.Delete(hub.Adopt(made).Path)
+		}
+	}
+	Expect(hub.TryEmit(hub.OfType("turnover"))).To(BeAccepted(), "a good emit after %s", f.title)
 }
 
 // send takes any answer, even a slow one.
@@ -133,18 +148,19 @@ func wideLeaves() []hostileFilter {
 func heavyLeaves(hub *Hub) []hostileFilter {
 	size := hub.RoomForData(256 << 10) // with more, a hub that does set a bound takes seconds to reach it
 	letters := `"` + strings.Repeat("a", size-10) + `"`
+	accented := `"` + strings.Repeat("é", size/2-5) + `"`
 	digits, numbers := filledArray(size-10, digit), filledArray(size, strconv.Itoa)
 	var all []hostileFilter
 	for _, leaf := range []struct{ members, data string }{
 		{`"pattern":"^[a-z]{3}a{3}.{3}[a-z]*b",`, letters}, {`"pattern":"(ab|[a-z]){2,9}b",`, letters},
-		{`"minLength":2,`, letters}, {`"patternProperties":{"[bc]x":true,"[cd]y":true},`, "{" + letters + ":1}"},
+		{`"minLength":2,`, accented}, {`"patternProperties":{"[bc]x":true,"[cd]y":true},`, "{" + letters + ":1}"},
 		{`"enum":[1,[1]],`, digits}, {`"const":{"a":1},`, `{"a":` + digits + "}"}, {`"enum":[[1]],`, "[" + letters + "]"},
 		{`"uniqueItems":true,`, numbers}, {`"uniqueItems":true,`, "[" + digits + ",[]]"}, {`"minItems":1,`, digits},
 		{`"uniqueItems":true,`, nearlyEqualLists(20, size)}, {`"uniqueItems":true,`, nearlyEqualLists(21, size)},
 		{`"minProperties":1,`, filledObject(size)}, {`"multipleOf":7,`, strings.Repeat("1", size)},
 	} {
-		title := "references that branch 7 ways at each of 6 levels, down to " + leaf.members
-		all = append(all, hostileFilter{title, branching(7, 6, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
+		title := "references that branch 9 ways at each of 6 levels, down to " + leaf.members
+		all = append(all, hostileFilter{title, branching(9, 6, `"items":TOP`, leaf.members), "[" + leaf.data + "]"})
 	}
 	return all
 }
@@ -159,8 +175,10 @@ func nearlyEqualLists(n, size int) string {
 	return "[" + strings.Join(lists, ",") + "]"
 }
 
-func loopingSchemas() []hostileFilter {
+func loopingSchemas(hub *Hub) []hostileFilter {
 	const twice = `{"type":"array","anyOf":[{"items":{"$ref":"#"}},{"items":{"$ref":"#"}}]}`
+	const hiddenLoop = `{"items":{"$ref":"#/$defs/a"},"$defs":{"b":{"$ref":"#/$defs/a"},
+		"a":{"$ref":"#/$defs/c","allOf":[{"$ref":"#/$defs/b"}]},"c":{"items":{"$ref":"#/$defs/b"}}}}`
 	deep := strings.Repeat("[", 32) + "1" + strings.Repeat("]", 32)
 	chain := ""
 	for i := range 500 {
@@ -169,6 +187,8 @@ func loopingSchemas() []hostileFilter {
 	return []hostileFilter{
 		{"a schema that refers to itself", bySchema(`{"$ref":"#"}`), `1`},
 		{"a subschema that refers to itself", bySchema(`{"items":{"not":{"$ref":"#/items"}}}`), `[1]`},
+		{"a loop of references that is first reached by way of items, on a large event", bySchema(hiddenLoop),
+			`[1,"` + strings.Repeat("a", hub.RoomForData(1<<20)-6) + `"]`},
 		{"a chain of 500 references", bySchema(`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`),
 			filledArray(900, digit)},
 		{"a schema that doubles at each level of the data", bySchema(twice), deep},
@@ -188,6 +208,9 @@ func costlyPatterns(hub *Hub) []hostileFilter {
 			pattern(strings.Repeat("[a-z]{1000}", 15) + "X"), letters(hub.RoomForData(1 << 20))},
 		{"such a pattern that is anchored, and begins with a repeat",
 			pattern("^a[a-z]*" + strings.Repeat("[a-z]{1000}", 15) + "X"), letters(hub.RoomForData(1 << 20))},
+		{"a pattern of thousands of steps on a long name",
+			Object{"schema": Object{"patternProperties": Object{strings.Repeat("[a-z]{1000}", 15) + "X": true}}},
+			"{" + letters(hub.RoomForData(1<<20)-10) + ":1}"},
 		{"a pattern of a million steps for the names of members",
 			Object{"schema": Object{"patternProperties": Object{long: true}}}, "{" + letters(60_000) + ":1}"},
 	}

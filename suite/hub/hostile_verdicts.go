@@ -109,7 +109,9 @@ func extremeNumbers(hub *Hub) []costlyMatch {
 	const hugest, next = "1e100000000000000000001", "1e100000000000000000002"
 	zeros := hub.RoomForData(1<<20) - 3
 	barelyOne, title := "1."+strings.Repeat("0", zeros)+"1", fmt.Sprintf("a 1 after the point and %d zeros", zeros)
+	long := "0." + strings.Repeat("1", 1000)
 	return []costlyMatch{
+		{"filter-schema", bySchema(`{"const":` + long + `}`), "a number of 1000 digits", long, true},
 		{"filter-schema", bySchema(`{"exclusiveMinimum":1,"maximum":2}`), title, barelyOne, true},
 		{"filter-schema", bySchema(`{"maximum":1}`), title, barelyOne, false},
 		{"filter-schema", bySchema(`{"minimum":1}`), huge, huge, true},

@@ -56,7 +56,7 @@ func robustnessSpecs() {
 		})
 
 		It("the hub serves on after malformed, huge and deeply nested requests",
-			Check("keeps-serving", "keeps-serving"), func(ctx SpecContext) {
+			Check("keeps-serving", "keeps-serving"), Strains, func(ctx SpecContext) {
 				hub := Connect(ctx)
 				sub := hub.Subscribe()
 				deep := func(levels int) string { return strings.Repeat("[", levels) + strings.Repeat("]", levels) }
@@ -85,6 +85,7 @@ func robustnessSpecs() {
 				}
 				expectOddSchemasAnswered(hub)
 				if hub.Hostile {
+					expectToOutlastTurnover(hub)
 					expectToOutlastFilters(hub)
 					expectToOutlastCrowds(hub)
 					expectCostlyMatches(hub)

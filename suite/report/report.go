@@ -91,6 +91,10 @@ type Settings struct {
 	Rate float64 `json:"rate,omitempty"`
 	// Shared says that the run kept from harming others who use the hub.
 	Shared bool `json:"shared,omitempty"`
+	// Hostile says that the hub was also sent filters that are made to cost it without end.
+	Hostile bool `json:"hostile,omitempty"`
+	// FillMiB is the most that the run was to emit in order to fill the hub.
+	FillMiB int `json:"fill_mib,omitempty"`
 	// Hosted says that the receiver was reached by URL alone, so the checks that need the same machine did not apply.
 	Hosted bool `json:"hosted,omitempty"`
 	// NarrowKeys says that the run lacked the operator's token, and so passes no profile of the hub.

@@ -19,13 +19,16 @@ func leases() {
 		for _, role := range watcherAndReceiver {
 			Context(role, func() {
 				It("it releases the lease when the agent exits, however it exits, and not before",
-					Check(role+"-release", role+"-release"), Takes(3), func(ctx SpecContext) {
+					Check(role+"-release", role+"-release"), Takes(5), func(ctx SpecContext) {
 						target, hub := rig.New(ctx, role)
 						hub.StrictLeases = true
 						target.Start()
 						expectReleaseOnExit(target, hub, target.RunForEvent("runs"), hub.WakeID(1), 0)
 						// More work, in case the target has acked for the agent.
 						expectReleaseOnExit(target, hub, target.RunForEvent("runs-again"), hub.WakeID(2), 1)
+						if !target.IsHosted() {
+							expectReleaseAfterError(target, hub, func() *rig.Run { return target.RunForEvent("runs-again") })
+						}
 					})
 
 				It("the run and later wakes go on after lease_lost",
@@ -79,6 +82,19 @@ func expectReleaseOnExit(target *rig.Target, hub *rig.Hub, run *rig.Run, wake st
 		"it released the lease too soon")
 	run.Exit(status)
 	target.Require("release", fmt.Sprintf("a release of wake %s after the agent exited %d", wake, status), released)
+}
+
+// expectReleaseAfterError ends a run as soon as a renewal has failed, if the target renews at all.
+func expectReleaseAfterError(target *rig.Target, hub *rig.Hub, start func() *rig.Run) {
+	hub.Change(func() { hub.Lease = shortLease })
+	hub.AnswerNext(rig.RouteRenew, hubError)
+	run := start()
+	wake := hub.LastPing().Wake
+	failed := func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Status == hubError.Status }
+	run.KeepGoing(shortLease*3/4, func() bool { return hub.Saw(failed) })
+	run.Exit(0)
+	target.Require("release", "a release of wake "+wake+", whose run ended just after a hub error",
+		func() bool { return len(hub.LeaseCalls(rig.RouteRelease, wake)) > 0 })
 }
 
 func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -47,22 +46,10 @@ func narrowToRerun(config *suite.Config, path string, flags *pflag.FlagSet) erro
 	}
 	// Without it, a check that failed on those filters would now pass.
 	if !flags.Changed("hostile") && !config.Shared {
-		config.Hostile = slices.ContainsFunc(earlier.Notes, func(note string) bool {
-			return strings.HasPrefix(note, "With --hostile,")
-		})
+		config.Hostile = earlier.Settings.Hostile
 	}
-	if mib := fillOf(earlier); mib > 0 && !flags.Changed("fill") && !config.Shared {
+	if mib := earlier.Settings.FillMiB; mib > 0 && !flags.Changed("fill") && !config.Shared {
 		return flags.Set("fill", strconv.Itoa(mib)) // so that the command in the new report has it too
 	}
 	return nil
-}
-
-// fillOf reads the --fill of a run from its notes.
-func fillOf(r *report.Report) (mib int) {
-	for _, note := range r.Notes {
-		if _, err := fmt.Sscanf(note, "With --fill %d,", &mib); err == nil {
-			return mib
-		}
-	}
-	return 0
 }

@@ -88,6 +88,17 @@ var runFaults = []change{
 		})
 	}},
 	{"never-releases", "release", "leaves each lease to expire", func(r *rig) { swallow(r.Hub, "/release") }},
+	{"gives-up-lease-on-error", "release", "takes a failed renewal for the loss of the lease, and does not release it",
+		func(r *rig) {
+			var failed atomic.Bool
+			onAnswer(r.Hub, "/renew", func(resp *http.Response) { failed.Store(resp.StatusCode >= 500) })
+			onRequest(r.Hub, "/release", func(req *http.Request, next roundTrip) (*http.Response, error) {
+				if failed.Swap(false) {
+					return &http.Response{StatusCode: http.StatusNoContent, Body: http.NoBody}, nil
+				}
+				return next(req)
+			})
+		}},
 	{"releases-early", "release", "releases the lease as the run starts", func(r *rig) {
 		r.onRun(func(ctx context.Context, ping client.Ping, next watcher.Agent) error {
 			_ = r.Hub.Release(ctx, r.Subscription, ping.Wake)

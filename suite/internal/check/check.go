@@ -26,6 +26,8 @@ type Check struct {
 	Alone bool `json:"alone,omitempty"`
 	// Quiet keeps the checks of wake targets away too, for one that aims at a window of milliseconds.
 	Quiet bool `json:"quiet,omitempty"`
+	// Strains gives the check far more time in a run with --hostile or --fill.
+	Strains bool `json:"strains,omitempty"`
 	// Long checks run only with --long.
 	Long bool `json:"long,omitempty"`
 }

@@ -2,13 +2,10 @@ package hubrig
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -40,10 +37,7 @@ func (h *Hub) unanswered(r transport.Request, first *Answer, cause error) {
 
 // failIfHangingUp is for a handler that panics.
 func (h *Hub) failIfHangingUp(r transport.Request, a *Answer, err error) {
-	hungUp := func() bool {
-		return a.Written && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET))
-	}
-	for hangUps := 1; len(r.Body) <= smallBodyBytes && hungUp(); hangUps++ {
+	for hangUps := 1; len(r.Body) <= smallBodyBytes && a.Written && transport.IsHangUp(err); hangUps++ {
 		other, otherErr := h.Try(GetRequest("/info"), 0)
 		if otherErr != nil || other.Status >= http.StatusInternalServerError {
 			return

@@ -35,6 +35,9 @@ func Takes(seconds float64) ginkgo.Labels {
 // Long marks a spec that runs only when it is asked for.
 var Long = ginkgo.Label("long")
 
+// Strains marks a spec that --hostile or --fill can keep at work for minutes, by right. It gets that much more time.
+var Strains = ginkgo.Label("strains")
+
 // Quiet marks a spec that aims at a narrow window, which the suite's own load would hide. Nothing runs beside it.
 var Quiet = []any{ginkgo.Serial, ginkgo.Label("quiet")}
 
@@ -55,6 +58,7 @@ func CheckOf(role string, report ginkgo.SpecReport) check.Check {
 	c.Alone = slices.Contains(labels, "Serial")
 	c.Quiet = slices.Contains(labels, "quiet")
 	c.Long = slices.Contains(labels, Long[0])
+	c.Strains = slices.Contains(labels, Strains[0])
 	for _, label := range labels {
 		switch key, value, _ := strings.Cut(label, ":"); key {
 		case "check":

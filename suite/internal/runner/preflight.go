@@ -55,7 +55,7 @@ func (h *hubUnderTest) preflight(ctx context.Context) error {
 
 	// A type that nobody emits keeps the answer short, even from a hub that ignores the limit.
 	log, err := h.client.Call(ctx, http.MethodGet, "/events?limit=1&types=wakespec.preflight", nil)
-	unanswered := transport.IsSilence(err) || errors.Is(err, io.EOF)
+	unanswered := transport.IsSilence(err) || transport.IsHangUp(err)
 	if errors.Is(err, transport.ErrTooLarge) || unanswered && info.Spec != "" {
 		return nil // it is a hub, so the checks can say what is wrong with it
 	} else if err != nil {

@@ -253,7 +253,7 @@ func (r *run) report(checks []report.Check) *report.Report {
 		DurationS:    seconds(time.Since(r.started)),
 		Settings: report.Settings{Profiles: r.profiles, Focus: r.Focus, Seed: r.Seed, SlackS: r.Slack.Seconds(),
 			Parallel: r.Parallel, Long: r.Long, Repeat: r.Repeat, Shared: r.Shared, Rate: r.Rate,
-			Hosted: r.hosted != nil},
+			Hostile: r.Hostile, FillMiB: r.FillMiB, Hosted: r.hosted != nil},
 		Command: r.command(r.Focus),
 		Checks:  checks,
 	}

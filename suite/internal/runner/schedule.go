@@ -147,7 +147,7 @@ func (r *run) envOf(c check.Check, alone bool) check.Env {
 	if c.OfHub() {
 		env.Hub, env.Allowance = r.hub.env, r.allowance(alone)
 	}
-	if r.Hostile && c.Requires == keepsServing || c.Requires == "log-full" {
+	if c.Strains && (r.Hostile || r.FillMiB > 0) {
 		env.Allowance.ExtraTime += slacksToStrain * r.Slack
 	}
 	return env

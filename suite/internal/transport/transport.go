@@ -14,6 +14,7 @@ import (
 	"net/http/httptrace"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/wakespec/wakespec/suite/internal/check"
@@ -136,6 +137,9 @@ func IsSilence(err error) bool {
 	_, silent := errors.AsType[*SilenceError](err)
 	return silent
 }
+
+// IsHangUp reports that the other side closed or reset the connection, where an answer was due.
+func IsHangUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
 
 func (c *Client) header(r Request) http.Header {
 	header := http.Header{"User-Agent": {"wakespec-conformance"}}

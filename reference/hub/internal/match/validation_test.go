@@ -101,12 +101,12 @@ func TestValuesAreSpelledAlikeOnlyIfTheyAreEqual(t *testing.T) {
 }
 
 func TestALoopOfReferencesEndsBeforeTheStackDoes(t *testing.T) {
-	s, err := compileSchema([]byte(`{"items":{"$ref":"#/$defs/a"},"$defs":{"a":{"type":"integer"}}}`))
+	// The library finds most loops as it compiles, but not one that it first meets by way of items.
+	s, err := compileSchema([]byte(`{"items":{"$ref":"#/$defs/a"},"$defs":{"b":{"$ref":"#/$defs/a"},
+		"a":{"$ref":"#/$defs/c","allOf":[{"$ref":"#/$defs/b"}]},"c":{"items":{"$ref":"#/$defs/b"}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	leaf := s.root.Items2020.Ref
-	leaf.Ref = leaf // the library finds most loops as it compiles, but not all
 	if _, err := s.validate([]any{json.Number("1")}, 1<<40); !strings.Contains(fmt.Sprint(err), "loop") {
 		t.Errorf("got %v", err)
 	}
