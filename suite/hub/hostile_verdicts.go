@@ -22,7 +22,7 @@ type costlyMatch struct {
 
 // expectCostlyMatches is for a hub whose bound on a filter's work makes it drop events in silence.
 func expectCostlyMatches(hub *Hub) {
-	for i, c := range slices.Concat(largestEvents(hub), longPatterns(), extremeNumbers(hub)) {
+	for i, c := range slices.Concat(largestEvents(hub), longPatterns(), extremeNumbers(hub), overriddenAnchors()) {
 		own := Object{"type": hub.Name("costly", fmt.Sprint(i))}
 		if sub := hub.SubscribeIfOffered(Filter(Merged(Object{"types": List(own["type"])}, c.filter))); sub != nil {
 			aside(sub, func(s *Subscription) { c.needVerdict(s, own) })
@@ -122,6 +122,15 @@ func extremeNumbers(hub *Hub) []costlyMatch {
 		{"where-equality", Where("/data", "eq", Raw(hugest)), next, next, false},
 		{"where-equality", Where("/data", "in", Raw("[1,"+hugest+"]")), next, next, false},
 	}
+}
+
+// overriddenAnchors have a dynamic reference that does not lead where a plain one would, so a bound that follows
+// references may be wrong about it.
+func overriddenAnchors() []costlyMatch {
+	schema := bySchema(`{"$ref":"list","$defs":{
+		"text":{"$dynamicAnchor":"item","type":"string"},
+		"list":{"$id":"list","items":{"$dynamicRef":"#item"},"$defs":{"any":{"$dynamicAnchor":"item"}}}}}`)
+	return []costlyMatch{{"filter-schema", schema, `["a"]`, `["a"]`, true}, {"filter-schema", schema, `[1]`, `[1]`, false}}
 }
 
 func digit(i int) string { return strconv.Itoa(i % 10) }
