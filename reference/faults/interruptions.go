@@ -31,13 +31,6 @@ var interruptionFaults = []variant{
 			a.header.Set("Retry-After", "1")
 			return a
 		})},
-	{"overflow-taken-for-outage", "keeps-serving", "answers 503 for good to an ack whose number its database cannot hold",
-		intercept(ack, func(x *exchange) *answer {
-			if bytes.Contains(x.body, []byte("e999")) {
-				return refusal(http.StatusServiceUnavailable, "unavailable")
-			}
-			return x.forward()
-		})},
 	{"read-forgotten-at-rotation", "ack-moves", "returns a page and does not note it, if the token was rotated meanwhile",
 		forgetsReadsAtRotation},
 	{"dies-of-kept-schemas", "keeps-serving", "keeps every schema that it has compiled, and runs out of memory",

@@ -52,7 +52,7 @@ func cursorIdempotencySpecs() {
 		})
 
 		It("an event can be acked if a read returned it, though its token was rotated meanwhile",
-			Check("read-and-rotation", "ack-moves"), needsSlowReads, func(ctx SpecContext) {
+			Check("read-and-rotation", "ack-moves"), needsTokensAndFilters, func(ctx SpecContext) {
 				hub := Connect(ctx)
 				// A hub that matches only when it is asked takes some milliseconds over this filter.
 				slow := hub.Narrowed(bySchema(`{"items":{"minimum":0}}`))

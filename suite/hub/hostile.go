@@ -127,7 +127,7 @@ func doublingSchemas() []hostileFilter {
 	return all
 }
 
-// wideLeaves name many members, which a hub may count apart from the subschemas.
+// wideLeaves have a long keyword, which a hub may count apart from the subschemas.
 func wideLeaves() []hostileFilter {
 	names := filledObject(800)
 	var all []hostileFilter
@@ -140,6 +140,13 @@ func wideLeaves() []hostileFilter {
 		title := "references that branch 100 ways at each of 5 levels, down to a long list of " + leaf.keyword
 		schema := branching(100, 5, `"items":TOP`, fmt.Sprintf("%q:%s,", leaf.keyword, leaf.value))
 		all = append(all, hostileFilter{title, schema, `[{"-":1}]`})
+	}
+	for _, leaf := range []struct{ title, members, data string }{
+		{"a bound of 2000 digits", `"multipleOf":0.` + strings.Repeat("1234567", 286) + ",", `[1]`},
+		{"a long pattern on an empty text", `"pattern":"` + strings.Repeat("(?:a?){1000}", 3) + `",`, `[""]`},
+	} {
+		title := "references that branch 60 ways at each of 6 levels, down to " + leaf.title
+		all = append(all, hostileFilter{title, branching(60, 6, `"items":TOP`, leaf.members), leaf.data})
 	}
 	return all
 }

@@ -112,6 +112,8 @@ func extremeNumbers(hub *Hub) []costlyMatch {
 	long := "0." + strings.Repeat("1", 1000)
 	return []costlyMatch{
 		{"filter-schema", bySchema(`{"const":` + long + `}`), "a number of 1000 digits", long, true},
+		{"filter-schema", bySchema(`{"maxLength":9223372036854775807}`), `"a"`, `"a"`, true},
+		{"filter-schema", bySchema(`{"minItems":1e19}`), `[1]`, `[1]`, false},
 		{"filter-schema", bySchema(`{"exclusiveMinimum":1,"maximum":2}`), title, barelyOne, true},
 		{"filter-schema", bySchema(`{"maximum":1}`), title, barelyOne, false},
 		{"filter-schema", bySchema(`{"minimum":1}`), huge, huge, true},

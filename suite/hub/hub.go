@@ -71,8 +71,8 @@ var (
 	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
 	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
 		func(h *Hub) bool { return h.TestClock })
-	needsFill      = OnlyWhere("fill", "the run has --fill", func(h *Hub) bool { return h.FillMiB > 0 })
-	needsSlowReads = OnlyWhere("slow-reads", "the hub has capabilities and filters",
+	needsFill             = OnlyWhere("fill", "the run has --fill", func(h *Hub) bool { return h.FillMiB > 0 })
+	needsTokensAndFilters = OnlyWhere("tokens-and-filters", "the hub has capabilities and filters",
 		func(h *Hub) bool { return h.HasCapabilities() && h.HasFilters() })
 	needsTimedEconomics = OnlyWhere("timed-economics", "the hub has economics and offers the test clock",
 		func(h *Hub) bool { return h.HasEconomics() && h.TestClock })

@@ -100,6 +100,8 @@ func schemaKeywordsSpecs() {
 					{`{"propertyNames":{"maxLength":1}}`, `{"a":1} {}`, `{"abc":1}`},
 					{`{"dependentRequired":{"a":["b"]}}`, `{"a":1,"b":null} {"b":1}`, `{"a":1}`},
 					{`{"dependentSchemas":{"b":{"required":["a"]}}}`, `{"a":1,"b":null} {}`, `{"b":1}`},
+					{`{"dependentSchemas":{"a":{"properties":{"b":true}}},"properties":{"a":true},"unevaluatedProperties":false}`,
+						`{"a":1,"b":null}`, `{"b":1}`},
 					{`{"allOf":[{"properties":{"a":true}}],"unevaluatedProperties":false}`, `{"a":1}`, `{"b":1}`},
 					// What a subschema that fails has looked at does not count as evaluated.
 					{`{"anyOf":[{"properties":{"a":{"type":"string"}}},true],"unevaluatedProperties":false}`,

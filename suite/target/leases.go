@@ -19,16 +19,13 @@ func leases() {
 		for _, role := range watcherAndReceiver {
 			Context(role, func() {
 				It("it releases the lease when the agent exits, however it exits, and not before",
-					Check(role+"-release", role+"-release"), Takes(5), func(ctx SpecContext) {
+					Check(role+"-release", role+"-release"), Takes(4), func(ctx SpecContext) {
 						target, hub := rig.New(ctx, role)
 						hub.StrictLeases = true
 						target.Start()
-						expectReleaseOnExit(target, hub, target.RunForEvent("runs"), hub.WakeID(1), 0)
+						expectReleaseOnSuccess(target, hub, target.RunForEvent("runs"))
 						// More work, in case the target has acked for the agent.
-						expectReleaseOnExit(target, hub, target.RunForEvent("runs-again"), hub.WakeID(2), 1)
-						if !target.IsHosted() {
-							expectReleaseAfterError(target, hub, func() *rig.Run { return target.RunForEvent("runs-again") })
-						}
+						expectReleaseAfterError(target, hub, func() *rig.Run { return target.RunForEvent("runs-again") })
 					})
 
 				It("the run and later wakes go on after lease_lost",
@@ -74,9 +71,14 @@ func leases() {
 	})
 }
 
+// expectReleaseOnSuccess lets the first run go on for a while, in which no release may come.
+func expectReleaseOnSuccess(target *rig.Target, hub *rig.Hub, run *rig.Run) {
+	run.KeepGoing(target.QuietTime()/2, func() bool { return hub.Count(rig.RouteRelease) > 0 })
+	expectReleaseOnExit(target, hub, run, hub.WakeID(1), 0)
+}
+
 func expectReleaseOnExit(target *rig.Target, hub *rig.Hub, run *rig.Run, wake string, status int) {
 	released := func() bool { return len(hub.LeaseCalls(rig.RouteRelease, wake)) > 0 }
-	run.KeepGoing(target.QuietTime()/2, released)
 	show := func(*rig.Request) string { return "a release while the agent was running" }
 	Expect(hub.LeaseCalls(rig.RouteRelease, wake)).To(rig.BeNoRequests("a release after the agent has exited", show),
 		"it released the lease too soon")
@@ -84,17 +86,14 @@ func expectReleaseOnExit(target *rig.Target, hub *rig.Hub, run *rig.Run, wake st
 	target.Require("release", fmt.Sprintf("a release of wake %s after the agent exited %d", wake, status), released)
 }
 
-// expectReleaseAfterError ends a run as soon as a renewal has failed, if the target renews at all.
+// expectReleaseAfterError has the second run fail, and do so just after a renewal has, if the target renews at all.
 func expectReleaseAfterError(target *rig.Target, hub *rig.Hub, start func() *rig.Run) {
 	hub.Change(func() { hub.Lease = shortLease })
 	hub.AnswerNext(rig.RouteRenew, hubError)
 	run := start()
-	wake := hub.LastPing().Wake
 	failed := func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Status == hubError.Status }
 	run.KeepGoing(shortLease*3/4, func() bool { return hub.Saw(failed) })
-	run.Exit(0)
-	target.Require("release", "a release of wake "+wake+", whose run ended just after a hub error",
-		func() bool { return len(hub.LeaseCalls(rig.RouteRelease, wake)) > 0 })
+	expectReleaseOnExit(target, hub, run, hub.WakeID(2), 1)
 }
 
 func expectRenewals(target *rig.Target, hub *rig.Hub, run *rig.Run) {

@@ -76,14 +76,13 @@ func oneshotRuns() {
 		})
 
 	It("it releases the lease when the agent exits, however it exits, and not before",
-		Check("oneshot-release", "oneshot-release"), Takes(3), func(ctx SpecContext) {
+		Check("oneshot-release", "oneshot-release"), Takes(2), func(ctx SpecContext) {
 			target, hub := rig.New(ctx, "oneshot")
 			hub.StrictLeases = true
-			for status := range 2 {
-				expectReleaseOnExit(target, hub, runOnce(target, hub), hub.WakeID(status+1), status)
-				exitOf(target, hub)
-			}
+			expectReleaseOnSuccess(target, hub, runOnce(target, hub))
+			exitOf(target, hub)
 			expectReleaseAfterError(target, hub, func() *rig.Run { return runOnce(target, hub) })
+			exitOf(target, hub)
 		})
 
 	It("it keeps renewing the lease during the run",

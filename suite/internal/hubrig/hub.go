@@ -46,9 +46,7 @@ type known struct {
 	stamps sync.Map // of each emitter key's token, its source
 	own    sync.Map // the paths of the subscriptions that a subscriber key of the run's has
 	// readsHistory says that the check reads from the start of the log, which may be very long.
-	readsHistory atomic.Bool
-	// triedForGood says that the check has begun to find out whether a refusal lasts.
-	triedForGood   atomic.Bool
+	readsHistory   atomic.Bool
 	sharedCallback func() (*callback.Server, error)
 }
 

@@ -10,13 +10,15 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-// failIfRefusedForGood is for a hub that never takes a request, though its /info promises that. Any request may get
-// 429 or 503, so that is a failure only where other checks, a proxy, an outage, a quota and time do not explain it.
+// failIfRefusedForGood is for a hub whose limiter never has room for an event of a size that it promises to take.
+// Any request may get 429, so that is a failure only where other checks, a quota and time do not explain it.
 func (h *Hub) failIfRefusedForGood(r transport.Request, a *Answer) {
-	requirement := h.ruleAgainstLasting(r, a)
-	mayMoveClock := h.Allowance.Alone && h.TestClock && !h.Shared && h.Keys == nil
-	// The requests that follow may be refused too.
-	if requirement == "" || !mayMoveClock || h.triedForGood.Swap(true) {
+	isEmit := r.Method == http.MethodPost && r.Target == "/events"
+	promised := len(r.Body) > smallBodyBytes && len(r.Body) <= max(h.MaxEventBytes, check.LeastEventBytes)
+	if !isEmit || !promised || !h.asksForShortPause(a) {
+		return
+	}
+	if !h.Allowance.Alone || !h.TestClock || h.Shared || h.Keys != nil {
 		return
 	}
 	h.Operator().Advance(40 * 24 * time.Hour)
@@ -24,25 +26,15 @@ func (h *Hub) failIfRefusedForGood(r transport.Request, a *Answer) {
 	e, _ := h.Client.Send(h.Context(), r, h.Slack)
 	again := &Answer{Exchange: e, Hub: h, Began: e.Sent}
 	h.Record(e)
-	if h.ruleAgainstLasting(r, again) == requirement && h.isQuick() {
-		again.Breaks(requirement, fmt.Sprintf("another answer to this request of %d bytes, sooner or later", len(r.Body)),
-			again.Summary()+" after every pause, after a rest and after 40 days on the test clock, though it takes "+
-				"small events; if it only needs longer than its Retry-After says, raise --slack")
+	if h.asksForShortPause(again) && h.isQuick() {
+		again.Breaks("emit-size-floor", fmt.Sprintf("201 for a body of %d bytes, sooner or later", len(r.Body)),
+			"429 after every Retry-After, after a rest and after 40 days on the test clock, though it takes small "+
+				"events; if a limiter only needs longer than its Retry-After says, raise --slack")
 	}
 }
 
-// ruleAgainstLasting returns the requirement that a refusal breaks if it never ends, where it is in the hub's own
-// words and the suite has sat out its pause several times.
-func (h *Hub) ruleAgainstLasting(r transport.Request, a *Answer) (requirement string) {
-	pause, isSmall := httpfield.RetryAfter(a.ResponseHeader), len(r.Body) <= smallBodyBytes
-	isEmit := r.Method == http.MethodPost && r.Target == "/events"
-	isPromised := isEmit && len(r.Body) <= max(h.MaxEventBytes, check.LeastEventBytes)
-	switch {
-	case pause > h.Slack || a.Code() == "" || a.Member("error") == nil:
-	case a.Status == http.StatusServiceUnavailable && isSmall:
-		return "keeps-serving"
-	case a.Status == http.StatusTooManyRequests && a.Code() == "rate_limited" && pause > 0 && isPromised && !isSmall:
-		return "emit-size-floor"
-	}
-	return ""
+// asksForShortPause reports a 429 in the standard's words, whose pause the suite has sat out several times.
+func (h *Hub) asksForShortPause(a *Answer) bool {
+	pause := httpfield.RetryAfter(a.ResponseHeader)
+	return a.Status == http.StatusTooManyRequests && a.Code() == "rate_limited" && pause > 0 && pause <= h.Slack
 }

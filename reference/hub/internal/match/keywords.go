@@ -1,36 +1,42 @@
 package match
 
 import (
-	"fmt"
+	"cmp"
 	"maps"
 	"math"
+	"math/big"
+	"regexp"
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 )
 
-// keywordBytesPerStep is how much of a long list of names, or of a long number, is gone through in a step.
-const keywordBytesPerStep = 64
+// boundBitsPerStep is how much of a schema's long number is gone through in a step.
+const boundBitsPerStep = 2048
 
 // keywords is what a validation needs of one subschema, beyond what the library has compiled.
 type keywords struct {
-	// assertions has those that need no subschema and no comparing of values, for the library to judge.
+	// assertions has the type and the bounds, for the library to judge.
 	assertions *jsonschema.Schema
-	// steps is what they cost on a small value.
-	steps int
-	// allowed has the enum and the const, so that each takes one lookup.
-	allowed    []set
-	additional *jsonschema.Schema
-	dependents []dependent
+	boundBits  int
+	// choices has the enum and the const, so that each takes one lookup.
+	choices      []choice
+	additional   *jsonschema.Schema
+	namePatterns []*regexp.Regexp
+	dependents   []dependent
 }
 
-// A set holds values by their spelling.
-type set map[string]bool
+// A choice has the values that are allowed. One with more parts than any of them need not be spelled.
+type choice struct {
+	set
+	mostParts int
+}
 
-// A dependent is a subschema for the objects that have a member.
+// A dependent is what an object has to satisfy if it has a member.
 type dependent struct {
-	member string
-	schema *jsonschema.Schema
+	member   string
+	required []string
+	schema   *jsonschema.Schema
 }
 
 // prepare takes a subschema apart, and all that it can lead to.
@@ -38,6 +44,7 @@ func (s *schema) prepare(node *jsonschema.Schema) {
 	if node == nil || s.keywords[node] != nil {
 		return
 	}
+	mendCounts(node)
 	k := keywordsOf(node)
 	s.keywords[node] = k
 	for pattern := range node.PatternProperties {
@@ -59,11 +66,26 @@ func (s *schema) prepare(node *jsonschema.Schema) {
 	}
 }
 
+// mendCounts is for a count of 2^63 or more, which overflows in the library. An absent one is -1.
+func mendCounts(s *jsonschema.Schema) {
+	for _, count := range []*int{&s.MinLength, &s.MaxLength, &s.MinItems, &s.MaxItems,
+		&s.MinProperties, &s.MaxProperties, &s.MinContains, &s.MaxContains} {
+		if *count == math.MinInt {
+			*count = math.MaxInt
+		}
+	}
+}
+
 func keywordsOf(s *jsonschema.Schema) *keywords {
-	k := &keywords{assertions: assertionsOf(s)}
+	k := &keywords{assertions: assertionsOf(s), dependents: dependentsOf(s)}
+	for _, bound := range []*big.Rat{s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf} {
+		if bound != nil {
+			k.boundBits += bound.Num().BitLen() + bound.Denom().BitLen()
+		}
+	}
 	for _, values := range [][]any{s.Enum, s.Constant} {
 		if values != nil {
-			k.allowed = append(k.allowed, (&validation{stepsLeft: math.MaxInt}).setOf(values))
+			k.choices = append(k.choices, choiceOf(values))
 		}
 	}
 	switch additional := s.AdditionalProperties.(type) {
@@ -72,19 +94,8 @@ func keywordsOf(s *jsonschema.Schema) *keywords {
 	case bool:
 		k.additional = &jsonschema.Schema{Always: &additional}
 	}
-	for member, schema := range s.DependentSchemas {
-		k.dependents = append(k.dependents, dependent{member, schema})
-	}
-	for member, dependency := range s.Dependencies { // of older drafts, which the library knows in any
-		if schema, isSchema := dependency.(*jsonschema.Schema); isSchema {
-			k.dependents = append(k.dependents, dependent{member, schema})
-		} else {
-			k.assertions.Dependencies[member] = dependency
-		}
-	}
-	long := fmt.Sprint(s.Required, s.DependentRequired, s.DependentSchemas, s.Dependencies, s.Pattern,
-		s.Minimum, s.Maximum, s.ExclusiveMinimum, s.ExclusiveMaximum, s.MultipleOf)
-	k.steps = 1 + len(long)/keywordBytesPerStep
+	byText := func(a, b *regexp.Regexp) int { return cmp.Compare(a.String(), b.String()) }
+	k.namePatterns = slices.SortedFunc(maps.Keys(s.PatternProperties), byText)
 	return k
 }
 
@@ -93,39 +104,56 @@ func assertionsOf(s *jsonschema.Schema) *jsonschema.Schema {
 	return &jsonschema.Schema{
 		Always: s.Always, Types: s.Types,
 		MinProperties: s.MinProperties, MaxProperties: s.MaxProperties,
-		Required: s.Required, DependentRequired: s.DependentRequired, Dependencies: map[string]any{},
 		MinItems: s.MinItems, MaxItems: s.MaxItems,
-		MinLength: s.MinLength, MaxLength: s.MaxLength, Pattern: s.Pattern,
+		MinLength: s.MinLength, MaxLength: s.MaxLength,
 		Minimum: s.Minimum, ExclusiveMinimum: s.ExclusiveMinimum,
 		Maximum: s.Maximum, ExclusiveMaximum: s.ExclusiveMaximum, MultipleOf: s.MultipleOf,
 	}
 }
 
-func (k *keywords) dependentOn(value any) (schemas []*jsonschema.Schema) {
-	members, _ := value.(map[string]any)
-	for _, d := range k.dependents {
-		if _, has := members[d.member]; has {
-			schemas = append(schemas, d.schema)
-		}
+func dependentsOf(s *jsonschema.Schema) (all []dependent) {
+	for _, member := range slices.Sorted(maps.Keys(s.DependentRequired)) {
+		all = append(all, dependent{member: member, required: s.DependentRequired[member]})
 	}
-	return schemas
+	for _, member := range slices.Sorted(maps.Keys(s.DependentSchemas)) {
+		all = append(all, dependent{member: member, schema: s.DependentSchemas[member]})
+	}
+	// This keyword of older drafts has both forms, and stored schemas may rely on it.
+	for _, member := range slices.Sorted(maps.Keys(s.Dependencies)) {
+		required, _ := s.Dependencies[member].([]string)
+		schema, _ := s.Dependencies[member].(*jsonschema.Schema)
+		all = append(all, dependent{member, required, schema})
+	}
+	return all
 }
 
+func choiceOf(values []any) choice {
+	unlimited := &validation{stepsLeft: math.MaxInt}
+	c := choice{set: unlimited.setOf(values)}
+	for _, value := range values {
+		c.mostParts = max(c.mostParts, partsIn(value))
+	}
+	return c
+}
+
+// assertionsHold judges the keywords that have no subschema.
 func (v *validation) assertionsHold(s *jsonschema.Schema, value any) bool {
 	k := v.keywords[s]
-	v.spend(k.steps)
+	v.spend(1 + k.boundBits/boundBitsPerStep)
 	v.spendOnSize(value)
-	if text, isText := value.(string); isText {
-		v.spendOnPattern(s.Pattern, text)
-	}
 	if k.assertions.Validate(value) != nil {
 		return false
 	}
-	for _, allowed := range k.allowed {
-		if !allowed[string(v.spell(nil, value))] {
+	for _, c := range k.choices {
+		if partsIn(value) > c.mostParts || !c.set[string(v.spell(nil, value))] {
 			return false
 		}
 	}
-	items, _ := value.([]any)
-	return !s.UniqueItems || len(v.setOf(items)) == len(items)
+	switch value := value.(type) {
+	case string:
+		return s.Pattern == nil || v.matches(s.Pattern, value)
+	case []any:
+		return !s.UniqueItems || len(v.setOf(value)) == len(value)
+	}
+	return true
 }

@@ -116,6 +116,9 @@ func TestSchemas(t *testing.T) {
 		{`{"type":"integer","multipleOf":0.1,"enum":[120]}`, `1.2e2`, true},
 		{`{"minimum":5}`, `1e999999999999`, true},
 		{`{"maximum":5}`, `1e999999999999`, false},
+		{`{"maxLength":9223372036854775807}`, `"a"`, true},
+		{`{"contains":true,"minContains":1e19}`, `[1]`, false},
+		{`{"enum":[]}`, `1`, false},
 		{`{"format":"email"}`, `"only an annotation"`, true},
 		{`{"const":{"$ref":"https://schemas.example"}}`, `{"$ref":"https://schemas.example"}`, true},
 		{`{"$id":"https://schemas.example/a","$ref":"b","$defs":{"b":{"$id":"b","type":"string"}}}`, `"x"`, true},
@@ -222,11 +225,14 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 		{`{"type":"array","items":{"$ref":"#"}}`, strings.Repeat("[", 120) + strings.Repeat("]", 120), Yes},
 		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":false}}`, list(40, number), No},
 		{`{"items":{"not":{"$ref":"#/$defs/0"}},"$defs":{` + chain + `"500":false}}`, list(1000, number), Undecided},
-		// The first release matched these three.
+		{`{"items":{"pattern":"` + strings.Repeat("(?:a?){1000}", 6) + `"}}`, list(3000, func(int) string { return `""` }), Undecided},
+		// The first release matched these five.
+		{`{"items":{"minimum":-1.7976931348623157e308,"maximum":1.7976931348623157e308}}`, list(200_000, number), Yes},
+		{`{"anyOf":[` + strings.Repeat(`{"const":"a"},`, 12) + `{"type":"array"}]}`, list(40_000, number), Yes},
 		{`{"items":{"$ref":"#/$defs/0"},"$defs":{` + chain + `"500":true}}`, list(400, number), Yes},
 		{`{"$ref":"#/$defs/0","$defs":{` + chain + `"500":true}}`, `1`, Yes},
 		{`{"items":{"$ref":"#"}}`, strings.Repeat("[", 120) + list(100_000, number) + strings.Repeat("]", 120), Yes},
-		{`{"items":{"not":{"multipleOf":0.` + strings.Repeat("1234567", 2000) + `}}}`, list(9000, huge), Undecided},
+		{`{"items":{"not":{"multipleOf":0.` + strings.Repeat("1234567", 2000) + `}}}`, list(20_000, huge), Undecided},
 		{`{"pattern":"[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 		{`{"pattern":"^.*[a-z]{1000}X"}`, `"` + strings.Repeat("a", 200_000) + `"`, Undecided},
 	} {
@@ -238,6 +244,14 @@ func TestOrdinarySchemasDecideOnTheLargestEventsAndOthersSayThatTheyDoNot(t *tes
 			t.Errorf("%.60s on %.40s: got %v, want %v", c.schema, c.data, got, c.want)
 		}
 	}
+}
+
+func TestASchemaThatIsTooLargePushesOutNoOther(t *testing.T) {
+	g := NewWithT(t)
+	huge := `{"title":"` + strings.Repeat("x", 240_000) + `"}`
+	g.Expect(Compile(client.Filter{Schema: []byte(huge)})).Error().To(MatchError(ContainSubstring("larger")))
+	_, kept := schemas.Get(huge)
+	g.Expect(kept).To(BeFalse())
 }
 
 func TestASchemaIsChargedForWhatItCompilesTo(t *testing.T) {

@@ -44,6 +44,9 @@ var schemas = sized.New[*schema](maxCompiledBytes)
 
 // schemaOf compiles a schema that is not kept, which is costly work. It fails only if ctx has ended.
 func schemaOf(ctx context.Context, text []byte, p *processor) (*schema, error) {
+	if len(text) > maxSchemaBytes { // which is not worth keeping, and would push out many others
+		return &schema{err: fmt.Errorf("it is larger than %d bytes", maxSchemaBytes)}, nil
+	}
 	if s, kept := schemas.Get(string(text)); kept {
 		return s, nil
 	}
@@ -58,9 +61,6 @@ func schemaOf(ctx context.Context, text []byte, p *processor) (*schema, error) {
 }
 
 func compileSchema(text []byte) (*schema, error) {
-	if len(text) > maxSchemaBytes {
-		return nil, fmt.Errorf("it is larger than %d bytes", maxSchemaBytes)
-	}
 	document := gjson.ParseBytes(text)
 	if !document.IsObject() && !document.IsBool() {
 		return nil, errors.New("it must be an object, true or false")

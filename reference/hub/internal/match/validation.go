@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"regexp"
+	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 )
@@ -42,24 +43,22 @@ func (v *validation) spend(steps int) {
 	}
 }
 
-func (v *validation) spendOnPattern(pattern *regexp.Regexp, text string) {
-	v.spend(len(text) * v.widths[pattern] / instructionsPerStep)
+func (v *validation) matches(pattern *regexp.Regexp, text string) bool {
+	v.spend((len(text) + 1) * v.widths[pattern] / instructionsPerStep)
+	return pattern.MatchString(text)
 }
 
-// evaluated has the items or members of a value that some keyword has applied to.
+// evaluated says of each item of a value, or each member in the order of names, whether a keyword has applied to it.
 // It is nil where no unevaluatedItems or unevaluatedProperties is going to ask.
-type evaluated map[part]bool
+type evaluated []bool
 
-type part struct {
-	index int
-	name  string
-}
-
-func (e evaluated) add(p part) {
+func (e evaluated) add(part int) {
 	if e != nil {
-		e[p] = true
+		e[part] = true
 	}
 }
+
+func (e evaluated) lacks(part int) bool { return e != nil && !e[part] }
 
 // holds is true of an absent subschema. One that holds adds what it has evaluated to outer.
 func (v *validation) holds(s *jsonschema.Schema, value any, outer evaluated) bool {
@@ -68,15 +67,20 @@ func (v *validation) holds(s *jsonschema.Schema, value any, outer evaluated) boo
 	}
 	v.nesting++
 	defer func() { v.nesting-- }()
+	if !v.assertionsHold(s, value) {
+		return false
+	}
 	var own evaluated
 	if outer != nil || s.UnevaluatedItems != nil || s.UnevaluatedProperties != nil {
-		own = evaluated{}
+		own = make(evaluated, partsIn(value))
 	}
-	holds := v.assertionsHold(s, value) && v.wholeHolds(s, value, own) && v.partsHold(s, value, own)
-	if holds && outer != nil {
-		maps.Copy(outer, own)
+	if !v.wholeHolds(s, value, own) || !v.partsHold(s, value, own) {
+		return false
 	}
-	return holds
+	for part := range outer {
+		outer[part] = outer[part] || own[part]
+	}
+	return true
 }
 
 // wholeHolds applies the subschemas that are for the value itself.
@@ -97,7 +101,6 @@ func (v *validation) wholeHolds(s *jsonschema.Schema, value any, seen evaluated)
 	// A dynamic reference leads where a plain one would, since a schema that has one has no nested $id.
 	return all(s.Ref, s.DynamicRef, s.RecursiveRef, branch) &&
 		all(s.AllOf...) &&
-		all(v.keywords[s].dependentOn(value)...) &&
 		(s.AnyOf == nil || count(s.AnyOf...) > 0) &&
 		(s.OneOf == nil || count(s.OneOf...) == 1) &&
 		(s.Not == nil || !v.holds(s.Not, value, nil))
@@ -108,12 +111,7 @@ func (v *validation) partsHold(s *jsonschema.Schema, value any, seen evaluated) 
 	case []any:
 		return v.itemsHold(s, value, seen)
 	case map[string]any:
-		// It goes on after a failure, so that the steps do not depend on the order of a map.
-		all := true
-		for name, member := range value {
-			all = v.memberHolds(s, name, member, seen) && all
-		}
-		return all
+		return v.membersHold(s, value, seen)
 	}
 	return true
 }
@@ -123,17 +121,17 @@ func (v *validation) itemsHold(s *jsonschema.Schema, items []any, seen evaluated
 	for i, item := range items {
 		if s.Contains != nil && v.holds(s.Contains, item, nil) {
 			contained++
-			seen.add(part{index: i})
+			seen.add(i)
 		}
 		own := s.Items2020
 		if i < len(s.PrefixItems) {
 			own = s.PrefixItems[i]
 		}
-		if own == nil && !seen[part{index: i}] {
+		if own == nil && seen.lacks(i) {
 			own = s.UnevaluatedItems
 		}
 		if own != nil {
-			seen.add(part{index: i})
+			seen.add(i)
 		}
 		if !v.holds(own, item, nil) {
 			return false
@@ -142,27 +140,56 @@ func (v *validation) itemsHold(s *jsonschema.Schema, items []any, seen evaluated
 	return s.Contains == nil || contained >= s.MinContains && (s.MaxContains < 0 || contained <= s.MaxContains)
 }
 
-func (v *validation) memberHolds(s *jsonschema.Schema, name string, member any, seen evaluated) bool {
-	holds, applied := v.holds(s.PropertyNames, name, nil), false
-	apply := func(own *jsonschema.Schema) {
-		if own != nil {
-			holds, applied = v.holds(own, member, nil) && holds, true
-			seen.add(part{name: name})
-		}
+// membersHold keeps to one order, so that the steps up to a failure are always the same.
+func (v *validation) membersHold(s *jsonschema.Schema, members map[string]any, seen evaluated) bool {
+	if !v.hasAll(members, s.Required) {
+		return false
 	}
-	apply(s.Properties[name])
-	for pattern, own := range s.PatternProperties {
+	for _, d := range v.keywords[s].dependents {
 		v.spend(1)
-		v.spendOnPattern(pattern, name)
-		if pattern.MatchString(name) {
-			apply(own)
+		if _, has := members[d.member]; has && (!v.hasAll(members, d.required) || !v.holds(d.schema, members, seen)) {
+			return false
 		}
 	}
-	if !applied {
-		apply(v.keywords[s].additional)
+	for i, name := range slices.Sorted(maps.Keys(members)) {
+		schemas := v.schemasOfMember(s, name)
+		if schemas == nil && s.UnevaluatedProperties != nil && seen.lacks(i) {
+			schemas = append(schemas, s.UnevaluatedProperties)
+		}
+		for _, own := range schemas {
+			seen.add(i)
+			if !v.holds(own, members[name], nil) {
+				return false
+			}
+		}
+		if !v.holds(s.PropertyNames, name, nil) {
+			return false
+		}
 	}
-	if !seen[part{name: name}] {
-		apply(s.UnevaluatedProperties)
+	return true
+}
+
+func (v *validation) hasAll(members map[string]any, names []string) bool {
+	v.spend(len(names) / partsPerStep)
+	return !slices.ContainsFunc(names, func(name string) bool {
+		_, has := members[name]
+		return !has
+	})
+}
+
+func (v *validation) schemasOfMember(s *jsonschema.Schema, name string) (schemas []*jsonschema.Schema) {
+	k := v.keywords[s]
+	if own := s.Properties[name]; own != nil {
+		schemas = append(schemas, own)
 	}
-	return holds
+	for _, pattern := range k.namePatterns {
+		v.spend(1)
+		if v.matches(pattern, name) {
+			schemas = append(schemas, s.PatternProperties[pattern])
+		}
+	}
+	if schemas == nil && k.additional != nil {
+		schemas = append(schemas, k.additional)
+	}
+	return schemas
 }

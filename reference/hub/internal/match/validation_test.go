@@ -39,7 +39,8 @@ func objectOf(members map[string]string) string {
 
 func someSchema(depth int) *rapid.Generator[string] {
 	leaf := rapid.SampledFrom(strings.Fields(`true false {} {"type":"integer"} {"minimum":1} {"required":["a"]}
-		{"maxLength":1} {"maxItems":1} {"dependencies":{"a":["b"]}} {"items":{"$ref":"#"}}`))
+		{"maxLength":1} {"maxItems":1} {"dependencies":{"a":["b"]}} {"dependentRequired":{"b":["a"]}}
+		{"pattern":"^a"} {"items":{"$ref":"#"}}`))
 	if depth == 0 {
 		return leaf
 	}

@@ -49,23 +49,31 @@ func clamped(number string) json.Number {
 	return json.Number(d.String())
 }
 
+// partsIn counts the items or members of a value.
+func partsIn(value any) int {
+	items, _ := value.([]any)
+	members, _ := value.(map[string]any)
+	return len(items) + len(members)
+}
+
 // spendOnSize is for one pass over a value, without the values inside it.
 func (v *validation) spendOnSize(value any) {
+	v.spend(partsIn(value) / partsPerStep)
 	switch value := value.(type) {
 	case string:
 		v.spend(len(value) / textBytesPerStep)
 	case json.Number:
 		d := parseDecimal(string(value))
 		v.spend(max(len(d.digits), int(d.exponent), -int(d.exponent)) / digitsPerStep)
-	case []any:
-		v.spend(len(value) / partsPerStep)
 	case map[string]any:
-		v.spend(len(value) / partsPerStep)
 		for name := range value {
 			v.spendOnSize(name)
 		}
 	}
 }
+
+// A set holds values by their spelling.
+type set map[string]bool
 
 func (v *validation) setOf(values []any) set {
 	v.spend(len(values))
