@@ -74,6 +74,7 @@ func largestEvents(hub *Hub) []costlyMatch {
 			`{"items":{"required":["a","b","c"],"properties":`+properties+`,"additionalProperties":`+choice+`}}`),
 		of("digits in a member", `{"a":`+filledArray(size-6, digit)+`}`, `{"additionalProperties":{"items":`+choice+`}}`),
 		of("empty records", copies(`{}`), `{"items":{"properties":{"a":true,"b":true,"c":true}}}`),
+		of("empty records", copies(`{}`), `{"items":{"anyOf":[{"required":["a","b","c"]},{"maxProperties":0}]}}`),
 		of("members", filledObject(size), `{"propertyNames":{"maxLength":9},
 			"patternProperties":{"^[0-9a-z]":{"minimum":1},"^_":false},"additionalProperties":{"type":"null"}}`),
 		of("members", filledObject(size), `{"allOf":[{"type":"object"},{"minProperties":1},{"required":["a"]}]}`),

@@ -151,6 +151,9 @@ func (v *validation) membersHold(s *jsonschema.Schema, members map[string]any, s
 			return false
 		}
 	}
+	if !appliesToMembers(s) { // which saves sorting them
+		return true
+	}
 	for i, name := range slices.Sorted(maps.Keys(members)) {
 		schemas := v.schemasOfMember(s, name)
 		if schemas == nil && s.UnevaluatedProperties != nil && seen.lacks(i) {
@@ -167,6 +170,11 @@ func (v *validation) membersHold(s *jsonschema.Schema, members map[string]any, s
 		}
 	}
 	return true
+}
+
+func appliesToMembers(s *jsonschema.Schema) bool {
+	return s.Properties != nil || s.PatternProperties != nil || s.AdditionalProperties != nil ||
+		s.UnevaluatedProperties != nil || s.PropertyNames != nil
 }
 
 func (v *validation) hasAll(members map[string]any, names []string) bool {
