@@ -75,7 +75,9 @@ func expectToOutlastTurnover(hub *Hub) {
 	const turns = 200
 	f := hostileFilter{title: fmt.Sprintf("%d different schemas, one after another", turns)}
 	for i := range turns {
-		patterns := List(Object{"pattern": fmt.Sprintf(`^\p{L}{980}%d$`, i)}, Object{"pattern": fmt.Sprintf(`^%d\p{L}{980}$`, i)})
+		patterns := List(
+			Object{"pattern": fmt.Sprintf(`^\p{L}{980}%d$`, i)},
+			Object{"pattern": fmt.Sprintf(`^%d\p{L}{980}$`, i)})
 		filter := Filter(Object{"types": hub.Names("turnover"), "schema": Object{"anyOf": patterns}})
 		if made := f.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
 			hub.Delete(hub.Adopt(made).Path)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -133,14 +134,14 @@ func (o *Object) TakeNull(name string) bool {
 	return given
 }
 
-// Text reads a string.
+// Text reads a string. That is a copy, since a part of the body would keep the whole in memory.
 func (o *Object) Text(name string, into *string) bool {
 	value, given := o.Take(name)
 	if given && value.Type != gjson.String {
 		return o.Reject(name, "must be a string")
 	}
 	if given {
-		*into = value.Str
+		*into = strings.Clone(value.Str)
 	}
 	return given
 }
@@ -161,7 +162,7 @@ func (o *Object) Texts(name string, into *[]string) {
 		if item.Type != gjson.String {
 			o.Reject(name, "must be an array of strings")
 		}
-		*into = append(*into, item.Str)
+		*into = append(*into, strings.Clone(item.Str))
 	}
 }
 
