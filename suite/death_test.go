@@ -205,16 +205,20 @@ func TestARouteThatNeverAnswersFailsAndTheHubIsNotTakenForDead(t *testing.T) {
 
 func TestAHubThatHangsUpOnEveryReadOfItsLogFails(t *testing.T) {
 	t.Parallel()
-	reference := newReference(t, hub.Config{})
-	panicking := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet && r.URL.Path == "/events" {
-			panic(http.ErrAbortHandler)
-		}
-		reference.ServeHTTP(w, r)
-	}))
-	const id = "hub/contract/statuses"
-	failed := checkOf(t, run(t, suite.Config{Hub: panicking, Focus: id}), id)
-	NewWithT(t).Expect(failed.Status).To(Equal(report.Fail), failed.Message)
+	for name, lingerS := range map[string]int{"closing": -1, "resetting": 0} {
+		reference := newReference(t, hub.Config{})
+		hangingUp := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodGet || r.URL.Path != "/events" {
+				reference.ServeHTTP(w, r)
+			} else if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				_ = conn.(*net.TCPConn).SetLinger(lingerS)
+				conn.Close()
+			}
+		}))
+		const id = "hub/contract/statuses"
+		failed := checkOf(t, run(t, suite.Config{Hub: hangingUp, Focus: id}), id)
+		NewWithT(t).Expect(failed.Status).To(Equal(report.Fail), "%s: %s", name, failed.Message)
+	}
 }
 
 func TestAHubWhoseLogCannotBeReadIsStillTested(t *testing.T) {
