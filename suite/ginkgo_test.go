@@ -53,7 +53,7 @@ func TestTheHubsTreeUnderGoTest(t *testing.T) {
 		shows  []string
 	}{
 		{"no flag", suite.Hub{Token: "someone-elses"}, "ack-monotonic && core", true, []string{"7 Passed"}},
-		{"the reference", variant(), "cursor-idempotency", true, []string{"12 Passed"}},
+		{"the reference", variant(), "cursor-idempotency", true, []string{"13 Passed"}},
 		{"a fault", variant("stale-ack-rewinds"), "cursor-idempotency", false,
 			[]string{"ack-monotonic is broken", "expected: ", "suite/hub/cursor_idempotency.go:", "> POST "}},
 		{"a breach of OpenAPI alone", plainText, "check: containsAny stale-ack", false, []string{"json-answers is broken"}},
