@@ -41,12 +41,21 @@ var fullFaults = []variant{
 				delete(event, "data")
 			}
 		})},
+	{"full-hub-evicts-subscription", "log-full", "deletes its oldest subscription where it has no room for a new one",
+		evictsOldest(subscribe, oldestSubscription)},
+	{"full-hub-evicts-key", "log-full", "deletes its oldest key where it has no room for a new one",
+		evictsOldest(createKey, oldestKey)},
+	{"full-hub-evicts-letters", "log-full", "empties its lists of dead letters once it is full",
+		onceFull(deadLetters, func(_ *exchange, list object) { list["dead_letters"] = []any{} })},
+	{"dies-of-deleted-filters", "keeps-serving", "keeps the filters of deleted subscriptions, and runs out of memory",
+		diesOfDeletedFilters},
 	{"ring-buffer", "log-full", "drops its oldest events, pending or not, once it has taken 96 MiB", dropsOldestEvents},
 }
 
 // hasLittleRoom replaces the store, whichever that was: no real one can be filled quickly.
 func hasLittleRoom(r *rig) {
 	r.config.Store = hub.NewMemoryStore(smallRoom)
+	r.config.Retention = hub.MinRetention // so that moving the clock makes room again
 	r.history = r.config.Store.(hub.ExtendedStore).History
 }
 
@@ -72,6 +81,35 @@ func onceFull(on route, change func(x *exchange, body object)) func(*rig) {
 			}
 		}))
 	}
+}
+
+// evictsOldest deletes what oldest gives the path of, and still refuses.
+func evictsOldest(on route, oldest func(*exchange) string) func(*rig) {
+	return whenFull(on, func(x *exchange) *answer {
+		x.another(http.MethodDelete, oldest(x), nil).forward()
+		return refusal(http.StatusInsufficientStorage, "log_full")
+	})
+}
+
+func oldestSubscription(x *exchange) (path string) {
+	subs, _ := x.rig.config.Store.Subscriptions(x.Context(), hub.Listing{Limit: 1})
+	for _, s := range subs {
+		path = "/subscriptions/" + s.ID
+	}
+	return path
+}
+
+func oldestKey(x *exchange) (path string) {
+	keys, _ := x.rig.config.Store.Keys(x.Context(), "", 1)
+	for _, k := range keys {
+		path = "/keys/" + k.ID
+	}
+	return path
+}
+
+func diesOfDeletedFilters(r *rig) {
+	var kept atomic.Int64
+	r.use(diesOf(func(x *exchange) bool { return x.is(subscribe) && kept.Add(int64(len(x.body))) > smallRoom }))
 }
 
 func keepsRefusedStart(r *rig) {

@@ -15,7 +15,7 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-// It is Quiet, and declared last, because it leaves no room for another check.
+// These are Quiet, and declared last, because they may leave no room for another check.
 func fullSpecs() {
 	Describe("full", Label("full"), Quiet, func() {
 		It("a full hub refuses what it cannot keep, and keeps what it took",
@@ -25,7 +25,9 @@ func fullSpecs() {
 				ofFillers := hub.Subscribe(hub.Only("filler"))
 				unwanted := keptEvent{after: hub.Mark(), ofType: hub.Name("unwanted"), data: `"nobody waits for it"`}
 				unwanted.Event = Receipt(hub.Send(unwanted.request(hub)))
-				fillers, hasRefused := fill(hub, unwanted.Seq)
+				var fillers []keptEvent
+				var hasRefused bool
+				hub.InBulk(func() { fillers, hasRefused = fill(hub, unwanted.Seq) })
 				expectKept(ofFillers, unwanted, fillers)
 				if !hasRefused {
 					hub.Inconclusive("the hub took all %d MiB and kept them; give it less room, or raise --fill", hub.FillMiB)
@@ -39,6 +41,16 @@ func fullSpecs() {
 				expectNoTraceOfRefusedStart(hub, subs, fillers)
 				expectKept(ofFillers, unwanted, fillers)
 				hub.Say("the hub was full after %d events", len(fillers))
+			})
+
+		It("the hub serves on after more has come and gone than it has room for",
+			Check("turnover", "keeps-serving"), needsFill, needsRoomAgain, Strains, func(ctx SpecContext) {
+				expectToOutlastChurn(Connect(ctx).Filling())
+			})
+
+		It("a hub that is full of subscriptions, keys or dead letters drops none of them",
+			Check("keeps-every-kind", "log-full"), needsFill, needsRoomAgain, Strains, func(ctx SpecContext) {
+				expectEveryKindKept(Connect(ctx).Filling())
 			})
 	})
 }

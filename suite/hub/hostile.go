@@ -70,20 +70,29 @@ func expectToOutlastCrowds(hub *Hub) {
 }
 
 // expectToOutlastTurnover makes and deletes one subscription after another, for a hub that never drops a compiled
-// schema. Each is small enough to be taken, and compiles to some megabytes.
+// schema. Each is small enough to be taken, and compiles to a megabyte or more.
 func expectToOutlastTurnover(hub *Hub) {
 	const turns = 200
-	f := hostileFilter{title: fmt.Sprintf("%d different schemas, one after another", turns)}
-	for i := range turns {
-		patterns := List(
-			Object{"pattern": fmt.Sprintf(`^\p{L}{980}%d$`, i)},
-			Object{"pattern": fmt.Sprintf(`^%d\p{L}{980}$`, i)})
-		filter := Filter(Object{"types": hub.Names("turnover"), "schema": Object{"anyOf": patterns}})
-		if made := f.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
-			hub.Delete(hub.Adopt(made).Path)
+	for _, kind := range []struct {
+		title    string
+		branches func(i int) []Object
+	}{
+		{"long patterns", func(i int) []Object {
+			return Each("pattern", fmt.Sprintf(`^\p{L}{980}%d$`, i), fmt.Sprintf(`^%d\p{L}{980}$`, i))
+		}},
+		{"many subschemas", func(i int) []Object {
+			return append(slices.Repeat(List(Object{}), 2000), Object{"const": i})
+		}},
+	} {
+		f := hostileFilter{title: fmt.Sprintf("%d different schemas with %s, one after another", turns, kind.title)}
+		for i := range turns {
+			filter := Filter(Object{"types": hub.Names("turnover"), "schema": Object{"anyOf": kind.branches(i)}})
+			if made := f.send(hub, PostRequest("/subscriptions", hub.Request(filter))); made.Succeeded() {
+				hub.Delete(hub.Adopt(made).Path)
+			}
 		}
+		Expect(hub.TryEmit(hub.OfType("turnover"))).To(BeAccepted(), "a good emit after %s", f.title)
 	}
-	Expect(hub.TryEmit(hub.OfType("turnover"))).To(BeAccepted(), "a good emit after %s", f.title)
 }
 
 // send takes any answer, even a slow one.

@@ -89,6 +89,7 @@ var (
 	needsSizeLimit      = Condition("size-limit", "the hub states a max_event_bytes of at most 64 MiB")
 	needsShortCap       = Condition("short-cap", "the hub states a max_wait_s of at most 120")
 	needsSoak           = Condition("soak", "the run has the state of `conformance soak start`")
+	needsRoomAgain      = Condition("room-again", "the hub has some room after it was filled")
 	needsDecimalCursors = Condition("decimal-cursors",
 		"the hub's cursors are decimal numbers, so that one beyond the end can be made")
 )

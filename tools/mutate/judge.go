@@ -51,6 +51,9 @@ type verdict struct {
 	Alone bool `json:"alone,omitempty"`
 }
 
+// outOfMemory is the detail of a hub that ended with the status that hubhost has for that.
+const outOfMemory, statusOutOfMemory = "out of memory", "77"
+
 // mayBeDueToLoad is true of a catch that rests on silence: a hub that is starved by the other runs is silent twice too.
 func (v verdict) mayBeDueToLoad() bool {
 	return v.Outcome == caught && !v.Alone && strings.Contains(v.Detail, "no answer within")
@@ -149,7 +152,7 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
 		arguments = []string{"run", "--hostile", "--fill", "256",
-			"--start", unset + binary + " || : >" + textsafe.ShellWord(diedFile)}
+			"--start", unset + binary + " || echo $? >" + textsafe.ShellWord(diedFile)}
 	}
 	arguments = append(arguments, "--fail-fast", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {
@@ -183,6 +186,9 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 	v.Open = h.open
 	if died() {
 		v = verdict{Outcome: caught, Died: true, Open: h.open}
+		if status, _ := os.ReadFile(diedFile); strings.TrimSpace(string(status)) == statusOutOfMemory {
+			v.Detail = outOfMemory
+		}
 	}
 	return v, nil
 }

@@ -27,7 +27,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.IntVar(&o.seed, "seed", 13, "seed the sample with `N`")
+	flag.IntVar(&o.seed, "seed", 14, "seed the sample with `N`")
 	flag.IntVar(&o.size, "n", 200, "judge `N` mutants that compile")
 	flag.IntVar(&o.jobs, "jobs", 2*runtime.NumCPU()+1, "judge `N` mutants at once; a run mostly waits")
 	flag.StringVar(&o.only, "only", "", "judge only the mutants with these comma-separated `IDS`")

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -98,7 +99,8 @@ func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 const fillMiB = 128
 
 func (s Settings) runAgainst(ctx context.Context, config suite.Config, v Variant) (*report.Report, error) {
-	if v.Breaks == "log-full" {
+	needsFill := func(c suite.CheckInfo) bool { return strings.HasPrefix(c.ID, "hub/full/") }
+	if v.Breaks == "log-full" || slices.ContainsFunc(parseCatches(storedCatches).checksOf(v), needsFill) {
 		config.FillMiB = fillMiB
 	}
 	switch role := spec.Profile(v.Role); {

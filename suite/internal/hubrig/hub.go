@@ -119,18 +119,25 @@ func (h *Hub) Aside() *Hub {
 	return &aside
 }
 
-// Filling is a use of the hub that expects it to run out of room. It keeps no record of the emits that succeed,
-// which may be gigabytes.
+// Filling is a use of the hub that expects it to run out of room.
 func (h *Hub) Filling() *Hub {
 	filling := *h
 	filling.filling = true
-	filling.use(h.Client.Client)
-	filling.Client.Observe = func(e *check.Exchange) {
-		if e.Path != "/events" || e.Status != http.StatusCreated {
+	return &filling
+}
+
+// InBulk keeps no record of the requests that succeed during the work, which may be gigabytes.
+// Nothing else of the check may be under way.
+func (h *Hub) InBulk(work func()) {
+	h.Client.Observe = func(e *check.Exchange) {
+		if e.Status/100 == 2 {
+			h.Client.Budget.Refund(e.ResponseHeader, e.ResponseBody)
+		} else {
 			h.Record(e)
 		}
 	}
-	return &filling
+	defer func() { h.Client.Observe = h.Record }()
+	work()
 }
 
 // NewConnections returns a transport that has none open yet.
@@ -210,7 +217,10 @@ func (h *Hub) Spread(n int, fn func(i int)) { h.Cases(n, h.Few(8), fn) }
 
 // Advance moves the test clock.
 func (h *Hub) Advance(d time.Duration) {
-	h.Post("/_test/clock", Object{"advance_s": d.Seconds()}).Need("test-clock", http.StatusNoContent)
+	a := h.Post("/_test/clock", Object{"advance_s": d.Seconds()})
+	if a.Status != http.StatusInsufficientStorage { // a hub that is being filled may have no room to note the time
+		a.Need("test-clock", http.StatusNoContent)
+	}
 }
 
 // Now is the time that the hub gives a new event, of another type than the usual one. Its clock may differ from ours.

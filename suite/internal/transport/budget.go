@@ -29,15 +29,22 @@ func NewBudget(bytes int64) *Budget {
 // spend reports whether there was so much left. A nil Budget has no end.
 func (b *Budget) spend(bytes int) bool { return b == nil || b.left.Add(-int64(bytes)) >= 0 }
 
-// read returns the body, or nothing if that is too large.
-func (b *Budget) read(response *http.Response) ([]byte, error) {
-	overhead := exchangeOverhead
-	for name, values := range response.Header {
+// Refund is for an answer that is not kept.
+func (b *Budget) Refund(header http.Header, body []byte) { b.spend(-overhead(header) - len(body)) }
+
+func overhead(header http.Header) int {
+	bytes := exchangeOverhead
+	for name, values := range header {
 		for _, value := range values {
-			overhead += len(name) + len(value)
+			bytes += len(name) + len(value)
 		}
 	}
-	if !b.spend(overhead) {
+	return bytes
+}
+
+// read returns the body, or nothing if that is too large.
+func (b *Budget) read(response *http.Response) ([]byte, error) {
+	if !b.spend(overhead(response.Header)) {
 		return nil, ErrOverBudget
 	}
 	body, err := io.ReadAll(&meter{body: response.Body, budget: b})

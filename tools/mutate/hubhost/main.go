@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/metrics"
 	"syscall"
 	"time"
@@ -18,11 +19,14 @@ import (
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-// maxHeapBytes is far more than a run needs. A mutant that allocates without end dies here, and not with the machine.
-const maxHeapBytes = 2 << 30
+// maxHeapBytes stands for the memory limit of a container. It is well above what the unchanged hub needs.
+const maxHeapBytes = 256 << 20
 
-// storeBytes is room for a run, and less than its --fill.
-const storeBytes = 128 << 20
+// storeBytes is room for a run, and a quarter of its --fill.
+const storeBytes = 64 << 20
+
+// outOfMemory is the exit status by which the judge knows that the limit was passed.
+const outOfMemory = 77
 
 func main() {
 	token := os.Getenv("WAKE_TOKEN")
@@ -56,11 +60,20 @@ func loopbackOnly(_, address string, _ syscall.RawConn) error {
 	return nil
 }
 
+// watchHeap ends the process once it holds more than its limit. Garbage does not count.
 func watchHeap() {
-	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
-	for range time.Tick(200 * time.Millisecond) {
-		if metrics.Read(heap); heap[0].Value.Uint64() > maxHeapBytes {
-			log.Fatal("out of memory")
+	isOver := func(metric string) bool {
+		heap := []metrics.Sample{{Name: metric}}
+		metrics.Read(heap)
+		return heap[0].Value.Uint64() > maxHeapBytes
+	}
+	for range time.Tick(100 * time.Millisecond) {
+		if !isOver("/memory/classes/heap/objects:bytes") {
+			continue
+		}
+		runtime.GC()
+		if isOver("/gc/heap/live:bytes") {
+			os.Exit(outOfMemory)
 		}
 	}
 }
