@@ -40,7 +40,7 @@ type Config struct {
 	Long bool
 	// Hostile adds filters and events that are made to cost a hub without end. One that fails may need a restart.
 	Hostile bool
-	// FillMiB, above 0, ends the run by emitting up to so much, until the hub has no room. It stays full.
+	// FillMiB, above 0, ends the run by filling the hub in several ways, each with up to so much. It stays full.
 	FillMiB int
 
 	// Shared runs only the checks that can wake nobody else, and cannot strain the hub or move its clock.

@@ -229,12 +229,26 @@ func TestALargeEventThatIsAlwaysRefusedFailsOnlyWhereNothingElseExplainsIt(t *te
 	}
 }
 
-func TestAHubThatIsFilledPassesAndOneThatIsNotHasNoVerdict(t *testing.T) {
+func TestFillingGivesAPassOnlyWhereTheHubWasFull(t *testing.T) {
 	t.Parallel()
-	for fill, want := range map[int]report.Status{4: report.Error, 16: report.Pass} {
-		small := serve(t, newReference(t, hub.Config{Store: hub.NewMemoryStore(8 << 20)}))
-		if got := run(t, suite.Config{Hub: small, Focus: "^log-full$", FillMiB: fill}).Checks[0]; got.Status != want {
-			t.Errorf("with --fill %d: got %s, want %s: %s", fill, got.Status, want, got.Message)
+	const pass, notApplicable = report.Pass, report.Skip
+	for name, c := range map[string]struct {
+		fill                      int
+		retention                 time.Duration
+		everyKind, events, expiry report.Status
+	}{
+		"never full":      {1, hub.MinRetention, notApplicable, report.Error, notApplicable},
+		"full for good":   {16, 0, pass, pass, notApplicable},
+		"with room again": {16, hub.MinRetention, pass, pass, pass},
+	} {
+		config := hub.Config{Store: hub.NewMemoryStore(12 << 20), TestClock: true, Retention: c.retention}
+		result := run(t, suite.Config{Hub: serve(t, newReference(t, config)), Focus: "^hub/full/", FillMiB: c.fill})
+		for id, want := range map[string]report.Status{
+			"turnover": pass, "keeps-every-kind": c.everyKind, "keeps-what-it-took": c.events, "expiry": c.expiry,
+		} {
+			if got := checkOf(t, result, "hub/full/"+id); got.Status != want {
+				t.Errorf("%s: %s is %s, want %s: %s", name, id, got.Status, want, got.Message)
+			}
 		}
 	}
 }

@@ -45,10 +45,10 @@ var fullFaults = []variant{
 		evictsOldest(subscribe, oldestSubscription)},
 	{"full-hub-evicts-key", "log-full", "deletes its oldest key where it has no room for a new one",
 		evictsOldest(createKey, oldestKey)},
-	{"full-hub-evicts-letters", "log-full", "empties its lists of dead letters once it is full",
+	{"full-hub-evicts-letters", "log-full", "empties its lists of dead letters once it has had no room for an event",
 		onceFull(deadLetters, func(_ *exchange, list object) { list["dead_letters"] = []any{} })},
-	{"dies-of-deleted-filters", "keeps-serving", "keeps the filters of deleted subscriptions, and runs out of memory",
-		diesOfDeletedFilters},
+	{"dies-of-kept-filters", "keeps-serving", "never frees a filter, and runs out of memory",
+		diesOfKeptFilters},
 	{"ring-buffer", "log-full", "drops its oldest events, pending or not, once it has taken 96 MiB", dropsOldestEvents},
 }
 
@@ -107,7 +107,7 @@ func oldestKey(x *exchange) (path string) {
 	return path
 }
 
-func diesOfDeletedFilters(r *rig) {
+func diesOfKeptFilters(r *rig) {
 	var kept atomic.Int64
 	r.use(diesOf(func(x *exchange) bool { return x.is(subscribe) && kept.Add(int64(len(x.body))) > smallRoom }))
 }

@@ -150,6 +150,8 @@ var filterPathFaults = []variant{
 	{"backlog-by-type-family", "filter-types", "matches a backlog by a type's first parts", widensBacklog("types", false)},
 	{"backlog-by-wider-prefix", "filter-prefix", "matches a backlog by a prefix up to its last dot",
 		widensBacklog("types", true)},
+	{"prefix-over-many-types", "filter-prefix", "finds nothing by a prefix once it has seen 2,400 types under it",
+		failsOnManyTypes},
 	{"backlog-by-source-family", "filter-sources", "matches a backlog by a source's first parts",
 		widensBacklog("sources", false)},
 	{"backlog-not-inherited", "narrow-inherits", "gives a subscription from the start none of its key's sources",
@@ -262,4 +264,24 @@ func backlogIgnores(op string) func(*rig) {
 			filter["where"] = slices.DeleteFunc(where, func(p any) bool { return asObject(p).text("op") == op })
 		}
 	})
+}
+
+func failsOnManyTypes(r *rig) {
+	var mu sync.Mutex
+	typesUnder := map[string]map[string]bool{}
+	r.use(before(emit, func(x *exchange) {
+		eventType := x.json().text("type")
+		prefix := eventType[:strings.LastIndex(eventType, ".")+1] + "*"
+		mu.Lock()
+		defer mu.Unlock()
+		if typesUnder[prefix] == nil {
+			typesUnder[prefix] = map[string]bool{}
+		}
+		typesUnder[prefix][eventType] = true
+	}))
+	r.use(withholdPending(func(s hub.Subscription) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.ContainsFunc(s.Filter.Types, func(pattern string) bool { return len(typesUnder[pattern]) > 2400 })
+	}))
 }

@@ -148,6 +148,11 @@ func filterPathsSpecs() {
 			Entry(nil, Check("each-predicate", "filter-all-hold"), "each of 16 predicates holds"),
 		)
 
+		It("a prefix finds its events among thousands of different types, sources and subjects",
+			Check("many-values", "filter-prefix"), needsHostile, Serial, func(ctx SpecContext) {
+				expectPrefixesOverManyValues(Connect(ctx))
+			})
+
 		It("a skip can name only the oldest event that the filter matches",
 			Check("skip", "skip-not-blocking"), Takes(0.5), func(ctx SpecContext) {
 				hub := Connect(ctx)

@@ -15,9 +15,20 @@ import (
 	"github.com/wakespec/wakespec/suite/internal/transport"
 )
 
-// These are Quiet, and declared last, because they may leave no room for another check.
+// These are Quiet, and declared last, because they leave no room for another check. Those that delete what they
+// made come first.
 func fullSpecs() {
 	Describe("full", Label("full"), Quiet, func() {
+		It("the hub serves on after many large subscriptions have come and gone",
+			Check("turnover", "keeps-serving"), needsFill, Strains, func(ctx SpecContext) {
+				expectToOutlastSubscriptions(Connect(ctx))
+			})
+
+		It("a hub that is full of subscriptions or keys drops nothing",
+			Check("keeps-every-kind", "log-full"), needsFill, needsOtherLimit, Strains, func(ctx SpecContext) {
+				expectEveryKindKept(Connect(ctx))
+			})
+
 		It("a full hub refuses what it cannot keep, and keeps what it took",
 			Check("keeps-what-it-took", "log-full"), needsFill, Strains, func(ctx SpecContext) {
 				hub := Connect(ctx).Filling()
@@ -43,14 +54,9 @@ func fullSpecs() {
 				hub.Say("the hub was full after %d events", len(fillers))
 			})
 
-		It("the hub serves on after more has come and gone than it has room for",
-			Check("turnover", "keeps-serving"), needsFill, needsRoomAgain, Strains, func(ctx SpecContext) {
-				expectToOutlastChurn(Connect(ctx).Filling())
-			})
-
-		It("a hub that is full of subscriptions, keys or dead letters drops none of them",
-			Check("keeps-every-kind", "log-full"), needsFill, needsRoomAgain, Strains, func(ctx SpecContext) {
-				expectEveryKindKept(Connect(ctx).Filling())
+		It("a hub that makes room by dropping old events drops nothing else",
+			Check("expiry", "log-full"), needsFill, needsTestClock, needsRoomAgain, Strains, func(ctx SpecContext) {
+				expectLettersToOutlastEvents(Connect(ctx).Filling())
 			})
 	})
 }

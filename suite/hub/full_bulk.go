@@ -3,17 +3,13 @@ package hub
 import (
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 
 	. "github.com/wakespec/wakespec/suite/internal/hubrig"
 )
 
-const (
-	// leastBulkBytes is what a small thing counts for against --fill, so that the number of requests has a bound.
-	leastBulkBytes = 64 << 10
-	// A hub may have room again once its events are old. The clock moves only so often, since it has an end.
-	untilEventsExpire, mostClockMoves = 100 * day, 20
-)
+// leastBulkBytes is what a small thing counts for against --fill, so that the number of requests has a bound.
+const leastBulkBytes = 64 << 10
 
 // A bulk makes large things of one kind, each different from the others.
 type bulk struct {
@@ -21,24 +17,27 @@ type bulk struct {
 	path string
 	// forms give the body of a thing, the largest first. A hub may refuse any of them.
 	forms []func(unique string) Object
-	made  int
+	tries int
+	// isTaken says that the hub has taken the first form, which then stays.
+	isTaken bool
 }
 
 // add makes one in the largest form that the hub takes. It is a step.
 func (b *bulk) add() (int, *Answer) {
-	b.made++
+	b.tries++
 	for ; ; b.forms = b.forms[1:] {
-		request := PostRequest(b.path, b.forms[0](fmt.Sprint(b.made)))
-		if len(b.forms) == 1 {
+		request := PostRequest(b.path, b.forms[0](fmt.Sprint(b.tries)))
+		if b.isTaken || len(b.forms) == 1 {
 			return len(request.Body), b.hub.Send(request)
 		}
-		if a, answered := b.hub.SendTooLarge(request); answered && a.Status/100 != 4 {
+		if a, answered := b.hub.SendTooLarge(request); answered && (a.Succeeded() || isFull(a)) {
+			b.isTaken = a.Succeeded()
 			return len(request.Body), a
 		}
 	}
 }
 
-// bulkPatterns begins with the check's own name, so that a filter or a key which has them is known to be ours.
+// bulkPatterns gives lists of long patterns. The first in each is the check's own name, which marks it as ours.
 func bulkPatterns(hub *Hub, count, length int) func(unique string) []string {
 	text := noise(hub, count*length)
 	return func(unique string) []string {
@@ -81,18 +80,12 @@ func bulkOfPredicates(hub *Hub) *bulk {
 	return b
 }
 
-// bulkOfEvents shares each event's size among the members named, or else gives it all to the data.
-func bulkOfEvents(hub *Hub, members ...string) *bulk {
+// bulkOfEvents puts each event's size into one member or, where the hub refuses that, into the data.
+func bulkOfEvents(hub *Hub, member string) *bulk {
 	b := &bulk{hub: hub, path: "/events"}
 	text := noise(hub, hub.RoomForData(1<<20)-100)
-	for _, large := range List(members, List("data")) {
-		b.forms = append(b.forms, func(unique string) Object {
-			event := hub.Draft()
-			for _, member := range large {
-				event[member] = unique + "." + text[:len(text)/len(large)]
-			}
-			return event
-		})
+	for _, large := range slices.Compact(List(member, "data")) {
+		b.forms = append(b.forms, func(unique string) Object { return hub.Draft(Object{large: unique + "." + text}) })
 	}
 	return b
 }
@@ -100,35 +93,27 @@ func bulkOfEvents(hub *Hub, members ...string) *bulk {
 // A step makes one large thing. It returns how many bytes that was, and the answer that says whether it was made.
 type step func() (bytes int, a *Answer)
 
-// repeatWhileRoom takes steps until --fill is used up, or the hub has no room even after its events have grown old.
-// It returns how many succeeded.
-func repeatWhileRoom(hub *Hub, what string, take step) (taken int) {
-	left, moves, takenAtMove := int64(hub.FillMiB)<<20, 0, -1
-	for left > 0 {
-		var bytes int
-		var a *Answer
-		hub.InBulk(func() { bytes, a = take() })
-		if a.Succeeded() {
+// untilRefused takes steps until one fails, and returns that answer. It is nil where --fill was used up first.
+func untilRefused(hub *Hub, take step) (taken int, refusal *Answer) {
+	hub.InBulk(func() {
+		for left := int64(hub.FillMiB) << 20; left > 0; taken++ {
+			bytes, a := take()
+			if !a.Succeeded() {
+				refusal = a
+				return
+			}
 			left -= int64(max(bytes, leastBulkBytes))
-			taken++
-			continue
 		}
-		if a.Status < http.StatusInternalServerError {
-			break // no rule says how large these may be
-		}
-		hub.Under("log-full").Expect(a).To(BeRefused(507, "log_full"), "one more after %d %s", taken, what)
-		if !hub.TestClock || taken == takenAtMove || moves == mostClockMoves {
-			break
-		}
-		hub.Advance(untilEventsExpire)
-		moves, takenAtMove = moves+1, taken
-	}
-	return taken
+	})
+	return taken, refusal
 }
 
-// A tally says in a report how much a hub was given.
-type tally []string
+func isFull(a *Answer) bool { return a != nil && a.Status == http.StatusInsufficientStorage }
 
-func (t *tally) add(count int, what string) { *t = append(*t, fmt.Sprint(count, " ", what)) }
-
-func (t tally) String() string { return strings.Join(t, ", ") }
+// needFullIfFailing reports whether the hub said that it is full. A 4xx may be a limit of its own, and is not judged.
+func needFullIfFailing(refusal *Answer) bool {
+	if refusal != nil && refusal.Status >= http.StatusInternalServerError {
+		refusal.Hub.Under("log-full").Expect(refusal).To(BeRefused(507, "log_full"), "a request to fill the hub")
+	}
+	return isFull(refusal)
+}

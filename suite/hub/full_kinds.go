@@ -1,7 +1,9 @@
 package hub
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -15,23 +17,16 @@ type witnesses struct {
 	skipped Event
 }
 
-// newWitnesses ends the check if an earlier one has filled the hub for good.
-func newWitnesses(hub *Hub) (w witnesses) {
-	ifRoom := func(a *Answer) *Answer {
-		hub.OnlyIf(a.Status != http.StatusInsufficientStorage)
-		return a
-	}
-	if hub.TestClock {
-		hub.Advance(untilEventsExpire)
-	}
-	w.sub = hub.Adopt(ifRoom(hub.TrySubscribe(hub.Only("witness"))))
+// newWitnesses passes each answer through withRoom, which says what becomes of the check if the hub is full.
+func newWitnesses(hub *Hub, withRoom func(*Answer) *Answer) (w witnesses) {
+	w.sub = hub.Adopt(withRoom(hub.TrySubscribe(hub.Only("witness"))))
 	if hub.HasCapabilities() {
-		made := ifRoom(hub.Post("/keys", Object{"role": "subscriber", "types": hub.Names("witness")}))
+		made := withRoom(hub.Post("/keys", Object{"role": "subscriber", "types": hub.Names("witness")}))
 		w.key = Body[Key](made.Need("key-lifecycle", http.StatusCreated))
 	}
 	if hub.HasEconomics() {
-		w.skipped = Receipt(ifRoom(hub.TryEmit(hub.OfType("witness"))))
-		ifRoom(w.sub.TrySkip(w.skipped.Seq)).Need("skip-one", http.StatusOK)
+		w.skipped = Receipt(withRoom(hub.TryEmit(hub.OfType("witness"))))
+		withRoom(w.sub.TrySkip(w.skipped.Seq)).Need("skip-one", http.StatusOK)
 	}
 	return w
 }
@@ -47,113 +42,93 @@ func (w witnesses) expectKept(after string) {
 	}
 }
 
-// A heap is the things of one kind with which a hub is being filled.
-type heap struct {
-	hub   *Hub
-	paths []string
-	// uses each try one thing that the hub has made.
-	uses []func() *Answer
-}
-
-func (h *heap) subscriptions(b *bulk) step {
-	return func() (int, *Answer) {
-		bytes, a := b.add()
+// expectToOutlastSubscriptions makes, uses and deletes one large subscription after another.
+func expectToOutlastSubscriptions(hub *Hub) {
+	filling := hub.Filling()
+	filters := bulkOfSubscriptions(filling)
+	taken, refusal := untilRefused(filling, func() (int, *Answer) {
+		bytes, a := filters.add()
 		if a.Succeeded() {
-			path := h.hub.Adopt(a).Path
-			h.paths = append(h.paths, path)
-			h.uses = append(h.uses, func() *Answer { return h.hub.Get(path) })
+			sub := filling.Adopt(a)
+			filling.Send(sub.WaitRequest("0"))
+			sub.Page("", 1)
+			if deleted := filling.Delete(sub.Path); !isFull(deleted) {
+				deleted.Need("sub-delete", http.StatusNoContent)
+			}
 		}
 		return bytes, a
+	})
+	if isFull(refusal) {
+		hub.Inconclusive("the hub is full after %d subscriptions, each deleted before the next was made; "+
+			"if it never reuses room, test it afresh with --focus keeps-what-it-took", taken)
+	} else if refusal != nil {
+		refusal.Need("sub-create", http.StatusCreated)
 	}
+	sub := hub.Subscribe()
+	e := hub.Emit()
+	sub.ExpectPending("after many subscriptions came and went", e)
+	hub.Say("%d subscriptions came and went", taken)
 }
 
-func (h *heap) keys() step {
-	b := bulkOfKeys(h.hub)
-	return func() (int, *Answer) {
-		bytes, a := b.add()
-		if a.Succeeded() {
-			key := Body[Key](a)
-			holder := h.hub.As(key.Token)
-			h.paths = append(h.paths, key.Path())
-			h.uses = append(h.uses, func() *Answer { return holder.Get("/subscriptions") })
-		}
-		return bytes, a
-	}
+// A filler is a subscription or a key that was made to fill a hub.
+type filler struct {
+	path string
+	use  func() *Answer
 }
 
-// deadLetters are never listed, since one page of them may be gigabytes.
-func (h *heap) deadLetters() step {
-	made := h.hub.TrySubscribe()
-	if made.Status == http.StatusInsufficientStorage {
-		return func() (int, *Answer) { return 0, made }
-	}
-	sub, events := h.hub.Adopt(made), bulkOfEvents(h.hub, "data")
-	h.paths, h.uses = append(h.paths, sub.Path), append(h.uses, sub.Get)
-	var bytes int
-	var emitted *Answer // until its event is skipped
-	return func() (int, *Answer) {
-		if emitted == nil || !emitted.Succeeded() {
-			bytes, emitted = events.add()
-		}
-		if !emitted.Succeeded() {
-			return bytes, emitted
-		}
-		skip := sub.TrySkip(Receipt(emitted).Seq)
-		if skip.Succeeded() {
-			emitted = nil
-		}
-		return bytes, skip
-	}
+func subscriptionFiller(a *Answer) filler {
+	hub, path := a.Hub, a.Hub.Adopt(a).Path
+	return filler{path, func() *Answer { return hub.Get(path) }}
+}
+
+func keyFiller(a *Answer) filler {
+	key := Body[Key](a)
+	holder := a.Hub.As(key.Token)
+	return filler{key.Path(), func() *Answer { return holder.Get("/subscriptions") }}
 }
 
 // expectEveryKindKept fills the hub with each kind in turn, and empties it again.
 func expectEveryKindKept(hub *Hub) {
-	old := newWitnesses(hub)
-	var taken tally
-	fillWith := func(what string, begin func(*heap) step) {
-		h := &heap{hub: hub}
-		taken.add(repeatWhileRoom(hub, what, begin(h)), what)
-		old.expectKept("the hub was filled with " + what)
-		if n := len(h.uses); n > 0 {
-			for _, i := range List(0, n/2, n-1) {
-				Expect(h.uses[i]()).To(HaveStatus(200), "using number %d of the %s that were to fill the hub", i+1, what)
+	old := newWitnesses(hub, func(a *Answer) *Answer { return a })
+	pending := keptEvent{after: hub.Mark(), ofType: hub.Name("witness"), data: `"it is pending"`}
+	pending.Event = Receipt(hub.Send(pending.request(hub)))
+	var filledBy []string
+	fillWith := func(what string, b *bulk, adopt func(*Answer) filler) {
+		var made []filler
+		_, refusal := untilRefused(b.hub, func() (int, *Answer) {
+			bytes, a := b.add()
+			if a.Succeeded() {
+				made = append(made, adopt(a))
 			}
-		}
-		hub.InBulk(func() {
-			for _, path := range h.paths {
-				hub.Delete(path)
-			}
+			return bytes, a
 		})
+		if needFullIfFailing(refusal) {
+			filledBy = append(filledBy, fmt.Sprint(len(made), " ", what))
+		}
+		old.expectKept("the hub was filled with " + what)
+		pending.expectInLog(hub, "a pending event, after the hub was filled with "+what)
+		expectThenDelete(b.hub, made, what)
 	}
-	fillWith("subscriptions", func(h *heap) step { return h.subscriptions(bulkOfSubscriptions(hub)) })
+	fillWith("subscriptions", bulkOfSubscriptions(hub.Filling()), subscriptionFiller)
 	if hub.HasFilters() {
-		fillWith("predicates", func(h *heap) step { return h.subscriptions(bulkOfPredicates(hub)) })
+		fillWith("subscriptions with a predicate", bulkOfPredicates(hub.Filling()), subscriptionFiller)
 	}
 	if hub.HasCapabilities() {
-		fillWith("keys", (*heap).keys)
+		fillWith("keys", bulkOfKeys(hub.Filling()), keyFiller)
 	}
-	if hub.HasEconomics() {
-		fillWith("dead letters", (*heap).deadLetters)
-	}
-	hub.Say("the hub took %s", taken)
+	hub.OnlyIf(len(filledBy) > 0)
+	hub.Say("the hub was full after %s", strings.Join(filledBy, ", or "))
 }
 
-// expectToOutlastChurn makes, uses and deletes far more than the hub has room for at once.
-func expectToOutlastChurn(hub *Hub) {
-	old := newWitnesses(hub)
-	filters := bulkOfSubscriptions(hub)
-	subs := repeatWhileRoom(hub, "subscriptions that came and went", func() (int, *Answer) {
-		bytes, a := filters.add()
-		if a.Succeeded() {
-			sub := hub.Adopt(a)
-			hub.Send(sub.WaitRequest("0"))
-			sub.Page("", 1)
-			hub.Delete(sub.Path)
+func expectThenDelete(hub *Hub, made []filler, what string) {
+	if n := len(made); n > 0 {
+		for _, i := range List(0, n/2, n-1) {
+			Expect(made[i].use()).To(HaveStatus(200), "using number %d of the %s that were to fill the hub", i+1, what)
 		}
-		return bytes, a
+	}
+	hub.InBulk(func() {
+		for _, f := range made {
+			hub.Delete(f.path)
+		}
 	})
-	large := bulkOfEvents(hub, "id", "subject")
-	events := repeatWhileRoom(hub, "events that nobody waits for", large.add)
-	old.expectKept("many subscriptions and events came and went")
-	hub.Say("the hub took %d subscriptions, one after another, and %d events", subs, events)
 }

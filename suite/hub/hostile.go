@@ -69,9 +69,9 @@ func expectToOutlastCrowds(hub *Hub) {
 	}
 }
 
-// expectToOutlastTurnover makes and deletes one subscription after another, for a hub that never drops a compiled
+// expectToOutlastSchemas makes and deletes one subscription after another, for a hub that never drops a compiled
 // schema. Each is small enough to be taken, and compiles to a megabyte or more.
-func expectToOutlastTurnover(hub *Hub) {
+func expectToOutlastSchemas(hub *Hub) {
 	const turns = 200
 	for _, kind := range []struct {
 		title    string

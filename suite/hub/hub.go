@@ -71,6 +71,7 @@ var (
 	needsOpenHub      = OnlyWhere("open-hub", "the hub is open", func(h *Hub) bool { return !h.HasCapabilities() })
 	needsTestClock    = OnlyWhere("test-clock", "the hub offers the test clock",
 		func(h *Hub) bool { return h.TestClock })
+	needsHostile          = OnlyWhere("hostile", "the run has --hostile", func(h *Hub) bool { return h.Hostile })
 	needsFill             = OnlyWhere("fill", "the run has --fill", func(h *Hub) bool { return h.FillMiB > 0 })
 	needsTokensAndFilters = OnlyWhere("tokens-and-filters", "the hub has capabilities and filters",
 		func(h *Hub) bool { return h.HasCapabilities() && h.HasFilters() })
@@ -89,7 +90,9 @@ var (
 	needsSizeLimit      = Condition("size-limit", "the hub states a max_event_bytes of at most 64 MiB")
 	needsShortCap       = Condition("short-cap", "the hub states a max_wait_s of at most 120")
 	needsSoak           = Condition("soak", "the run has the state of `conformance soak start`")
-	needsRoomAgain      = Condition("room-again", "the hub has some room after it was filled")
+	needsOtherLimit     = Condition("other-limit", "--fill is enough to fill the hub with subscriptions or keys")
+	needsRoomAgain      = Condition("room-again",
+		"--fill is enough to fill the hub, and moving its clock by 100 days gives it room again")
 	needsDecimalCursors = Condition("decimal-cursors",
 		"the hub's cursors are decimal numbers, so that one beyond the end can be made")
 )

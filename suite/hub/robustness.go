@@ -85,7 +85,7 @@ func robustnessSpecs() {
 				}
 				expectOddSchemasAnswered(hub)
 				if hub.Hostile {
-					expectToOutlastTurnover(hub)
+					expectToOutlastSchemas(hub)
 					expectToOutlastFilters(hub)
 					expectToOutlastCrowds(hub)
 					expectCostlyMatches(hub)

@@ -12,6 +12,7 @@ import (
 const (
 	withLong      = "add --long"
 	withFill      = "add --fill"
+	withHostile   = "add --hostile"
 	withClock     = "give the hub the test clock"
 	withOperator  = "give the operator's token"
 	withOwnHub    = "use a hub that nobody else uses"
@@ -22,8 +23,8 @@ const (
 	withCommand   = "run the receiver on this machine, with --receiver"
 )
 
-var remedies = []string{withStart, withProfile, withLong, withFill, withClock, withOperator, withOwnHub, withCommand,
-	withRerun, withOtherSpec}
+var remedies = []string{withStart, withProfile, withLong, withFill, withHostile, withClock, withOperator, withOwnHub,
+	withCommand, withRerun, withOtherSpec}
 
 // gaps says which MUSTs the run has not tested in full, and how to test them. It is empty for a focused run.
 func (r *Report) gaps() string {
@@ -78,6 +79,8 @@ func (it item) remedy() string {
 		return withLong
 	case lacks("the run has --fill"):
 		return withFill
+	case lacks("the run has --hostile"):
+		return withHostile
 	case lacks("the test clock"):
 		return withClock
 	case lacks("the same machine"):

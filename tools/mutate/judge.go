@@ -54,9 +54,10 @@ type verdict struct {
 // outOfMemory is the detail of a hub that ended with the status that hubhost has for that.
 const outOfMemory, statusOutOfMemory = "out of memory", "77"
 
-// mayBeDueToLoad is true of a catch that rests on silence: a hub that is starved by the other runs is silent twice too.
+// mayBeDueToLoad is true of a catch that rests on silence or on memory. A hub that is starved by the other runs is
+// silent twice too, and holds more requests at once.
 func (v verdict) mayBeDueToLoad() bool {
-	return v.Outcome == caught && !v.Alone && strings.Contains(v.Detail, "no answer within")
+	return v.Outcome == caught && !v.Alone && (v.Detail == outOfMemory || strings.Contains(v.Detail, "no answer within"))
 }
 
 // A host is a binary with the hub or the watcher in it, and the way to run it.

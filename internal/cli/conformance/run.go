@@ -120,7 +120,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVar(&config.Hostile, "hostile", false,
 		"also send filters that are made to take the hub down; one that fails may need a restart")
 	flags.IntVar(&config.FillMiB, "fill", 0,
-		"in the end, emit up to `MIB` until the hub has no room, and see that it loses nothing; it stays full")
+		"in the end, fill the hub in several ways, each with up to `MIB`, and see that it loses nothing; it stays full")
 	flags.Float64Var(&config.Rate, "rate", 0,
 		"send at most `N` requests a second (default: slow down if the hub refuses many)")
 	flags.StringVar(&config.Start, "start", "",

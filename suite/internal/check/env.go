@@ -74,7 +74,7 @@ type HubEnv struct {
 	Shared bool
 	// Hostile says that the hub may be sent what could keep it busy for ever.
 	Hostile bool
-	// FillMiB is how much may be emitted to fill the hub, or 0.
+	// FillMiB is how much each way of filling the hub may send, or 0.
 	FillMiB int
 }
 

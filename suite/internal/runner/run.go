@@ -192,7 +192,7 @@ func (r *run) meetHub(ctx context.Context) error {
 		r.note("With --hostile, keeps-serving also covers filters that are made to cost a hub without end.")
 	}
 	if r.FillMiB > 0 {
-		r.note("With --fill %d, the run ends by filling the hub, to test log-full.", r.FillMiB)
+		r.note("With --fill %d, the run ends by filling the hub, to test log-full and look for leaks.", r.FillMiB)
 	}
 	if r.hub.env.Keys == nil {
 		return r.meetNeighbours(ctx)
