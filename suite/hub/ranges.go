@@ -31,18 +31,27 @@ var (
 		List(65536.0, 2147484, 30*86400, 31*86400), false, "budget-reopens"}
 )
 
+// A heldBack subscription is under a limit that began no earlier than since.
+type heldBack struct {
+	*Subscription
+	since time.Time
+}
+
 // begin returns a subscription that was made with the limit and one that was patched to it, both held back by it now.
-func (l timedLimit) begin(hub *Hub, seconds float64) []*Subscription {
+// The time is taken at the last moment, since a slow set-up would otherwise make up for a limit that is too short.
+func (l timedLimit) begin(hub *Hub, seconds float64) []heldBack {
 	name := fmt.Sprint(seconds)
 	subs := List(hub.Subscribe(hub.Only(name), l.of(seconds)), hub.Subscribe(hub.Only(name)))
 	subs[1].Patch(l.of(seconds))
+	since := time.Now()
 	hub.EmitType(name)
-	if !l.fromEvent {
-		for _, sub := range subs {
+	return Map(subs, func(sub *Subscription) heldBack {
+		if !l.fromEvent {
+			since = time.Now()
 			sub.NeedWake(hub.Requirement(), "the first wake does not wait")
 		}
-	}
-	return subs
+		return heldBack{sub, since}
+	})
 }
 
 // A limit has to work at both ends of its range, and not only to be shown.
@@ -94,7 +103,7 @@ func rangesSpecs() {
 			hub := Connect(ctx)
 			values := List(0.0004, 0.49, 1.49)
 			hub.Together(len(values), func(i int) {
-				began, span, shown := time.Now(), Seconds(values[i]), string(Encode(limit.of(values[i])))
+				span, shown := Seconds(values[i]), string(Encode(limit.of(values[i])))
 				subs := limit.begin(hub, values[i])
 				hub.Together(len(subs), func(n int) {
 					var a *Answer
@@ -103,7 +112,7 @@ func rangesSpecs() {
 						return a.Status != 204
 					})
 					a.NeedExactly(limit.ifLate, 200, "a ping, since "+shown+" has ended")
-					Expect(a.Answered.Sub(began)).To(LastAtLeast(span), "the time until the wake, with %s", shown)
+					Expect(a.Answered.Sub(subs[n].since)).To(LastAtLeast(span), "the time until the wake, with %s", shown)
 				})
 			})
 		},
