@@ -23,7 +23,8 @@ const (
 	// shortSlack serves to find a suspect quickly. No verdict rests on it.
 	shortSlack = 8 * time.Second
 	// runLimit interrupts a run against a mutant that hangs; what it has found by then counts.
-	runLimit = 5 * time.Minute
+	// A whole run takes about 5 minutes when six share two cores.
+	runLimit = 12 * time.Minute
 )
 
 type outcome string
