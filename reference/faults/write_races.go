@@ -1,6 +1,8 @@
 package faults
 
 import (
+	"time"
+
 	"github.com/wakespec/wakespec/reference/hub"
 	"github.com/wakespec/wakespec/reference/internal/delay"
 )
@@ -53,12 +55,28 @@ var writeRaceFaults = []variant{
 	}},
 }
 
+// writesBack reads from a copy that lags a little. So it also loses a write that has overtaken it on a busy machine.
 func writesBack(on route, restore func(was hub.Subscription, s *hub.Subscription)) func(*rig) {
-	return before(on, func(x *exchange) {
-		was := x.storedSub()
-		delay.Sleep(x.Context(), blindSpan)
-		x.amendSub(func(s *hub.Subscription) { restore(was, s) })
-	})
+	type snapshot struct {
+		hub.Subscription
+		at time.Time
+	}
+	return func(r *rig) {
+		var lagging notebook[snapshot]
+		r.use(before(patchSub+"|"+rotateToken+"|"+ack+"|"+renew+"|"+release, func(x *exchange) {
+			read := snapshot{x.storedSub(), time.Now()}
+			lagging.change(x.id(), func(earlier snapshot) snapshot {
+				if time.Since(earlier.at) < blindSpan {
+					read = earlier
+				}
+				return read
+			})
+			if x.is(on) {
+				delay.Sleep(x.Context(), blindSpan)
+				x.amendSub(func(s *hub.Subscription) { restore(read.Subscription, s) })
+			}
+		}))
+	}
 }
 
 func rotationsOverlap(r *rig) {
