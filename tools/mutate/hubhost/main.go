@@ -19,7 +19,8 @@ import (
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-// maxHeapBytes stands for the memory limit of a container. It is well above what the unchanged hub needs.
+// maxHeapBytes stands for the memory limit of a container. It is three times what the unchanged hub
+// needs by itself. On a starved machine a harmless mutant can pass it too, so such a death is tried again alone.
 const maxHeapBytes = 256 << 20
 
 // storeBytes is room for a run, and a quarter of its --fill.
