@@ -92,7 +92,11 @@ func expectReleaseAfterError(target *rig.Target, hub *rig.Hub, start func() *rig
 	hub.AnswerNext(rig.RouteRenew, hubError)
 	run := start()
 	failed := func(r *rig.Request) bool { return r.Route == rig.RouteRenew && r.Status == hubError.Status }
-	run.KeepGoing(shortLease*3/4, func() bool { return hub.Saw(failed) })
+	end := time.Now().Add(shortLease * 3 / 4)
+	run.KeepGoing(time.Until(end), func() bool { return hub.Saw(failed) })
+	// A run that ended at once could cancel the renewal before the target has read the error.
+	const toRead = 200 * time.Millisecond
+	run.KeepGoing(min(toRead, time.Until(end)), func() bool { return false })
 	expectReleaseOnExit(target, hub, run, hub.WakeID(2), 1)
 }
 
