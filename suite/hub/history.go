@@ -133,11 +133,14 @@ func historySpecs() {
 				hub := Connect(ctx)
 				subs := SetUpEach(hub, hub.Few(4), func() *Subscription { return hub.Subscribe() })
 				events := hub.EmitSeveral(6)
+				// A busy hub may take the acks first to last or last to first. Either way the newest comes late,
+				// so that it does not make all others stale.
+				order := List(0, 0, 2, 2, 4, 4, 5, 5, 3, 3, 1, 1)
 				for _, sub := range subs {
 					sub.Read()
-					hub.Cases(2*len(events), hub.Few(2*len(events)), func(i int) {
-						hub.Sleep(time.Duration(i) * 100 * time.Microsecond) // or the last might make all others stale
-						sub.Ack(events[i/2].Seq)
+					hub.Cases(len(order), hub.Few(len(order)), func(i int) {
+						hub.Sleep(time.Duration(i) * 100 * time.Microsecond)
+						sub.Ack(events[order[i]].Seq)
 					})
 					cursor := sub.Initial
 					for _, entry := range sub.History("ack") {

@@ -229,12 +229,18 @@ func pushFailureSpecs() {
 		It("a late 2xx neither lengthens the attempt's lease nor revives it",
 			Check("late-success-by-clock", "push-lease"), needsTestClock, Serial, func(ctx SpecContext) {
 				hub := Connect(ctx)
-				_, sub, first := hub.Pushing(nil, Lease(AnHour), Budget(1, 86400))
+				const late = "a renewal 70 minutes after an attempt with a lease of 60"
+				r, sub, first := hub.Pushing(nil, Lease(AnHour))
 				hub.Advance(40 * time.Minute)
 				first.Answer(200)
 				hub.Sleep(50 * time.Millisecond)
 				hub.Advance(30 * time.Minute)
-				Expect(sub.Renew(first.Wake)).To(HaveStatus(409), "a renewal 70 minutes after an attempt with a lease of 60")
+				Expect(sub.Renew(first.Wake)).To(HaveStatus(409), late)
+				// A busy hub may take the 2xx in only now. The next wake shows that it did so and revived nothing.
+				if r.PushWithin(hub.Slack) == nil {
+					Expect(sub.Renew(first.Wake)).To(HaveStatus(409), late)
+					r.NeedPush("push-sent", 0)
+				}
 			})
 
 		It("the largest retry_s stays an hour through more failures than a number has bits",
