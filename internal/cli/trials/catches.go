@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/wakespec/wakespec/spec"
 	"github.com/wakespec/wakespec/suite"
@@ -20,6 +21,8 @@ var storedCatches string
 
 // catches has, by the id of each fault, the ids of the checks that have to catch it.
 type catches map[string][]string
+
+var stored = sync.OnceValue(func() catches { return parseCatches(storedCatches) })
 
 func parseCatches(text string) catches {
 	table := catches{}
@@ -48,9 +51,8 @@ type Catch struct {
 // Catches lists what catches.txt demands.
 func Catches() []Catch {
 	var all []Catch
-	table := parseCatches(storedCatches)
 	for _, v := range Variants() {
-		for _, check := range table.checksOf(v) {
+		for _, check := range stored().checksOf(v) {
 			all = append(all, Catch{v, check})
 		}
 	}
@@ -64,6 +66,9 @@ func (c Catch) NeedsWake() bool { return profileOf(c.Fault) == spec.Durability }
 func (s Settings) Prove(ctx context.Context, c Catch) error {
 	config := suite.Config{Focus: exactly(c.Check.ID), Slack: s.Slack, Long: true, Hostile: true}
 	config.Profiles = []spec.Profile{profileOfRequirement(c.Check.Requirement)}
+	if needsFill(c.Check) {
+		config.FillMiB = fillMiB
+	}
 	if strings.Contains(c.Check.Condition, "soak") {
 		dir, err := os.MkdirTemp("", "wakespec-soak-")
 		if err != nil {

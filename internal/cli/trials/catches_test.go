@@ -64,14 +64,33 @@ func TestEveryCheckHasAFault(t *testing.T) {
 // The faults of durability need the wake binary, and are tried by the tests of that command.
 // It is not parallel, because the delays of a starved machine make a hub that is early look punctual.
 func TestEveryFaultIsCaught(t *testing.T) {
-	settings := Settings{Slack: suite.DefaultSlack}
 	all := slices.DeleteFunc(Catches(), Catch.NeedsWake)
 	if !testdepth.Full() {
 		all = firstOfEachArea(all)
 	}
 	slices.SortStableFunc(all, func(a, b Catch) int { return cost(b.Check) - cost(a.Check) })
+	var light, heavy []Catch
+	for _, c := range all {
+		if isHeavy(c.Check) {
+			heavy = append(heavy, c)
+		} else {
+			light = append(light, c)
+		}
+	}
+	proveEach(t, light, FocusedAtOnce)
+	proveEach(t, heavy, FullAtOnce)
+}
+
+// isHeavy is true of a check that keeps its hub at work for seconds. All hubs share this process, so the others
+// would miss their moments beside it.
+func isHeavy(check suite.CheckInfo) bool {
+	return needsFill(check) || check.Requirement == "keeps-serving" || strings.Contains(check.Condition, "--hostile")
+}
+
+func proveEach(t *testing.T, all []Catch, atOnce int) {
+	settings := Settings{Slack: suite.DefaultSlack}
 	var running errgroup.Group
-	running.SetLimit(FocusedAtOnce)
+	running.SetLimit(atOnce)
 	for _, c := range all {
 		running.Go(func() error {
 			t.Run(c.Fault.ID(), func(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -79,13 +78,17 @@ func (s Settings) TryAll(ctx context.Context, variants []Variant, progress func(
 func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 	config := suite.Config{Profiles: s.profilesOf(v.Role), Slack: s.Slack, Long: s.Long, Parallel: checksAtOnceInFull}
 	config.Hostile = true
+	catching := stored().checksOf(v)
+	if slices.ContainsFunc(catching, needsFill) {
+		config.FillMiB = fillMiB
+	}
 	if !s.Full {
 		config.Parallel = checksAtOnceInFocus
 		config.Profiles = []spec.Profile{profileOf(v)}
 		config.Focus = exactly(v.Breaks)
 		config.FailFast = true
 		// Some faults show only in a check of another requirement, which then blames theirs.
-		for _, check := range parseCatches(storedCatches).checksOf(v) {
+		for _, check := range catching {
 			config.Focus += "|" + exactly(check.ID)
 			if profile := profileOfRequirement(check.Requirement); !slices.Contains(config.Profiles, profile) {
 				config.Profiles = append(config.Profiles, profile)
@@ -99,10 +102,6 @@ func (s Settings) run(ctx context.Context, v Variant) (*report.Report, error) {
 const fillMiB = 128
 
 func (s Settings) runAgainst(ctx context.Context, config suite.Config, v Variant) (*report.Report, error) {
-	needsFill := func(c suite.CheckInfo) bool { return strings.HasPrefix(c.ID, "hub/full/") }
-	if v.Breaks == "log-full" || slices.ContainsFunc(parseCatches(storedCatches).checksOf(v), needsFill) {
-		config.FillMiB = fillMiB
-	}
 	switch role := spec.Profile(v.Role); {
 	case role.Target():
 		commands, err := references.Targets(v.Name)

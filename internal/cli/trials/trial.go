@@ -127,6 +127,8 @@ func hasLongCheck(requirement string) bool {
 
 func isLong(c suite.CheckInfo) bool { return strings.Contains(c.Condition, "--long") }
 
+func needsFill(c suite.CheckInfo) bool { return strings.Contains(c.Condition, "--fill") }
+
 func broken(c report.Check) bool { return c.Status == report.Fail || c.Status == report.Warn }
 
 func judge(v Variant, result *report.Report) Trial {
