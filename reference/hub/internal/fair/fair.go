@@ -8,20 +8,53 @@ import (
 )
 
 // Turns lets each tenant do only a few costly things at once. The zero value is ready.
-type Turns struct{ byTenant sync.Map }
+type Turns struct {
+	mu       sync.Mutex
+	byTenant map[string]*queue
+}
+
+// A queue lasts only while somebody has a turn or waits for one, so a deleted key leaves nothing behind.
+type queue struct {
+	turns   chan struct{}
+	members int
+}
 
 // Take waits for one of the tenant's turns, and returns what ends it.
 func (t *Turns) Take(ctx context.Context, tenant string) (end func(), err error) {
-	known, ok := t.byTenant.Load(tenant)
-	if !ok {
-		known, _ = t.byTenant.LoadOrStore(tenant, make(chan struct{}, max(2, runtime.GOMAXPROCS(0))))
-	}
-	turns := known.(chan struct{})
+	q := t.join(tenant)
 	select {
-	case turns <- struct{}{}:
-		return func() { <-turns }, nil
+	case q.turns <- struct{}{}:
+		return func() {
+			<-q.turns
+			t.leave(tenant, q)
+		}, nil
 	case <-ctx.Done():
+		t.leave(tenant, q)
 		return nil, ctx.Err()
+	}
+}
+
+func (t *Turns) join(tenant string) *queue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byTenant == nil {
+		t.byTenant = map[string]*queue{}
+	}
+	q := t.byTenant[tenant]
+	if q == nil {
+		q = &queue{turns: make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))}
+		t.byTenant[tenant] = q
+	}
+	q.members++
+	return q
+}
+
+func (t *Turns) leave(tenant string, q *queue) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	q.members--
+	if q.members == 0 {
+		delete(t.byTenant, tenant)
 	}
 }
 
