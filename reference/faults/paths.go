@@ -267,21 +267,16 @@ func backlogIgnores(op string) func(*rig) {
 }
 
 func failsOnManyTypes(r *rig) {
-	var mu sync.Mutex
-	typesUnder := map[string]map[string]bool{}
+	var seen notebook[bool]
+	var typesUnder notebook[int]
 	r.use(before(emit, func(x *exchange) {
 		eventType := x.json().text("type")
-		prefix := eventType[:strings.LastIndex(eventType, ".")+1] + "*"
-		mu.Lock()
-		defer mu.Unlock()
-		if typesUnder[prefix] == nil {
-			typesUnder[prefix] = map[string]bool{}
+		if !seen.swap(eventType, true) {
+			prefix := eventType[:strings.LastIndex(eventType, ".")+1] + "*"
+			typesUnder.change(prefix, func(n int) int { return n + 1 })
 		}
-		typesUnder[prefix][eventType] = true
 	}))
 	r.use(withholdPending(func(s hub.Subscription) bool {
-		mu.Lock()
-		defer mu.Unlock()
-		return slices.ContainsFunc(s.Filter.Types, func(pattern string) bool { return len(typesUnder[pattern]) > 2400 })
+		return slices.ContainsFunc(s.Filter.Types, func(pattern string) bool { return typesUnder.get(pattern) > 2400 })
 	}))
 }
