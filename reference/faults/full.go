@@ -25,6 +25,13 @@ var fullFaults = []variant{
 		whenFull(createKey, func(*exchange) *answer {
 			return reply(http.StatusCreated, object{"id": "key_lost", "role": "subscriber", "token": "wake_lost_for_lack_of_room"})
 		})},
+	{"full-hub-loses-outcome", "log-full", "answers 204 to an outcome that it has no room for",
+		insteadOnceFull(outcome, func(*exchange) *answer { return reply(http.StatusNoContent, nil) })},
+	{"full-hub-revokes-and-refuses", "log-full", "deletes a key, and answers 507 for lack of room for the rest",
+		insteadOnceFull(deleteKey, func(x *exchange) *answer {
+			x.forward()
+			return refusal(http.StatusInsufficientStorage, "log_full")
+		})},
 	{"full-hub-evicts", "log-full", "drops the events that are pending for nobody before it answers 507",
 		onceFull(readLog, func(x *exchange, page object) {
 			subs, _ := x.rig.storedSubs(x.Context())
@@ -67,18 +74,37 @@ func whenFull(on route, instead func(*exchange) *answer) func(*rig) {
 	}
 }
 
+// noticeFull returns what tells whether the hub has had no room for an event.
+func (r *rig) noticeFull() (wasFull func() bool) {
+	var full atomic.Bool
+	r.use(whenFull(emit, func(*exchange) *answer {
+		full.Store(true)
+		return refusal(http.StatusInsufficientStorage, "log_full")
+	}))
+	return full.Load
+}
+
 // onceFull changes a route's answers from the first 507 on.
 func onceFull(on route, change func(x *exchange, body object)) func(*rig) {
 	return func(r *rig) {
-		var full atomic.Bool
-		r.use(whenFull(emit, func(*exchange) *answer {
-			full.Store(true)
-			return refusal(http.StatusInsufficientStorage, "log_full")
-		}))
+		wasFull := r.noticeFull()
 		r.use(editAnswerTo(on, func(x *exchange, body object) {
-			if full.Load() {
+			if wasFull() {
 				change(x, body)
 			}
+		}))
+	}
+}
+
+// insteadOnceFull answers a route in the hub's stead from the first 507 on.
+func insteadOnceFull(on route, instead func(*exchange) *answer) func(*rig) {
+	return func(r *rig) {
+		wasFull := r.noticeFull()
+		r.use(intercept(on, func(x *exchange) *answer {
+			if wasFull() {
+				return instead(x)
+			}
+			return x.forward()
 		}))
 	}
 }

@@ -52,7 +52,7 @@ func bulkPatterns(hub *Hub, count, length int) func(unique string) []string {
 // withPatterns ends with the most that every hub has to take.
 func withPatterns(hub *Hub, path string, body func(lists Object) Object) *bulk {
 	b := &bulk{hub: hub, path: path}
-	for _, size := range []struct{ count, length int }{{100, 1000}, {32, 255}} {
+	for _, size := range []struct{ count, length int }{{100, 1000}, {leastPatterns, longestName}} {
 		patterns := bulkPatterns(hub, size.count, size.length)
 		b.forms = append(b.forms, func(unique string) Object {
 			return body(Object{"types": patterns(unique), "sources": patterns(unique + "s")})

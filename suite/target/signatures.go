@@ -40,6 +40,11 @@ func signatures() {
 				})
 			})
 
+		It("a push that goes on after what was signed starts nothing",
+			Check("receiver-unsigned-tail", "receiver-signature"), Takes(2), func(ctx SpecContext) {
+				expectNoRunFor(ctx, withUnsignedTails())
+			})
+
 		It("it checks the signature over the body as it was sent",
 			Check("receiver-raw-body", "receiver-raw-body"), func(ctx SpecContext) {
 				respace := strings.NewReplacer(`,"`, " ,\r\n\t\"", `":`, `" :  `, "/", `\/`)
@@ -88,6 +93,20 @@ func skewedBy(skew time.Duration) []variant {
 		{fmt.Sprintf("signed %v ago", skew), signAt(-skew)},
 		{fmt.Sprintf("signed for %v from now", skew), signAt(skew)},
 	}
+}
+
+// withUnsignedTails adds a byte to bodies of the sizes at which a receiver might stop reading.
+func withUnsignedTails() []variant {
+	variants := []variant{{"with a line feed added after signing", func(p *rig.Push) { p.Body += "\n" }}}
+	for kib := 4; kib <= 1024; kib *= 2 {
+		how := fmt.Sprintf("of which only the first %d KiB were signed", kib)
+		variants = append(variants, variant{how, func(p *rig.Push) {
+			p.Body += strings.Repeat(" ", kib<<10-len(p.Body))
+			p.Sign()
+			p.Body += "\n"
+		}})
+	}
+	return variants
 }
 
 // expectNoRunFor sends each bad push to a new receiver, between two good ones that show it to be working.

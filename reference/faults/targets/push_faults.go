@@ -42,6 +42,11 @@ var pushFaults = []change{
 		sent := req.Header.Get(signatureHeader)
 		return len(sent) > len("v1,") && strings.HasPrefix(r.sign(req), sent)
 	})},
+	{"cuts-long-body", "signature", "reads 16 KiB of a body, and ignores the rest",
+		editPush(func(_ *rig, req *http.Request) {
+			body := peek(&req.Body)
+			req.Body = bodyOf(body[:min(len(body), 16<<10)])
+		})},
 	{"reencodes-body", "raw-body", "checks the signature over JSON that it has encoded again", editPush(func(_ *rig, req *http.Request) {
 		var compact bytes.Buffer
 		if json.Compact(&compact, peek(&req.Body)) == nil {
