@@ -89,7 +89,8 @@ func (v *validation) spell(text []byte, value any) []byte {
 	v.spendOnSize(value)
 	switch value := value.(type) {
 	case string:
-		return fmt.Appendf(text, `"%d:%s`, len(value), value)
+		text = fmt.Appendf(text, `"%d:`, len(value))
+		return append(text, value...) // fmt would copy a long text twice
 	case json.Number:
 		return fmt.Appendf(text, "#%s,", parseDecimal(string(value)))
 	case []any:
