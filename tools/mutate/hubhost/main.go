@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"runtime/metrics"
 	"syscall"
 	"time"
@@ -19,8 +20,7 @@ import (
 	"github.com/wakespec/wakespec/reference/hub"
 )
 
-// maxHeapBytes stands for the memory limit of a container. It is three times what the unchanged hub
-// needs by itself. On a starved machine a harmless mutant can pass it too, so such a death is tried again alone.
+// maxHeapBytes stands for the memory limit of a container. It is three times what the unchanged hub needs.
 const maxHeapBytes = 256 << 20
 
 // storeBytes is room for a run, and a quarter of its --fill.
@@ -72,9 +72,17 @@ func watchHeap() {
 		if !isOver("/memory/classes/heap/objects:bytes") {
 			continue
 		}
-		runtime.GC()
+		collectGarbage()
 		if isOver("/gc/heap/live:bytes") {
 			os.Exit(outOfMemory)
 		}
 	}
+}
+
+// collectGarbage holds allocation back meanwhile. What is allocated during a collection counts as live, and on a
+// starved machine that is over 100 MiB.
+func collectGarbage() {
+	usual := debug.SetGCPercent(1)
+	runtime.GC()
+	debug.SetGCPercent(usual)
 }
