@@ -94,6 +94,9 @@ func (p *Pace) count(r Request, e *check.Exchange, paced bool) {
 	if p == nil || e.Status == 0 || e.Refused() && r.refusals >= tellingRefusals {
 		return
 	}
+	if r.HalfClose {
+		return // a hub may answer 503 to a client that seems to have left, at any pace
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.paced && !paced {

@@ -58,3 +58,19 @@ func TestOnlyTheFirstRefusalsOfARequestCountAgainstThePace(t *testing.T) {
 	g.Expect(e.Status).To(Equal(http.StatusOK))
 	g.Expect(refused).To(Equal(tellingRefusals))
 }
+
+func TestRefusingAClientThatLeftDoesNotCountAgainstThePace(t *testing.T) {
+	g := NewWithT(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusServiceUnavailable)
+	}))
+	defer server.Close()
+	c, err := New(check.HubEnv{URL: server.URL})
+	g.Expect(err).NotTo(HaveOccurred())
+	c.Pace = NewPace(false, func(check.Tally) bool { return false }, func(time.Time, bool) {})
+
+	e, err := c.Send(t.Context(), Request{Method: http.MethodGet, Target: "/info", HalfClose: true}, time.Minute)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(e.Refused()).To(BeTrue())
+	g.Expect(c.Pace.tally.Refused).To(BeZero())
+}
