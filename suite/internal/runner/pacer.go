@@ -15,6 +15,8 @@ const (
 	refusalsToPace = 20
 	shareToPace    = 0.3
 	step           = time.Second
+	// A step of a paced run lasts until it has so many requests. Among fewer, one refusal would look like a limit.
+	leastInStep = 20
 
 	// Rates are requests per second.
 	firstRate, leastRate = 50, 2
@@ -74,13 +76,13 @@ func (p *pacer) count(tally check.Tally, now time.Time) *rate.Limiter {
 		p.tally.Accepted += tally.Accepted
 		p.tally.Refused += tally.Refused
 	}
-	refused := float64(p.tally.Refused)
-	share := refused / max(1, refused+float64(p.tally.Accepted))
+	refused, sent := p.tally.Refused, p.tally.Refused+p.tally.Accepted
+	share := float64(refused) / float64(max(1, sent))
 	elapsed := now.Sub(p.since)
 	switch {
 	case p.turns == nil && refused >= refusalsToPace && share > shareToPace:
 		p.begin(firstRate)
-	case elapsed < step:
+	case elapsed < step, p.turns != nil && sent < leastInStep:
 		return p.turns
 	case p.turns != nil:
 		p.adjust(float64(p.tally.Accepted)/elapsed.Seconds(), share)

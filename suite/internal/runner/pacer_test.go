@@ -2,6 +2,7 @@ package runner
 
 import (
 	"math"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -35,6 +36,23 @@ func TestThePaceSettlesNearTheLimit(t *testing.T) {
 func TestRefusalsThatNoRatePreventsDoNotStopTheRun(t *testing.T) {
 	mean := play(newPacer(0), func(sent int) int { return 1 + sent/20 })
 	NewWithT(t).Expect(mean).To(BeNumerically(">", 15))
+}
+
+// A check that runs alone sits out each refusal, so that a second may hold nothing else.
+func TestChanceRefusalsOfALoneCheckDoNotBringThePaceDown(t *testing.T) {
+	for seed := range uint64(20) {
+		p, chance, now := newPacer(0), rand.New(rand.NewPCG(seed, 0)), time.Now()
+		p.count(check.Tally{Refused: refusalsToPace}, now)
+		for range 2000 {
+			tally, pause := check.Tally{Accepted: 1, Paced: true}, time.Duration(float64(time.Second)/p.rate())
+			if chance.IntN(20) == 0 {
+				tally, pause = check.Tally{Refused: 1, Paced: true}, time.Second
+			}
+			now = now.Add(pause)
+			p.count(tally, now)
+		}
+		NewWithT(t).Expect(p.rate()).To(BeNumerically(">", 3*leastRate), "with seed %d", seed)
+	}
 }
 
 func TestAFewRefusalsDoNotBeginThePacing(t *testing.T) {
