@@ -50,6 +50,8 @@ type verdict struct {
 	Detail string `json:"detail,omitempty"`
 	// Alone says that no other mutant was being judged.
 	Alone bool `json:"alone,omitempty"`
+	// Strained says that the straining checks were run too.
+	Strained bool `json:"strained,omitempty"`
 }
 
 // outOfMemory is the detail of a hub that ended with the status that hubhost has for that.
@@ -73,14 +75,24 @@ type host struct {
 type pass struct {
 	focus string
 	quick bool
+	// strains adds --hostile and --fill, which cost several times as much as all other checks.
+	strains bool
 }
 
-func focusOn(checks []string) pass {
+var (
+	everyCheck      = pass{strains: true}
+	ordinaryChecks  = pass{}
+	strainingChecks = pass{focus: `^hub/(full/|robustness/keeps-serving|filter-paths/many-values)`, strains: true}
+)
+
+// narrowedTo keeps only the checks with these ids.
+func (p pass) narrowedTo(checks []string) pass {
 	quoted := make([]string, len(checks))
 	for i, id := range checks {
 		quoted[i] = regexp.QuoteMeta(id)
 	}
-	return pass{focus: "^(" + strings.Join(quoted, "|") + ")$"}
+	p.focus = "^(" + strings.Join(quoted, "|") + ")$"
+	return p
 }
 
 // likeliest names the checks to try first for a file. It only saves time: a survivor has been through all of them.
@@ -110,35 +122,35 @@ func likeliestFor(file string) pass {
 			return pass{focus: l.checks, quick: true}
 		}
 	}
-	return pass{}
+	return ordinaryChecks
 }
 
-// judge tries the first pass and then all checks. Load alone could fail a check, so it believes a failure
+// judge tries the first pass and then the whole. Load alone could fail a check, so it believes a failure
 // only if that comes again, at the default slack.
-func (l *lab) judge(ctx context.Context, h host, first pass) (verdict, error) {
-	for _, p := range slices.Compact([]pass{first, {}}) {
+func (l *lab) judge(ctx context.Context, h host, first, whole pass) (verdict, error) {
+	for _, p := range slices.Compact([]pass{first, whole}) {
 		v, err := l.run(ctx, h, p)
-		if err != nil || v.Died || v.Outcome == survived && p.focus == "" {
+		if err != nil || v.Died || v.Outcome == survived && p == whole {
 			return v, err
 		}
 		if len(v.Checks) == 0 {
 			continue
 		}
-		again, err := l.run(ctx, h, focusOn(v.Checks))
+		again, err := l.run(ctx, h, whole.narrowedTo(v.Checks))
 		twiceInconclusive := again.Outcome == inconclusive && v.Outcome == inconclusive
-		if err != nil || again.Outcome == caught || twiceInconclusive && p.focus == "" {
+		if err != nil || again.Outcome == caught || twiceInconclusive && p == whole {
 			return again, err
 		}
 		if again.Outcome == survived {
 			fmt.Fprintf(l.progress, "%s: %s did not pass, and then did: %q\n", h.name, v.Checks[0], v.Detail)
 		}
 	}
-	return l.run(ctx, h, pass{})
+	return l.run(ctx, h, whole)
 }
 
 // control fails unless an unchanged program passes, since otherwise a catch would prove nothing.
 func (l *lab) control(ctx context.Context, h host) error {
-	v, err := l.judge(ctx, h, pass{})
+	v, err := l.judge(ctx, h, everyCheck, everyCheck)
 	if err == nil && v.Outcome != survived {
 		err = fmt.Errorf("the unchanged reference did not pass (%s: %s): %s",
 			v.Outcome, strings.Join(v.Checks, " "), v.Detail)
@@ -153,8 +165,10 @@ func (l *lab) run(ctx context.Context, h host, p pass) (verdict, error) {
 		"--receiver", unset + "exec " + binary + " receiver", "--oneshot", unset + "exec " + binary + " oneshot"}
 	if h.ofHub {
 		// The suite signals the whole group, so only a hub that ends by itself leaves the shell to write the file.
-		arguments = []string{"run", "--hostile", "--fill", "256",
-			"--start", unset + binary + " || echo $? >" + textsafe.ShellWord(diedFile)}
+		arguments = []string{"run", "--start", unset + binary + " || echo $? >" + textsafe.ShellWord(diedFile)}
+	}
+	if h.ofHub && p.strains {
+		arguments = append(arguments, "--hostile", "--fill", "256")
 	}
 	arguments = append(arguments, "--fail-fast", "--seed", "1", "--json", "-", "--focus", p.focus)
 	if p.quick {

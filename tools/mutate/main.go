@@ -23,16 +23,19 @@ import (
 type options struct {
 	seed, size, jobs int
 	only, cache      string
+	labelledOnly     bool
 }
 
 func main() {
 	var o options
-	flag.IntVar(&o.seed, "seed", 14, "seed the sample with `N`")
+	flag.IntVar(&o.seed, "seed", 15, "seed the sample with `N`")
 	flag.IntVar(&o.size, "n", 200, "judge `N` mutants that compile")
 	flag.IntVar(&o.jobs, "jobs", 2*runtime.NumCPU()+1, "judge `N` mutants at once; a run mostly waits")
 	flag.StringVar(&o.only, "only", "", "judge only the mutants with these comma-separated `IDS`")
 	flag.StringVar(&o.cache, "cache", "",
 		"keep verdicts in `DIR`, so that a run can be resumed (default: in the user's cache)")
+	flag.BoolVar(&o.labelledOnly, "labelled-only", false,
+		"run the costly --hostile and --fill only on survivors that are labelled observable, not on unlabelled ones")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -54,7 +57,7 @@ func run(ctx context.Context, o options) (good bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("%w (the working directory has to be the module's root)", err)
 	}
-	s := &survey{lab: &lab{progress: os.Stderr}, cache: o.cache}
+	s := &survey{lab: &lab{progress: os.Stderr}, cache: o.cache, survivors: survivors, labelledOnly: o.labelledOnly}
 	if s.root, err = os.Getwd(); err != nil {
 		return false, err
 	}

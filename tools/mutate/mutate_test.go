@@ -159,3 +159,26 @@ func TestSummary(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlySurvivorsThatMayBeObservableAreStrained(t *testing.T) {
+	of := func(name string) mutant { return mutant{identity: identity{File: hubFolder + "/hub.go", From: name}} }
+	visible, harmless, unlabelled := of("visible"), of("harmless"), of("unlabelled")
+	survivors := map[identity]survivor{visible.identity: {Label: observable}, harmless.identity: {Label: "free"}}
+	for _, c := range []struct {
+		m                  mutant
+		v                  verdict
+		labelledOnly, want bool
+	}{
+		{visible, verdict{Outcome: survived}, true, true},
+		{unlabelled, verdict{Outcome: survived}, false, true},
+		{unlabelled, verdict{Outcome: survived}, true, false},
+		{harmless, verdict{Outcome: survived}, false, false},
+		{visible, verdict{Outcome: caught}, false, false},
+		{visible, verdict{Outcome: survived, Strained: true}, false, false},
+	} {
+		s := survey{survivors: survivors, labelledOnly: c.labelledOnly}
+		if got := s.needsStrain(c.m, c.v); got != c.want {
+			t.Errorf("%s, %+v, labelled only %t: got %t", c.m.From, c.v, c.labelledOnly, got)
+		}
+	}
+}

@@ -40,7 +40,10 @@ type cached struct {
 // A survey judges a sample of mutants.
 type survey struct {
 	*lab
-	cache string
+	cache     string
+	survivors map[identity]survivor
+	// labelledOnly spares a survivor the straining checks until it is labelled.
+	labelledOnly bool
 
 	build                string
 	controls             []host
@@ -146,17 +149,41 @@ func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, 
 	if err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
 		earlier = cached{}
 	}
-	if earlier.Build == s.build {
-		return earlier.verdict, false, nil
+	v = earlier.verdict
+	if earlier.Build != s.build {
+		ran = true
+		v, err = s.try(ctx, m, v)
 	}
-	if v, err = s.try(ctx, m, earlier.verdict); err != nil {
-		return v, true, err
+	if err == nil && s.needsStrain(m, v) {
+		ran = true
+		v, err = s.strain(ctx, m)
 	}
-	return v, true, s.remember(m, v)
+	if err == nil && ran {
+		err = s.remember(m, v)
+	}
+	return v, ran, err
+}
+
+// needsStrain is true of a mutant of the hub that has survived the ordinary checks, and may be observable.
+func (s *survey) needsStrain(m mutant, v verdict) bool {
+	if !m.ofHub() || v.Outcome != survived || v.Strained {
+		return false
+	}
+	if recorded, isLabelled := s.survivors[m.identity]; isLabelled {
+		return recorded.Label == observable
+	}
+	return !s.labelledOnly
 }
 
 func (s *survey) tryAlone(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
-	v, err := s.try(ctx, m, earlier)
+	var v verdict
+	var err error
+	if !earlier.Strained {
+		v, err = s.try(ctx, m, earlier)
+	}
+	if err == nil && (earlier.Strained || s.needsStrain(m, v)) {
+		v, err = s.strain(ctx, m)
+	}
 	if err != nil {
 		return v, fmt.Errorf("%s: %w", m.identity, err)
 	}
@@ -171,8 +198,8 @@ func (s *survey) remember(m mutant, v verdict) error {
 	return userfile.WritePrivateJSON(s.cacheFile(m), cached{cacheFormat, s.build, result{m.identity, v}})
 }
 
-// try starts with the checks that the mutant did not pass before, if there are any.
-func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
+// withHost builds a mutant for as long as judge takes.
+func (s *survey) withHost(ctx context.Context, m mutant, judge func(host) (verdict, error)) (verdict, error) {
 	folder, err := os.MkdirTemp(s.scratch, "mutant")
 	if err != nil {
 		return verdict{}, err
@@ -184,22 +211,41 @@ func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, e
 	} else if err != nil {
 		return verdict{}, err
 	}
+	return judge(h)
+}
+
+func (s *survey) strain(ctx context.Context, m mutant) (verdict, error) {
+	return s.withHost(ctx, m, func(h host) (verdict, error) {
+		v, err := s.judge(ctx, h, strainingChecks, strainingChecks)
+		v.Strained = true
+		return v, err
+	})
+}
+
+// try runs the ordinary checks, and first those that the mutant did not pass before, if there are any.
+func (s *survey) try(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
 	first := likeliestFor(m.File)
-	if len(earlier.Checks) > 0 {
-		first = focusOn(earlier.Checks)
-	} else if earlier.Outcome == survived {
-		first = pass{}
+	if earlier.Outcome == survived || earlier.Strained {
+		first = ordinaryChecks
+	} else if len(earlier.Checks) > 0 {
+		first = ordinaryChecks.narrowedTo(earlier.Checks)
 	}
-	v := verdict{Outcome: unreached}
+	return s.withHost(ctx, m, func(h host) (verdict, error) { return s.judgeBothWays(ctx, m, h, first) })
+}
+
+// judgeBothWays runs a hub with tokens and, where that can matter, as an open one.
+func (s *survey) judgeBothWays(ctx context.Context, m mutant, h host, first pass) (v verdict, err error) {
+	v = verdict{Outcome: unreached}
 	if s.withTokens.reaches(m) {
-		if v, err = s.judge(ctx, h, first); err != nil || v.Outcome == caught {
+		if v, err = s.judge(ctx, h, first, ordinaryChecks); err != nil || v.Outcome == caught {
 			return v, err
 		}
 	}
 	// An open hub differs only in the code that asks whether it is one.
 	if m.ofHub() && s.whenOpen.reaches(m) && (v.Outcome == unreached || strings.Contains(m.declaration, ".Open")) {
 		h.open = true
-		if open, err := s.judge(ctx, h, first); err != nil || open.Outcome != survived || v.Outcome == unreached {
+		open, err := s.judge(ctx, h, first, ordinaryChecks)
+		if err != nil || open.Outcome != survived || v.Outcome == unreached {
 			return open, err
 		}
 	}
