@@ -74,6 +74,17 @@ var fadingFaults = []variant{
 			return valid && seq < x.lastDropped()
 		}))
 	}},
+	{"skip-of-dropped-takes-next", "skip-not-blocking", "skips the oldest pending event in place of one that it has dropped",
+		func(r *rig) {
+			r.config.Retention = hub.MinRetention
+			r.use(before(skip, func(x *exchange) {
+				sub := x.storedSub()
+				seq, _ := seqOf(x.json().text("cursor"))
+				if next := r.nextOfTypes(sub); seq > sub.Cursor && seq <= x.lastDropped() && len(next) > 0 {
+					x.edit(func(body object) { body["cursor"] = cursorOf(next[0].Seq) })
+				}
+			}))
+		}},
 	{"dropped-ids-conflict", "emit-accepted", "keeps the id of an event that it has dropped, and refuses it", func(r *rig) {
 		r.config.Retention = hub.MinRetention
 		var seqs notebook[hub.Seq]

@@ -174,6 +174,8 @@ var filterPathFaults = []variant{
 				filter["where"] = where[:1]
 			}
 		})},
+	{"busy-source-cut-off", "page-complete", "takes 250 events of each source under a prefix, and no later ones",
+		cutsOffBusySources},
 	{"skip-by-types", "skip-not-blocking", "lets a skip name the next event of the filter's types, matching or not",
 		whenRefused(skip, "not_blocking", func(x *exchange, refused *answer) *answer {
 			next := x.rig.nextOfTypes(x.storedSub())
@@ -236,6 +238,21 @@ func (r *rig) nextOfTypes(s hub.Subscription) []hub.Event {
 	}
 	batch, _ := r.config.Store.Scan(r.life, query)
 	return batch.Events
+}
+
+func cutsOffBusySources(r *rig) {
+	r.use(editAnswerTo(readPending, func(x *exchange, page object) {
+		isPrefix := func(pattern string) bool { return strings.HasSuffix(pattern, "*") }
+		if !slices.ContainsFunc(x.storedSub().Filter.Sources, isPrefix) {
+			return
+		}
+		taken := map[string]int{}
+		page["events"] = slices.DeleteFunc(page.list("events"), func(event any) bool {
+			source := asObject(event).text("source")
+			taken[source]++
+			return taken[source] > 250
+		})
+	}))
 }
 
 func editBacklogFilter(change func(filter object)) func(*rig) {

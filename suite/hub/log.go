@@ -184,7 +184,12 @@ func logSpecs() {
 				start := hub.Mark()
 				match := func(kind string, n int) Event {
 					own := hub.Name(fmt.Sprint(n))
-					return hub.Emit(hub.OfType("m", kind), Object{"source": own, "subject": own})
+					source := own
+					// The types are equally frequent and the subjects all differ, while one source has nearly all.
+					if n%10 != 0 {
+						source = hub.Name("busy")
+					}
+					return hub.Emit(hub.OfType("m", kind), Object{"source": source, "subject": own})
 				}
 				// The later types sort in between the earlier, and each group of them is rare wherever a read begins.
 				const groups = 6
@@ -223,7 +228,7 @@ func logSpecs() {
 				overlapping := slices.Repeat(hub.Names("o*", "o.*"), 3)
 				NeedSameEvents(hub, hub.Log(1000, overlapping...).All(control.Seq), unwanted)
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
-					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Read())
+					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Reader(1000).All(""))
 				}
 				if bySubject != nil {
 					aside(bySubject, func(s *Subscription) {

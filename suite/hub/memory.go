@@ -150,6 +150,19 @@ func memorySpecs() {
 				"a read from behind the cursor, after more than a year")
 		})
 
+		It("a skip that names a dropped event leaves the pending one",
+			Check("skip-of-dropped", "skip-not-blocking"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				unwanted := hub.EmitType("unwanted")
+				hub.Advance(400 * day)
+				pending := hub.Emit()
+				// The hub may no longer know the position, or may have moved the cursor past it.
+				Expect(sub.TrySkip(unwanted.Seq)).To(HaveStatus(409, 400, 410, 200), "a skip of a year-old event")
+				Expect(sub.Read()).To(BeEvents(pending), "the pending events after that skip")
+				Expect(sub.DeadLetters()).To(BeEmpty(), "the dead letters after that skip")
+			})
+
 		It("pending events are kept for the slowest subscription, whatever its state",
 			Check("slowest", "resume-cold"), func(ctx SpecContext) {
 				hub := Connect(ctx)
