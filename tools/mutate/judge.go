@@ -95,7 +95,7 @@ func (p pass) narrowedTo(checks []string) pass {
 	return p
 }
 
-// likeliest names the checks to try first for a file. It only saves time: a survivor has been through all of them.
+// likeliest names the checks to try first for a file. It only saves time: the other checks follow.
 var likeliest = []struct{ files, checks string }{
 	{`/(capabilities|keys)\.go`, `^hub/(capability-ownership|browsers)/`},
 	{`/match/(budget|keywords|patterns)\.go`, `^hub/(schema-keywords|filters/all-hold|robustness/keeps-serving)`},
