@@ -228,7 +228,9 @@ func logSpecs() {
 				overlapping := slices.Repeat(hub.Names("o*", "o.*"), 3)
 				NeedSameEvents(hub, hub.Log(1000, overlapping...).All(control.Seq), unwanted)
 				if first := bySource.Page("", 1); !bySource.LacksRead(first) {
-					expectWhole("filter-sources", "a subscription to a prefix of sources", bySource.Reader(1000).All(""))
+					const what = "a subscription to a prefix of sources"
+					expectWhole("filter-sources", what, bySource.Reader(1000).All(""))
+					expectWhole("filter-sources", what, bySource.Read())
 				}
 				if bySubject != nil {
 					aside(bySubject, func(s *Subscription) {
