@@ -208,7 +208,12 @@ func pushFailureSpecs() {
 				hub := Connect(ctx)
 				r, sub, first := hub.Pushing(Retry(100))
 				r.AwaitFailure(sub, first.Answer(503, "Retry-After", fmt.Sprint(3*86400)))
-				hub.Advance(3*day - 5*time.Minute)
+				// In steps, so that an attempt which is early has time to show on a busy hub too.
+				hub.Advance(2 * time.Hour)
+				r.ExpectQuietFor(0, "two hours into a Retry-After of three days")
+				hub.Advance(day)
+				r.ExpectQuietFor(0, "a day into a Retry-After of three days")
+				hub.Advance(2*day - 2*time.Hour - 5*time.Minute)
 				r.ExpectQuietFor(0, "five minutes before the end of a Retry-After of three days")
 				hub.Advance(10 * time.Minute)
 				r.AwaitFailure(sub, r.NeedPush("push-retry", 0).Answer(500))
