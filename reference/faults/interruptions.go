@@ -37,6 +37,10 @@ var interruptionFaults = []variant{
 		diesOfKeptSchemas},
 	{"dies-on-doubling-schema", "keeps-serving", "runs out of memory on a schema whose references double at each level",
 		diesOf(func(x *exchange) bool { return x.is(subscribe) && bytes.Count(x.body, []byte(`"$ref"`)) > 64 })},
+	{"dies-of-stalled-uploads", "keeps-serving", "buffers any number of uploads at once, and runs out of memory",
+		diesOfStalledUploads},
+	{"dies-of-long-lists", "keeps-serving", "sets no bound on a list of patterns, and runs out of memory",
+		diesOf(func(x *exchange) bool { return x.is(subscribe) && bytes.Count(x.body, []byte(`","`)) > 10_000 })},
 	{"cut-search-ends-log", "page-complete", "answers with an empty last page where its client seems to have left",
 		intercept(readLog, func(x *exchange) *answer {
 			if delay.Sleep(x.Context(), 5*time.Millisecond) {
@@ -56,6 +60,20 @@ var interruptionFaults = []variant{
 		startsPastWhatIsDropped},
 	{"slow-creation-outlives-key", "key-revocation", "checks a key before the body has come, and never again",
 		admitsEarly},
+}
+
+func diesOfStalledUploads(r *rig) {
+	var buffered atomic.Int64
+	var ranOut atomic.Bool
+	r.use(diesOf(func(*exchange) bool { return ranOut.Load() }))
+	r.use(around(func(w http.ResponseWriter, req *http.Request, next http.Handler) {
+		size := min(req.ContentLength, 1<<20)
+		if buffered.Add(size) > smallRoom {
+			ranOut.Store(true)
+		}
+		defer buffered.Add(-size)
+		next.ServeHTTP(w, req)
+	}))
 }
 
 // forgetsReadsAtRotation checks the token of a read as that begins, and again only as it notes what was returned.

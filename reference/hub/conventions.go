@@ -12,7 +12,6 @@ import (
 
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/hub/internal/httpapi"
-	"github.com/wakespec/wakespec/reference/hub/internal/ids"
 	"github.com/wakespec/wakespec/reference/hub/internal/strictjson"
 	"github.com/wakespec/wakespec/reference/hub/internal/waiters"
 )
@@ -20,7 +19,6 @@ import (
 const (
 	// maxBodyBytes limits every request but an emit.
 	maxBodyBytes = 256 << 10
-	listPage     = 100
 	// bodiesOfATenant bounds the bytes of the large bodies that it has on their way.
 	bodiesOfATenant = 32 << 20
 )
@@ -151,15 +149,6 @@ func (h *Hub) position(ctx context.Context, cursor string) (Seq, error) {
 		err = invalidCursor.Errorf("cursor %d is beyond the end of the log", n)
 	}
 	return Seq(n), err
-}
-
-// afterID reads where a page of subscriptions or keys begins.
-func (c *call) afterID() (string, error) {
-	after, _ := c.Param("after")
-	if !ids.Plausible(after) {
-		return "", invalidRequest.Errorf("after must come from the Link of the page before")
-	}
-	return after, nil
 }
 
 // refuseBrowsers keeps out web pages: those of another origin, and those that rebound their name to this address.

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"encoding/json"
 	"math"
 	"net/http"
 	"slices"
@@ -50,17 +51,16 @@ func (h *Hub) listHistory(c *call) error {
 	if err != nil {
 		return err
 	}
-	if len(found) > listPage {
-		found = found[:listPage]
-		c.LinkNext(strconv.FormatInt(found[listPage-1].Number, 10))
+	page, err := encodePage(found, listPage, func(e Entry) (client.Entry, error) { return e.Entry, nil })
+	if err != nil {
+		return err
 	}
-	entries := make([]client.Entry, len(found))
-	for i, entry := range found {
-		entries[i] = entry.Entry
+	if len(page) < len(found) {
+		c.LinkNext(strconv.FormatInt(found[len(page)-1].Number, 10))
 	}
 	return c.Answer(http.StatusOK, struct {
-		Entries []client.Entry `json:"entries"`
-	}{entries})
+		Entries []json.RawMessage `json:"entries"`
+	}{page})
 }
 
 func (h *Hub) reportOutcome(c *call, body *object) error {

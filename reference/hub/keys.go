@@ -60,15 +60,14 @@ func (h *Hub) listKeys(c *call) error {
 	if err != nil {
 		return err
 	}
-	if len(keys) > listPage {
-		keys = keys[:listPage]
-		c.LinkNext(keys[listPage-1].ID)
+	page, err := encodePage(keys, listPage, func(k Key) (client.Key, error) { return viewOfKey(k), nil })
+	if err != nil {
+		return err
 	}
-	views := make([]client.Key, len(keys))
-	for i, key := range keys {
-		views[i] = viewOfKey(key)
+	if len(page) < len(keys) {
+		c.LinkNext(keys[len(page)-1].ID)
 	}
-	return c.Answer(http.StatusOK, views)
+	return c.Answer(http.StatusOK, page)
 }
 
 func (h *Hub) deleteKey(c *call) error {

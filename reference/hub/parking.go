@@ -74,25 +74,32 @@ func (h *Hub) listDeadLetters(c *call) error {
 	if err != nil {
 		return err
 	}
-	type view struct {
-		Event     json.RawMessage `json:"event"`
-		Reason    string          `json:"reason,omitempty"`
-		SkippedAt time.Time       `json:"skipped_at"`
-		By        string          `json:"by"`
-	}
-	views := make([]view, len(letters))
-	for i, l := range letters {
-		views[i] = view{cloudevent.Append(nil, l.Event), l.Reason, l.SkippedAt, l.By}
-		after = l.Event.Seq
-	}
-	more, err := h.store.DeadLetters(c.ctx, c.sub.ID, after, 1)
+	page, err := encodePage(letters, limit, viewOfLetter)
 	if err != nil {
 		return err
 	}
-	if len(more) > 0 && len(letters) > 0 {
-		c.LinkNext(string(cursorOf(after)))
+	if len(page) > 0 {
+		last := letters[len(page)-1].Event.Seq
+		more, err := h.store.DeadLetters(c.ctx, c.sub.ID, last, 1)
+		if err != nil {
+			return err
+		}
+		if len(more) > 0 {
+			c.LinkNext(string(cursorOf(last)))
+		}
 	}
 	return c.Answer(http.StatusOK, struct {
-		DeadLetters []view `json:"dead_letters"`
-	}{views})
+		DeadLetters []json.RawMessage `json:"dead_letters"`
+	}{page})
+}
+
+type letterView struct {
+	Event     json.RawMessage `json:"event"`
+	Reason    string          `json:"reason,omitempty"`
+	SkippedAt time.Time       `json:"skipped_at"`
+	By        string          `json:"by"`
+}
+
+func viewOfLetter(l DeadLetter) (letterView, error) {
+	return letterView{cloudevent.Append(nil, l.Event), l.Reason, l.SkippedAt, l.By}, nil
 }

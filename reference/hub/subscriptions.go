@@ -102,16 +102,15 @@ func (h *Hub) listSubscriptions(c *call) error {
 	if err != nil {
 		return err
 	}
-	views := make([]client.Subscription, min(len(subs), listPage))
-	for i := range views {
-		if views[i], err = h.view(c.ctx, &subs[i]); err != nil {
-			return err
-		}
+	view := func(s Subscription) (client.Subscription, error) { return h.view(c.ctx, &s) }
+	page, err := encodePage(subs, listPage, view)
+	if err != nil {
+		return err
 	}
-	if len(subs) > listPage {
-		c.LinkNext(subs[listPage-1].ID)
+	if len(page) < len(subs) {
+		c.LinkNext(subs[len(page)-1].ID)
 	}
-	return c.Answer(http.StatusOK, views)
+	return c.Answer(http.StatusOK, page)
 }
 
 func (h *Hub) showSubscription(c *call) error {

@@ -14,6 +14,10 @@ type tightWrite struct {
 	title   string
 	profile spec.Profile
 	status  int
+	// ofKey gives the subscription a key of its own as its owner.
+	ofKey bool
+	// prepare, if there is one, gets what the write needs beside a pending event.
+	prepare func(*readyWrite)
 	send    func(*readyWrite) *Answer
 	// effects are all there if the hub accepts it, and none is if the hub has no room.
 	effects []effect
@@ -53,17 +57,24 @@ func (w *readyWrite) shows(member, value string) bool {
 }
 
 var writesWhenFull = []tightWrite{
-	{"a skip", spec.Economics, 200, func(w *readyWrite) *Answer { return w.TrySkip(w.oldest.Seq) },
-		List(cursorMoved, letterFiled)},
-	{"an ack", spec.Core, 200, func(w *readyWrite) *Answer { return w.TryAck(w.oldest.Seq) }, List(cursorMoved)},
-	{"a wait", spec.Economics, 200, func(w *readyWrite) *Answer { return w.Poll() }, List(wakeCounted)},
-	{"a patch", spec.Economics, 200, func(w *readyWrite) *Answer { return w.TryPatch(Lease(77)) }, List(leaseGiven)},
-	{"a rotation", spec.Capabilities, 200, func(w *readyWrite) *Answer { return w.Post("token", nil) },
-		List(tokenEnded)},
-	{"a pause", spec.Recovery, 200, func(w *readyWrite) *Answer { return w.TryPause() }, List(pauseShown)},
-	{"an outcome", spec.History, 204, func(w *readyWrite) *Answer { return w.TryOutcome(w.wake) }, nil},
-	{"a revocation", spec.Capabilities, 204, func(w *readyWrite) *Answer { return w.Hub.Delete(w.owner.Path()) },
-		List(keyEnded, tokenEnded)},
+	{title: "a skip", profile: spec.Economics, status: 200, effects: List(cursorMoved, letterFiled),
+		send: func(w *readyWrite) *Answer { return w.TrySkip(w.oldest.Seq) }},
+	{title: "an ack", profile: spec.Core, status: 200, effects: List(cursorMoved),
+		send: func(w *readyWrite) *Answer { return w.TryAck(w.oldest.Seq) }},
+	{title: "a wait", profile: spec.Economics, status: 200, effects: List(wakeCounted),
+		send: func(w *readyWrite) *Answer { return w.Poll() }},
+	{title: "a patch", profile: spec.Economics, status: 200, effects: List(leaseGiven),
+		send: func(w *readyWrite) *Answer { return w.TryPatch(Lease(77)) }},
+	{title: "a rotation", profile: spec.Capabilities, status: 200, effects: List(tokenEnded),
+		send: func(w *readyWrite) *Answer { return w.Post("token", nil) }},
+	{title: "a pause", profile: spec.Recovery, status: 200, effects: List(pauseShown),
+		send: func(w *readyWrite) *Answer { return w.TryPause() }},
+	{title: "an outcome", profile: spec.History, status: 204,
+		prepare: func(w *readyWrite) { w.wake = w.TakeWake().Wake },
+		send:    func(w *readyWrite) *Answer { return w.TryOutcome(w.wake) }},
+	{title: "a revocation", profile: spec.Capabilities, status: 204, effects: List(keyEnded, tokenEnded),
+		ofKey: true,
+		send:  func(w *readyWrite) *Answer { return w.Hub.Delete(w.owner.Path()) }},
 }
 
 // prepareWrites readies the writes of the profiles that the hub has.
@@ -73,7 +84,7 @@ func prepareWrites(hub *Hub) (ready []*readyWrite) {
 			continue
 		}
 		w, maker := &readyWrite{tightWrite: write}, hub
-		if hub.HasCapabilities() {
+		if write.ofKey {
 			w.owner = hub.SubscriberKey()
 			maker = hub.As(w.owner.Token)
 		}
@@ -84,8 +95,10 @@ func prepareWrites(hub *Hub) (ready []*readyWrite) {
 	for _, w := range ready {
 		w.oldest = oldest
 		w.Read()
-		if w.profile == spec.History {
-			w.wake = w.TakeWake().Wake
+		if w.prepare != nil {
+			w.prepare(w)
+		}
+		if hub.HasHistory() {
 			w.entries = len(w.History())
 		}
 	}

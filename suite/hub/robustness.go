@@ -91,6 +91,16 @@ func robustnessSpecs() {
 					expectCostlyMatches(hub)
 				}
 			})
+
+		It("the hub serves on after hundreds of large uploads have stalled",
+			Check("stalled-uploads", "keeps-serving"), needsHostile, Strains, func(ctx SpecContext) {
+				expectToOutlastStalledUploads(Connect(ctx))
+			})
+
+		It("the hub serves on while subscriptions with the longest lists that it takes are waiting",
+			Check("longest-lists", "keeps-serving"), needsHostile, Strains, func(ctx SpecContext) {
+				expectToOutlastLongLists(Connect(ctx))
+			})
 	})
 }
 

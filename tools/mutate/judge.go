@@ -15,7 +15,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wakespec/wakespec/internal/cli/trials"
 	"github.com/wakespec/wakespec/internal/textsafe"
+	"github.com/wakespec/wakespec/suite"
 	"github.com/wakespec/wakespec/suite/report"
 )
 
@@ -82,8 +84,17 @@ type pass struct {
 var (
 	everyCheck      = pass{strains: true}
 	ordinaryChecks  = pass{}
-	strainingChecks = pass{focus: `^hub/(full/|robustness/keeps-serving|filter-paths/many-values)`, strains: true}
+	strainingChecks = everyCheck.narrowedTo(idsOfStrainingChecks())
 )
+
+func idsOfStrainingChecks() (ids []string) {
+	for _, check := range suite.Checks() {
+		if trials.Strains(check) {
+			ids = append(ids, check.ID)
+		}
+	}
+	return ids
+}
 
 // narrowedTo keeps only the checks with these ids.
 func (p pass) narrowedTo(checks []string) pass {

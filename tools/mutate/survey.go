@@ -149,19 +149,26 @@ func (s *survey) verdictOn(ctx context.Context, m mutant) (v verdict, ran bool, 
 	if err != nil || json.Unmarshal(text, &earlier) != nil || earlier.Format != cacheFormat {
 		earlier = cached{}
 	}
-	v = earlier.verdict
-	if earlier.Build != s.build {
-		ran = true
-		v, err = s.try(ctx, m, v)
+	isCurrent := earlier.Build == s.build
+	if isCurrent && !s.needsStrain(m, earlier.verdict) {
+		return earlier.verdict, false, nil
 	}
-	if err == nil && s.needsStrain(m, v) {
-		ran = true
-		v, err = s.strain(ctx, m)
-	}
-	if err == nil && ran {
+	if v, err = s.complete(ctx, m, earlier.verdict, isCurrent); err == nil {
 		err = s.remember(m, v)
 	}
-	return v, ran, err
+	return v, true, err
+}
+
+// complete runs the ordinary checks, unless the mutant is known to survive them, and then any straining ones.
+func (s *survey) complete(ctx context.Context, m mutant, earlier verdict, survivesOrdinary bool) (verdict, error) {
+	if survivesOrdinary {
+		return s.strain(ctx, m)
+	}
+	v, err := s.try(ctx, m, earlier)
+	if err != nil || !s.needsStrain(m, v) {
+		return v, err
+	}
+	return s.strain(ctx, m)
 }
 
 // needsStrain is true of a mutant of the hub that has survived the ordinary checks, and may be observable.
@@ -176,14 +183,7 @@ func (s *survey) needsStrain(m mutant, v verdict) bool {
 }
 
 func (s *survey) tryAlone(ctx context.Context, m mutant, earlier verdict) (verdict, error) {
-	var v verdict
-	var err error
-	if !earlier.Strained {
-		v, err = s.try(ctx, m, earlier)
-	}
-	if err == nil && (earlier.Strained || s.needsStrain(m, v)) {
-		v, err = s.strain(ctx, m)
-	}
+	v, err := s.complete(ctx, m, earlier, earlier.Strained)
 	if err != nil {
 		return v, fmt.Errorf("%s: %w", m.identity, err)
 	}

@@ -118,7 +118,7 @@ func runCommand() *cobra.Command {
 	flags.BoolVar(&config.Shared, "shared", false,
 		"run only the checks that can wake nobody else, and cannot strain the hub or move its clock")
 	flags.BoolVar(&config.Hostile, "hostile", false,
-		"also send filters that are made to take the hub down; one that fails may need a restart")
+		"also send requests that are made to take the hub down; one that fails may need a restart")
 	flags.IntVar(&config.FillMiB, "fill", 0,
 		"in the end, fill the hub in several ways, each with up to `MIB`, and see that it loses nothing; it stays full")
 	flags.Float64Var(&config.Rate, "rate", 0,

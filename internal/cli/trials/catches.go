@@ -62,6 +62,11 @@ func Catches() []Catch {
 // NeedsWake reports whether the hub has to be a process that can be killed.
 func (c Catch) NeedsWake() bool { return profileOf(c.Fault) == spec.Durability }
 
+// Strains is true of a check that --hostile or --fill brings in or adds to. It keeps its hub at work for seconds.
+func Strains(check suite.CheckInfo) bool {
+	return needsFill(check) || check.Requirement == "keeps-serving" || strings.Contains(check.Condition, "--hostile")
+}
+
 // Prove returns an error unless the check catches the fault. It runs alone, so what it reports is what it saw itself.
 func (s Settings) Prove(ctx context.Context, c Catch) error {
 	config := suite.Config{Focus: exactly(c.Check.ID), Slack: s.Slack, Long: true, Hostile: true}

@@ -71,20 +71,15 @@ func TestEveryFaultIsCaught(t *testing.T) {
 	slices.SortStableFunc(all, func(a, b Catch) int { return cost(b.Check) - cost(a.Check) })
 	var light, heavy []Catch
 	for _, c := range all {
-		if isHeavy(c.Check) {
+		if Strains(c.Check) {
 			heavy = append(heavy, c)
 		} else {
 			light = append(light, c)
 		}
 	}
 	proveEach(t, light, FocusedAtOnce)
+	// All hubs share this process, so beside these the others would miss their moments.
 	proveEach(t, heavy, FullAtOnce)
-}
-
-// isHeavy is true of a check that keeps its hub at work for seconds. All hubs share this process, so the others
-// would miss their moments beside it.
-func isHeavy(check suite.CheckInfo) bool {
-	return needsFill(check) || check.Requirement == "keeps-serving" || strings.Contains(check.Condition, "--hostile")
 }
 
 func proveEach(t *testing.T, all []Catch, atOnce int) {

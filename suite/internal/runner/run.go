@@ -188,8 +188,8 @@ func (r *run) prepareHub(ctx context.Context) (err error) {
 // meetHub learns what the run may do on the hub.
 func (r *run) meetHub(ctx context.Context) error {
 	r.hub.env.Shared, r.hub.env.Hostile, r.hub.env.FillMiB = r.Shared, r.Hostile, r.FillMiB
-	if r.Hostile && slices.Contains(r.hub.env.Profiles, spec.Filters) {
-		r.note("With --hostile, keeps-serving also covers filters that are made to cost a hub without end.")
+	if r.Hostile {
+		r.note("With --hostile, keeps-serving also covers requests that are made to take a hub down.")
 	}
 	if r.FillMiB > 0 {
 		r.note("With --fill %d, the run ends by filling the hub, to test log-full and look for leaks.", r.FillMiB)

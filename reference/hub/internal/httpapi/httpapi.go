@@ -135,7 +135,7 @@ func (x *Exchange) readBody(limit int64) ([]byte, error) {
 	var body bytes.Buffer
 	body.Grow(int(min(max(x.Request.ContentLength, 0), smallBytes)) + bytes.MinRead)
 	for x.Request.ContentLength <= limit && int64(body.Len()) <= limit {
-		if err := x.Hold(body.Len()); err != nil {
+		if err := x.Hold(body.Cap()); err != nil {
 			return nil, err
 		}
 		n, err := body.ReadFrom(io.LimitReader(x.Request.Body, smallBytes))
@@ -145,6 +145,8 @@ func (x *Exchange) readBody(limit int64) ([]byte, error) {
 		if n < smallBytes && int64(body.Len()) <= limit {
 			return body.Bytes(), nil
 		}
+		// The buffer grows here and not during the read, so that all of it is counted if the sender stalls.
+		body.Grow(smallBytes + bytes.MinRead)
 	}
 	return nil, TooLarge.Errorf("the body is larger than %d bytes", limit)
 }
