@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -84,6 +85,16 @@ var filterProfileFaults = []variant{
 		misreadFilter(func(filter object) {
 			if where := filter.list("where"); len(where) > 10 {
 				filter["where"] = where[:10]
+			}
+		})},
+	{"predicates-by-path-and-op", "filter-all-hold", "keeps only the last of the predicates with one path and op",
+		misreadFilter(func(filter object) {
+			last := map[[2]string]any{}
+			for i, p := range filter.children("where") {
+				last[[2]string{p.text("path"), p.text("op")}] = filter.list("where")[i]
+			}
+			if len(last) < len(filter.list("where")) {
+				filter["where"] = slices.Collect(maps.Values(last))
 			}
 		})},
 	{"unknown-op-is-eq", "filter-invalid", "takes an op that it does not know for eq", func(r *rig) {

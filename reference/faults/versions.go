@@ -2,6 +2,7 @@ package faults
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/hub"
+	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // secondVersionFaults take freedoms that version 0.1 gave and 0.2 does not.
@@ -33,6 +35,8 @@ var secondVersionFaults = []variant{
 	{"blocking-is-stale", "park-blocking-current", "shows as blocking what was the oldest when it parked", staleBlocking},
 	{"retry-is-stale", "push-retry-current", "sends a retry with the body of the first attempt", staleRetries},
 	{"heeds-late-answer", "push-late-answer", "parks on a 410 from a URL that was replaced", heedsLateAnswer},
+	{"heeds-late-success", "push-late-answer", "clears its failures on a 2xx from a URL that was replaced",
+		onOutcall(attemptCall, heedLateSuccess)},
 	{"retries-after-deletion", "push-ends", "tries a failed attempt again although its subscription was deleted",
 		retriesIf(func(s hub.Subscription) bool { return s.ID == "" })},
 	{"retries-after-revocation", "push-ends", "tries a failed attempt again although its key was deleted",
@@ -132,6 +136,30 @@ var heedsLateAnswer = afterOutcall(attemptCall, func(c *outcall, resp *http.Resp
 		}
 	})
 })
+
+// heedLateSuccess lets the hub go on to a new URL while its attempt at the old one is still in flight.
+func heedLateSuccess(c *outcall) (*http.Response, error) {
+	was := c.storedSub()
+	isReplaced := func() bool { return c.storedSub().Webhook != was.Webhook }
+	statuses := make(chan int, 1)
+	go func() {
+		status := http.StatusBadGateway
+		if resp, err := c.send(c.rig.life); err == nil {
+			resp.Body.Close()
+			status = resp.StatusCode
+		}
+		if status/100 == 2 && isReplaced() {
+			c.rig.amendSub(c.rig.life, was.ID, func(s *hub.Subscription) { s.Retry.Failures = 0 })
+		}
+		statuses <- status
+	}()
+	for len(statuses) == 0 {
+		if isReplaced() || !delay.Sleep(c.Context(), 5*time.Millisecond) {
+			return nil, context.Canceled
+		}
+	}
+	return imagined(<-statuses, ""), nil
+}
 
 // retriesIf sends an attempt that got 500 once more, where its subscription has meanwhile become such a one.
 func retriesIf(ended func(hub.Subscription) bool) func(*rig) {

@@ -106,6 +106,42 @@ func expectAllHold(hub *Hub) {
 	}
 }
 
+// alikePredicates is for a hub that keeps predicates in a map, where one replaces another. Each pair is tried in
+// both orders.
+func alikePredicates() (all []selection) {
+	events := DataOf(`{"n":1,"N":1,"s":"ab"}`, `{"n":5,"N":1,"s":"abc"}`, `{"n":9,"N":5,"s":"ac"}`, `{"n":"1","s":"b"}`)
+	add := func(first, second []Object, matching ...int) {
+		var matches, other []Object
+		for i, e := range events {
+			if slices.Contains(matching, i) {
+				matches = append(matches, e)
+			} else {
+				other = append(other, e)
+			}
+		}
+		for _, where := range List(slices.Concat(first, second), slices.Concat(second, first)) {
+			all = append(all, selection{Object{"where": where}, matches, other})
+		}
+	}
+	twoValues := func(path, op string, first, second any, matching ...int) {
+		add(predicates(path, op, first), predicates(path, op, second), matching...)
+	}
+	twoValues("/data/n", "eq", 1, 5)
+	twoValues("/data/n", "ne", 1, 9, 1, 3)
+	twoValues("/data/n", "ne", 1, "1", 1, 2)
+	twoValues("/data/n", "in", List(1, 5), List(5, 9), 1)
+	twoValues("/data/n", "lt", 10, 5, 0)
+	twoValues("/data/n", "le", 9, 5, 0, 1)
+	twoValues("/data/n", "gt", 0, 4, 1, 2)
+	twoValues("/data/n", "ge", 1, 9, 2)
+	twoValues("/data/s", "prefix", "a", "ab", 0, 1)
+	twoValues("/data/s", "contains", "b", "c", 1)
+	twoValues("/data/N", "exists", true, false)
+	add(predicates("/data/n", "ge", 5), predicates("/data/n", "le", 5), 1)
+	add(predicates("/data/n", "ge", 5), predicates("/data/N", "ge", 5), 2)
+	return all
+}
+
 // expectInherited has a key contribute one list or both, and the rest of the request stay as it was given.
 func expectInherited(hub *Hub) {
 	owner := hub.AsSubscriber(Object{"types": hub.Names("a", "b"), "sources": hub.Names("ci", "git")})

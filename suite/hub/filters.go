@@ -95,6 +95,8 @@ func filtersSpecs() {
 				onValue("le", `5`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `false`, `[]`))),
 				onValue("gt", `-1`, values(`4`), slices.Concat(absent, values(`"4"`, `null`, `true`, `["1"]`))))),
 
+			Entry("two predicates that differ in one member both have to hold",
+				Check("alike-predicates", "filter-all-hold"), alikePredicates()),
 			Entry("values are compared as exactly inside arrays and objects", Check("nested", "where-equality"),
 				append(nestedComparisons(`[%s]`), nestedComparisons(`{"a":[{"b":%s}]}`)...)),
 			Entry("empty, long and escaped values are compared as exactly",

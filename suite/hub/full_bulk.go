@@ -81,11 +81,17 @@ func bulkOfPredicates(hub *Hub) *bulk {
 }
 
 // bulkOfEvents puts each event's size into one member or, where the hub refuses that, into the data.
+// Every other subject comes twice, since a hub may forget a value only where one event had it.
 func bulkOfEvents(hub *Hub, member string) *bulk {
 	b := &bulk{hub: hub, path: "/events"}
 	text := noise(hub, hub.RoomForData(1<<20)-100)
 	for _, large := range slices.Compact(List(member, "data")) {
-		b.forms = append(b.forms, func(unique string) Object { return hub.Draft(Object{large: unique + "." + text}) })
+		b.forms = append(b.forms, func(unique string) Object {
+			if large == "subject" {
+				unique = fmt.Sprint(b.tries * 2 / 3)
+			}
+			return hub.Draft(Object{large: unique + "." + text})
+		})
 	}
 	return b
 }

@@ -129,11 +129,19 @@ func extremeNumbers(hub *Hub) []costlyMatch {
 
 // overriddenAnchors have a dynamic reference that does not lead where a plain one would, so a bound that follows
 // references may be wrong about it.
-func overriddenAnchors() []costlyMatch {
-	schema := bySchema(`{"$ref":"list","$defs":{
-		"text":{"$dynamicAnchor":"item","type":"string"},
-		"list":{"$id":"list","items":{"$dynamicRef":"#item"},"$defs":{"any":{"$dynamicAnchor":"item"}}}}}`)
-	return []costlyMatch{{"filter-schema", schema, `["a"]`, `["a"]`, true}, {"filter-schema", schema, `[1]`, `[1]`, false}}
+func overriddenAnchors() (all []costlyMatch) {
+	const text = `"text":{"$dynamicAnchor":"item","type":"string"}`
+	const list = `{"$id":"list","items":{"$dynamicRef":"#item"},"$defs":{"any":{"$dynamicAnchor":"item"}}}`
+	for _, written := range List(
+		`{"$ref":"list","$defs":{`+text+`,"list":`+list+`}}`,
+		`{"allOf":[`+list+`],"$defs":{`+text+`}}`,
+	) {
+		schema := bySchema(written)
+		all = append(all,
+			costlyMatch{"filter-schema", schema, `["a"]`, `["a"]`, true},
+			costlyMatch{"filter-schema", schema, `[1]`, `[1]`, false})
+	}
+	return all
 }
 
 func digit(i int) string { return strconv.Itoa(i % 10) }

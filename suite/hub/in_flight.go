@@ -148,6 +148,12 @@ func inFlightSpecs() {
 				})
 			})
 
+		It("a late success from a URL that was replaced does not clear the failures of the new one",
+			Check("late-success-and-patch", "push-late-answer"), Takes(0.5), func(ctx SpecContext) {
+				_, sub, a := Connect(ctx).Pushing(Retry(AnHour))
+				expectFailuresOutlastSuccess(sub, a)
+			})
+
 		DescribeTable("pushes", Takes(2), func(ctx SpecContext, ending string) {
 			hub := Connect(ctx)
 			hub.WithRoom(time.Second, func(span time.Duration) bool { return expectPushesEnd(hub, ending, span) })

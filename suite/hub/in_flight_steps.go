@@ -246,6 +246,26 @@ func expectAnswerIgnored(sub *Subscription, a *Attempt, late Reply, successor Ob
 	next.Answer(200)
 }
 
+// expectFailuresOutlastSuccess answers the attempt between the two failures that a new delivery allows.
+func expectFailuresOutlastSuccess(sub *Subscription, a *Attempt) {
+	hub := sub.Hub
+	fresh := hub.NewReceiver()
+	sub.Patch(fresh.Delivery(Retry(0.05), MaxAttempts(2)))
+	sub.Release(a.Wake)
+	first := fresh.PushWithin(QuietSpan)
+	if first == nil { // the hub keeps to one attempt in flight, so nothing can fail before that one ends
+		a.Answer(200)
+		return
+	}
+	second := fresh.NeedRetry(sub, first.Answer(500), Seconds(0.05))
+	a.Answer(200)
+	sub.GiveHubTime()
+	second.Answer(500)
+	hub.WaitUntil(func() bool { return len(fresh.Attempts) > 0 || sub.View().Parked != nil })
+	Expect(len(fresh.Attempts)).To(Equal(0),
+		"further attempts after two of two had failed, with a success from the replaced URL between them")
+}
+
 // expectPushesEnd ends three subscriptions: one with an attempt in flight, and two whose next is due after the span.
 // It reports whether that was done within the span.
 func expectPushesEnd(hub *Hub, ending string, span time.Duration) bool {

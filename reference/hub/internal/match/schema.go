@@ -53,6 +53,9 @@ func schemaOf(ctx context.Context, text []byte, p *processor) (*schema, error) {
 	if err := p.take(ctx, medium); err != nil {
 		return nil, err
 	}
+	if s, kept := schemas.Get(string(text)); kept { // another has compiled it while this one queued
+		return s, nil
+	}
 	s, err := compileSchema(text)
 	if err != nil {
 		s = &schema{err: err}
