@@ -3,9 +3,6 @@ package client
 
 import (
 	"context"
-	"net/http"
-	"net/url"
-	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +23,8 @@ type Client struct {
 	Observe func(*check.Exchange)
 	// Abort ends what outlives the caller's context: a creation, and CleanUp.
 	Abort context.Context
+	// DeletionsAtOnce is for CleanUp, where each deletion costs a round trip.
+	DeletionsAtOnce int
 
 	mu sync.Mutex
 	// created holds the paths of what was made and not yet deleted, the oldest first.
@@ -34,7 +33,7 @@ type Client struct {
 
 // New returns a client that pauses for up to slack, and never aborts.
 func New(connections *transport.Client, slack time.Duration) *Client {
-	return &Client{Client: connections, Slack: slack, MaxPause: slack, Abort: context.Background()}
+	return &Client{Client: connections, Slack: slack, MaxPause: slack, Abort: context.Background(), DeletionsAtOnce: 1}
 }
 
 // Do sends a request that the hub may hold for a while, with the token that the request names.
@@ -59,72 +58,4 @@ func (c *Client) Do(ctx context.Context, r transport.Request, hold time.Duration
 // Call is Do for a plain request with the operator's token.
 func (c *Client) Call(ctx context.Context, method, target string, body []byte) (*check.Exchange, error) {
 	return c.Do(ctx, transport.Request{Method: method, Target: target, Token: c.Hub.Token, Body: body}, 0)
-}
-
-func creates(method, path string) bool {
-	return method == http.MethodPost && (path == "/subscriptions" || path == "/keys")
-}
-
-// note keeps track of whatever a request made or deleted, even one that should have been refused.
-func (c *Client) note(e *check.Exchange) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case e.Status/100 != 2:
-	case creates(e.Method, e.Path):
-		id := Decode[string](Member(e.ResponseBody, "id"))
-		// A repeat of a name answers with what was made before.
-		if path := e.Path + "/" + url.PathEscape(id); id != "" && !slices.Contains(c.created, path) {
-			c.created = append(c.created, path)
-		}
-	case e.Method == http.MethodDelete:
-		c.created = slices.DeleteFunc(c.created, func(path string) bool { return path == e.Path })
-	}
-}
-
-// Adopt makes CleanUp delete these paths too.
-func (c *Client) Adopt(paths ...string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.created = append(c.created, paths...)
-}
-
-// Disown returns the paths that CleanUp would delete, and leaves that to the caller.
-func (c *Client) Disown() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	paths := c.created
-	c.created = nil
-	return paths
-}
-
-// CleanUp deletes what was made, as the operator and unobserved, and returns the paths of what is left.
-// The newest go first, so subscriptions go before their keys.
-// It gives up on a hub that does not answer, or that asks for pauses of more than MaxPause for one request.
-func (c *Client) CleanUp() (left []string) {
-	paths := c.Disown()
-	// A check that has spent its budget still has to clean up.
-	unbounded := *c.Client
-	unbounded.Budget = nil
-	send := func(method, path string) (status int, err error) {
-		r := transport.Request{Method: method, Target: path, Token: c.Hub.Token}
-		e, err := c.Patiently(c.Abort, r, c.MaxPause, func(r transport.Request) (*check.Exchange, error) {
-			return unbounded.Send(c.Abort, r, c.Slack)
-		})
-		return e.Status, err
-	}
-	for i, path := range slices.Backward(paths) {
-		status, err := send(http.MethodDelete, path)
-		gone := status/100 == 2
-		if status == http.StatusNotFound { // which a hub that lacks the route answers too
-			status, err = send(http.MethodGet, path)
-			gone = status != http.StatusOK
-		}
-		if err != nil {
-			return append(left, paths[:i+1]...)
-		} else if !gone {
-			left = append(left, path)
-		}
-	}
-	return left
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -71,6 +72,36 @@ func TestCleanUpDeletesWhatIsLeftNewestFirst(t *testing.T) {
 	g.Expect(c.CleanUp()).To(HaveLen(1))
 	g.Expect(deleted).To(Equal([]string{"/subscriptions/gone Bearer owner",
 		"/subscriptions/a%2Fb Bearer operator", "/subscriptions/stuck Bearer operator", "/keys/k Bearer operator"}))
+}
+
+func TestCleanUpDeletesSeveralAtOnceAndKeysLast(t *testing.T) {
+	g := NewWithT(t)
+	var arrivals sync.WaitGroup
+	arrivals.Add(3)
+	var deleted atomic.Int32
+	c := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/keys/k" {
+			g.Expect(deleted.Load()).To(BeEquivalentTo(3))
+			return
+		}
+		arrivals.Done()
+		arrivals.Wait()
+		deleted.Add(1)
+	})
+	c.DeletionsAtOnce = 4
+	c.Adopt("/subscriptions/a", "/subscriptions/b", "/keys/k", "/subscriptions/c")
+	g.Expect(c.CleanUp()).To(BeEmpty())
+}
+
+func TestCleanUpStopsAtAHubThatHangsUp(t *testing.T) {
+	g := NewWithT(t)
+	c := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		g.Expect(r.URL.Path).To(Equal("/subscriptions/b"))
+		panic(http.ErrAbortHandler)
+	})
+	paths := []string{"/keys/k", "/subscriptions/a", "/subscriptions/b"}
+	c.Adopt(paths...)
+	g.Expect(c.CleanUp()).To(ConsistOf(paths))
 }
 
 func TestACreationOutlivesItsContextButNotAbort(t *testing.T) {

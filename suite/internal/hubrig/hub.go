@@ -50,7 +50,10 @@ type known struct {
 	sharedCallback func() (*callback.Server, error)
 }
 
-const slacksOfThrottling = 3
+const (
+	slacksOfThrottling = 3
+	fewConnections     = 8
+)
 
 // conditions holds the test behind each label that OnlyWhere made.
 var conditions = map[string]func(*Hub) bool{}
@@ -84,6 +87,7 @@ func Connect(ctx context.Context) *Hub {
 		connections.Budget = transport.NewBudget(t.Allowance.Bytes)
 	}
 	hub.use(connections)
+	hub.Client.DeletionsAtOnce = hub.Few(fewConnections)
 	for _, label := range ginkgo.CurrentSpecReport().Labels() {
 		if holds, ok := conditions[label]; ok {
 			hub.OnlyIf(holds(hub))
@@ -213,7 +217,7 @@ func (h *Hub) WaitUntil(done func() bool) bool {
 }
 
 // Spread calls fn(0) to fn(n-1) over a few connections.
-func (h *Hub) Spread(n int, fn func(i int)) { h.Cases(n, h.Few(8), fn) }
+func (h *Hub) Spread(n int, fn func(i int)) { h.Cases(n, h.Few(fewConnections), fn) }
 
 // Advance moves the test clock.
 func (h *Hub) Advance(d time.Duration) {
