@@ -38,7 +38,7 @@ type Config struct {
 	Focus string
 	// Long adds the checks that take up to a minute.
 	Long bool
-	// Hostile adds filters and events that are made to cost a hub without end. One that fails may need a restart.
+	// Hostile adds requests that are made to take a hub down. One that fails may need a restart.
 	Hostile bool
 	// FillMiB, above 0, ends the run by filling the hub in several ways, each with up to so much. It stays full.
 	FillMiB int

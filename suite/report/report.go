@@ -91,7 +91,7 @@ type Settings struct {
 	Rate float64 `json:"rate,omitempty"`
 	// Shared says that the run kept from harming others who use the hub.
 	Shared bool `json:"shared,omitempty"`
-	// Hostile says that the hub was also sent filters that are made to cost it without end.
+	// Hostile says that the hub was also sent requests that are made to take it down.
 	Hostile bool `json:"hostile,omitempty"`
 	// FillMiB is the most that the run was to emit in order to fill the hub.
 	FillMiB int `json:"fill_mib,omitempty"`
