@@ -35,7 +35,7 @@ var variants = slices.Concat(
 	pageFaults, subscriptionFaults, patternFaults, pendingFaults, waitFaults, pingFaults, ackFaults, absenceFaults,
 	limitFaults, timingFaults, leaseFaults, parkingFaults, skipFaults,
 	accessFaults, keyFaults, revocationFaults, filterProfileFaults,
-	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults,
+	twinFaults, secondPathFaults, filterPathFaults, rangeFaults, laterPageFaults, fadingFaults, cascadeFaults,
 	pushSetupFaults, pushFaults, pushRetryFaults,
 	pushFailureFaults, challengeFaults, inFlightFaults, meetingFaults, raceFaults,
 	writeRaceFaults, combinationFaults, interruptionFaults, leniencyFaults, fullFaults,

@@ -109,6 +109,15 @@ var outcomeFaults = []variant{
 			return slices.DeleteFunc(page, func(e hub.Entry) bool { return during(ctx, outcome) && e.Kind == "outcome" })
 		})
 	}},
+	{"outcome-sought-nearby", "outcome-first-stands", "looks for an earlier outcome among the newest 200 entries only",
+		func(r *rig) {
+			r.editHistory(func(ctx context.Context, id string, page []hub.Entry) []hub.Entry {
+				s, _ := r.config.Store.Subscription(ctx, id)
+				return slices.DeleteFunc(page, func(e hub.Entry) bool {
+					return during(ctx, outcome) && e.Kind == "outcome" && e.Number <= s.Entries-200
+				})
+			})
+		}},
 	{"any-status", "outcome-invalid", "takes a status that it does not know for done",
 		repairs(outcome, func(body object) { body["status"] = "done" })},
 	{"outcome-of-an-ack", "outcome-invalid", "takes an outcome with no wake for that of an entry with none", func(r *rig) {
@@ -123,6 +132,7 @@ var outcomeFaults = []variant{
 	}},
 	{"outcome-releases", "outcome-no-effect", "ends the lease with an outcome",
 		afterUpdate(outcome, func(_ hub.Subscription, s *hub.Subscription) { s.Lease = hub.Lease{} })},
+	disturbs("outcome-renews", "outcome-no-effect", accepted(outcome, "an outcome"), restartsLease),
 	{"unavailable-refunds", "outcome-no-effect", "gives the budget a wake back whose run could not start",
 		afterUpdate(outcome, func(_ hub.Subscription, s *hub.Subscription) {
 			if n := len(s.Written); n > 0 && s.Written[n-1].Status == "unavailable" {

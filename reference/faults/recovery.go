@@ -86,6 +86,13 @@ var startFaults = []variant{
 			body["since"] = at.Format("2006-01-02T15:04:05.999999999") + "Z"
 		}
 	})},
+	{"since-signs-hours-only", "start-since", "adds the minutes of a negative offset",
+		editRequest(subscribe, func(body object) {
+			if at, err := time.Parse(time.RFC3339, body.text("since")); err == nil {
+				_, offsetS := at.Zone()
+				body["since"] = at.Add(2 * time.Duration(min(offsetS%3600, 0)) * time.Second)
+			}
+		})},
 	{"since-is-exclusive", "start-since", "begins after an event of that very time", editRequest(subscribe, func(body object) {
 		if at, err := time.Parse(time.RFC3339, body.text("since")); err == nil {
 			body["since"] = at.Add(10 * time.Millisecond)
@@ -127,6 +134,7 @@ var pauseFaults = []variant{
 				s.Parked = was.Parked
 			}
 		})},
+	disturbs("pause-restarts-interval", "pause-parks", accepted(pause, "a pause"), restartsInterval),
 	{"pushes-ignore-pause", "pause-parks", "goes on pushing while it is paused", aroundPush(deciding, ignoringPause)},
 	{"held-wait-ignores-pause", "pause-parks", "gives its wake to a wait that began before the pause", func(r *rig) {
 		r.duringWait(func(began hub.Subscription, s *hub.Subscription, change subChange) error {
@@ -146,6 +154,12 @@ var pauseFaults = []variant{
 		afterUpdate(skip, func(was hub.Subscription, s *hub.Subscription) {
 			if s.Cursor != was.Cursor {
 				s.Parked = hub.Parking{}
+			}
+		})},
+	{"paused-ack-leaves-lease", "pause-holds", "does not renew the lease with an ack during a pause",
+		afterUpdate(ack, func(was hub.Subscription, s *hub.Subscription) {
+			if was.Parked.Reason == "paused" && s.Lease.Until.After(was.Lease.Until) {
+				s.Lease = was.Lease
 			}
 		})},
 	{"pause-expires", "pause-holds", "ends a pause after 30 days", func(r *rig) {
@@ -170,17 +184,9 @@ func ignoringPause(s *hub.Subscription, change subChange) error {
 
 var resolveFaults = []variant{
 	{"resolves-earlier-too", "letter-resolved", "resolves every dead letter up to the one named",
-		afterIf(resolve, succeeded, func(x *exchange, _ *answer) {
-			upTo, _ := seqOf(x.param("cursor"))
-			letters, _ := x.rig.config.Store.DeadLetters(x.Context(), x.id(), 0, 100)
-			x.amendSub(func(s *hub.Subscription) {
-				for _, letter := range letters {
-					if letter.Event.Seq < upTo {
-						s.Resolved = append(s.Resolved, letter.Event.Seq)
-					}
-				}
-			})
-		})},
+		alsoResolves(func(named, other hub.Event) bool { return other.Seq < named.Seq })},
+	{"resolves-by-event-id", "letter-resolved", "finds a dead letter by its event's id, without the source",
+		alsoResolves(func(named, other hub.Event) bool { return other.ID == named.ID })},
 	{"resolve-only-answers", "letter-resolved", "answers 204 and keeps the dead letter",
 		afterUpdate(resolve, func(was hub.Subscription, s *hub.Subscription) { s.Resolved = was.Resolved })},
 	{"resolve-again-404", "letter-resolved-again", "answers 404 where the position is no dead letter's",
@@ -192,4 +198,24 @@ var resolveFaults = []variant{
 			}
 			return a
 		})},
+}
+
+func alsoResolves(selects func(named, other hub.Event) bool) func(*rig) {
+	return intercept(resolve, func(x *exchange) *answer {
+		seq, _ := seqOf(x.param("cursor"))
+		letters, _ := x.rig.config.Store.DeadLetters(x.Context(), x.id(), 0, 100)
+		named := slices.IndexFunc(letters, func(letter hub.DeadLetter) bool { return letter.Event.Seq == seq })
+		a := x.forward()
+		if named < 0 || !a.ok() {
+			return a
+		}
+		x.amendSub(func(s *hub.Subscription) {
+			for i, letter := range letters {
+				if i != named && selects(letters[named].Event, letter.Event) {
+					s.Resolved = append(s.Resolved, letter.Event.Seq)
+				}
+			}
+		})
+		return a
+	})
 }

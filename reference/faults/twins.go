@@ -3,6 +3,7 @@ package faults
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 
@@ -19,6 +20,12 @@ var twinFaults = []variant{
 		func(r *rig) { r.indexAs(func(e *hub.Event) { e.ID = first191(e.ID) }) }},
 	{"sources-composed", "emit-id-scope", "takes a source for the same in each normal form",
 		sameEventIf(func(e hub.Event) string { return norm.NFC.String(e.Source) + "\n" + e.ID })},
+	{"reads-drop-twin-ids", "emit-id-scope", "leaves an event out of a subscription's page that has another's id",
+		editAnswer(readPending, func(page object) {
+			page["events"] = slices.CompactFunc(page.list("events"), func(a, b any) bool {
+				return asObject(a).text("id") == asObject(b).text("id")
+			})
+		})},
 	{"conflict-ignores-case", "emit-conflict", "compares the subject of a repeat without case",
 		overlooks(func(stored *hub.Event, e hub.Event) {
 			if strings.EqualFold(stored.Subject, e.Subject) {

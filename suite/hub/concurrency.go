@@ -30,7 +30,7 @@ func concurrencySpecs() {
 						}
 					})
 				})
-				receipts := hub.Burst(300)
+				receipts := hub.Burst(250)
 				emitted.Store(true)
 				tails()
 

@@ -43,6 +43,7 @@ func Specs() {
 	listsSpecs()
 	rangesSpecs()
 	memorySpecs()
+	deletionsSpecs()
 	statesSpecs()
 	robustnessSpecs()
 	pushSpecs()

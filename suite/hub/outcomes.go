@@ -68,6 +68,11 @@ func outcomeSpecs() {
 				}
 			}
 			Expect(sub.History("outcome")).To(Equal(first), "the outcomes, after further ones")
+
+			hub.Spread(PastOnePage, func(int) { sub.TakeWake() })
+			const late = "a further outcome, when the first is on a later page"
+			Expect(sub.TryOutcome(wakes[0], Object{"status": "failed"})).To(HaveStatus(204), late)
+			Expect(sub.History("outcome")).To(HaveLen(len(first)), "the outcomes, after "+late)
 		})
 
 		It("of outcomes that arrive at once, one is recorded",
@@ -115,6 +120,11 @@ func outcomeSpecs() {
 		It("an outcome changes nothing but the history, in every state",
 			Check("no-effect", "outcome-no-effect"), Takes(0.5), func(ctx SpecContext) {
 				Try(Connect(ctx), List(caughtUp, leased, budgetSpent, inInterval, lastLease, parked, paused), outcomes()...)
+			})
+
+		It("an outcome shifts no timer", Check("no-effect-on-timers", "outcome-no-effect"), needsTestClock, Serial,
+			func(ctx SpecContext) {
+				TryTimed(Connect(ctx), List(leased, inInterval, budgetSpent), outcomes()...)
 			})
 
 		It("an outcome is no answer to a push", Check("no-effect-on-pushes", "outcome-no-effect"), needsCallback,

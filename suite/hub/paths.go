@@ -38,7 +38,8 @@ func delicateAttributes() []Object {
 		{"time": "1960-01-01T00:00:00Z", "zero": 0, "no": false, "yes": true, "blank": "", "digits": "007",
 			"least": -2147483648, "most": 2147483647, "9lives": "é😀", "constructor": "c", "cursor": "c", "key": "k"},
 		{"time": "2400-02-29T23:59:59.5Z", "subject": strings.Repeat("€", 1100), "note": strings.Repeat("n", 1100)},
-		{"subject": Raw(`"\uFFFD \ufffd ` + "\ufffd" + ` \uD83D\uDE00 \/"`)},
+		{"time": "2021-12-31T23:45:00-00:30",
+			"subject": Raw(`"\uFFFD \ufffd ` + "\ufffd" + ` \uD83D\uDE00 \/"`)},
 	}
 }
 

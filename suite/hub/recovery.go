@@ -82,6 +82,19 @@ func recoverySpecs() {
 					operationsNamed("emit", "release", "ack-one", "skip", "revoke", "to-webhook", "to-polling")...)
 			})
 
+		It("a pause or a resolving shifts no timer",
+			Check("pause-timers", "pause-parks"), needsTestClock, Serial, func(ctx SpecContext) {
+				TryTimed(Connect(ctx), List(leased, inInterval, budgetSpent, batching), recoveryChanges...)
+			})
+
+		It("during a pause, every operation does to the timers what it does to those of an active subscription",
+			Check("paused-timers", "pause-holds"), needsTestClock, Serial, func(ctx SpecContext) {
+				hub := Connect(ctx)
+				TryTimed(hub, List(paused), everyKindOfOperation()...)
+				TryTimed(hub, Map(List(inInterval, budgetSpent, batching), thenPaused),
+					operationsNamed("ack-one", "skip", "resume", "patch-longer")...)
+			})
+
 		It("no time ends a pause", Check("paused-for-a-year", "pause-holds"), needsTestClock, Serial, func(ctx SpecContext) {
 			Try(Connect(ctx), List(paused), Operation{Title: "400 days pass", Passes: 400 * day})
 		})
@@ -119,7 +132,9 @@ func recoverySpecs() {
 				hub := Connect(ctx)
 				owner := hub.Tenant()
 				sub, sibling, reader := owner.Subscribe(), owner.Subscribe(), owner.Subscribe()
-				events := hub.EmitSeveral(4)
+				// Only the position tells them all apart.
+				events := List(hub.Emit(hub.WithID("x")), hub.Emit(hub.WithID("x"), hub.From("other")),
+					hub.Emit(hub.WithID("X")), hub.Emit(hub.WithID("y")))
 				for _, e := range events {
 					sub.Skip(e.Seq)
 					sibling.Skip(e.Seq)
@@ -139,8 +154,12 @@ func recoverySpecs() {
 	})
 }
 
-var paused = State{Name: "was paused during a lease", Needs: List(spec.Recovery), Limits: anHour,
-	Reach: withPast(wait, (*Subject).Pause, noted), Unpaused: &leased}
+var paused = thenPaused(leased)
+
+func thenPaused(active State) State {
+	return State{Name: active.Name + " and paused", Needs: List(spec.Recovery), Limits: active.Limits,
+		Reach: inTurn(active.Reach, (*Subject).Pause, noted), Unpaused: &active}
+}
 
 var recoveryChanges = []Operation{
 	{Name: "pause", Title: "a pause", Requirement: "pause-parks", Do: inTurn((*Subject).Pause, notedUnlessPushing)},

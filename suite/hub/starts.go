@@ -55,7 +55,8 @@ func startSpecs() {
 				hub.Sleep(2200 * time.Millisecond)
 				newer := List(hub.Emit(Object{"time": "2001-01-01T00:00:00Z"}), hub.Emit())
 				hub.TryEmit(hub.WithID("older")) // a repeat is no arrival
-				for _, minutes := range List(0, 345, -480) {
+				// The sign of an offset belongs to its minutes too, also where it has no hours.
+				for _, minutes := range List(0, 345, -480, -210, -30, 840) {
 					expectSince(hub, between.In(time.FixedZone("", minutes*60)), "between two events", newer...)
 				}
 				// The years lie beyond what 64 bits of nanoseconds, or a count from 1970, can hold.
@@ -224,10 +225,12 @@ func needSinceAmongKept(hub *Hub) {
 
 // expectSince asserts which events of the check's usual type are pending since a time.
 func expectSince(hub *Hub, since time.Time, when string, want ...Event) *Subscription {
-	a := hub.TrySubscribe(Object{"since": since.Format(time.RFC3339Nano)})
-	Expect(a).To(HaveStatus(201), "creating a subscription since a time "+when)
+	text := since.Format(time.RFC3339Nano)
+	why := fmt.Sprintf("since %s, which is %s", text, when)
+	a := hub.TrySubscribe(Object{"since": text})
+	Expect(a).To(HaveStatus(201), "creating a subscription "+why)
 	sub := hub.Adopt(a)
-	sub.ExpectPending("since a time "+when, want...)
+	sub.ExpectPending(why, want...)
 	return sub
 }
 

@@ -70,7 +70,7 @@ func statesSpecs() {
 			)
 
 			DescribeTable("a timer", func(ctx SpecContext, state State) {
-				TryTimed(Connect(ctx), state, everyKindOfOperation()...)
+				TryTimed(Connect(ctx), List(state), everyKindOfOperation()...)
 			},
 				func(state State) string { return "no operation shifts the timer of a subscription that " + state.Name },
 				Entry(nil, Check("timer-of-lease", "lease-expires"), leased),

@@ -27,6 +27,29 @@ func twinsSpecs() {
 				expectApart(hub, "source", append(slices.Concat(ownTwins(hub)...), hub.Names(endlessTwins()...)...))
 			})
 
+		It("events with one id from several sources are pending, read and passed one by one",
+			Check("pending-ids", "emit-id-scope"), func(ctx SpecContext) {
+				hub := Connect(ctx)
+				sub := hub.Subscribe()
+				events := Map(List("a", "b", "c"), func(source string) Event {
+					return hub.Emit(hub.WithID("same"), hub.From(source))
+				})
+				Expect(sub.View().Pending).To(HaveValue(Equal(3)), "pending, for three events with one id")
+				if read := sub.Reader(1).First(1); len(read) == 1 && hub.HasCapabilities() {
+					hub.Under("ack-delivered-only").Expect(sub.TryAck(events[1].Seq)).To(BeRefused(409, "not_delivered"),
+						"an ack of an unread event with the id of one that was read")
+				}
+				sub.Ack(events[0].Seq)
+				sub.ExpectPending("after an ack of another event with their id", events[1:]...)
+				if hub.HasEconomics() {
+					sub.Skip(events[1].Seq)
+					hub.Under("skip-one").Expect(sub.Read()).To(BeEvents(events[2]), "pending, after a skip of its twin")
+					sub.Skip(events[2].Seq)
+					hub.Under("dead-letters-listed").Expect(sub.DeadEvents()).To(BeEvents(events[1:]...),
+						"the dead letters of two events with one id")
+				}
+			})
+
 		It("a twin of the type or the subject is a conflict",
 			Check("conflicts", "emit-conflict"), func(ctx SpecContext) {
 				hub := Connect(ctx)

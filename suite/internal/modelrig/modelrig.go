@@ -108,8 +108,8 @@ func TryHistory(hub *Hub, states []State, operations ...Operation) {
 }
 
 // TryTimed does each operation while the state's timers run, and then lets them run out, by the test clock.
-func TryTimed(hub *Hub, state State, operations ...Operation) {
-	stage{hub: hub, timed: true}.try(List(state), operations, timeProbes)
+func TryTimed(hub *Hub, states []State, operations ...Operation) {
+	stage{hub: hub, timed: true}.try(states, operations, timeProbes)
 }
 
 // TryTimedHistory is TryTimed, and also asks for what the history profile shows.

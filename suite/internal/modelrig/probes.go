@@ -36,7 +36,7 @@ var allProbes = []probe{
 	{"can what was read be acked, and the rest be read", (*Subject).probeProgress},
 }
 
-var timeProbes = []probe{{"can it be woken", (*Subject).probeWake}}
+var timeProbes = []probe{{"can it be woken, once it is active", (*Subject).probeTimers}}
 
 var deletedProbes = []probe{{"is it gone", (*Subject).probeGone}}
 
@@ -169,6 +169,14 @@ func (s *Subject) probeWake() {
 	if s.Model.Push.Failed == 0 {
 		s.Wait()
 	}
+}
+
+// probeTimers unparks first, since parking would hide them all.
+func (s *Subject) probeTimers() {
+	if s.Model.Parked != "" && !s.Model.Push.Unsure {
+		s.Resume()
+	}
+	s.probeWake()
 }
 
 // probeObstacles takes away one obstacle after the other, since each hides those behind it. The budget comes last,
