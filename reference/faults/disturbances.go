@@ -45,7 +45,7 @@ var disturbanceFaults = []variant{
 	disturbs("emit-ends-window", "batch-window", laterEmit, endsWindow),
 	disturbs("renewal-delivers", "ack-delivered-only", accepted(renew, "a renewal"), deliversAll),
 	disturbs("resume-forgets-reads", "ack-moves", accepted(resume, "a resume"), forgetsReads),
-	disturbs("resume-drops-token", "unpark-resume", accepted(resume, "a resume"), dropsToken),
+	disturbs("resume-drops-token", "auth-allowed", accepted(resume, "a resume"), dropsToken),
 	disturbs("rotation-drops-webhook", "delivery-shown", anyRotation, dropsWebhook),
 	disturbs("read-ends-push-lease", "push-lease", anyPendingRead, endsPushLease),
 	disturbs("limit-patch-ends-backoff", "push-retry", limitPatch, endsBackoff),
