@@ -42,7 +42,10 @@ func (r *Report) gaps() string {
 		}
 	}
 	for _, it := range r.items() {
-		if remedy := it.remedy(); remedy != "" && r.selected(it.Profile) {
+		if !r.selected(it.Profile) {
+			continue
+		}
+		for _, remedy := range it.remedies() {
 			untested[remedy] = append(untested[remedy], oneLine(it.ID))
 		}
 	}
@@ -58,35 +61,36 @@ func (r *Report) gaps() string {
 	return "Not tested in full: " + strings.Join(parts, "; ") + "."
 }
 
-// remedy is empty where a MUST was tested, or does not apply to such a hub.
-func (it item) remedy() string {
+// byCondition has the remedy for a check that did not apply, by the words of its condition.
+var byCondition = map[string]string{
+	"the run has --long":    withLong,
+	"the run has --fill":    withFill,
+	"the run has --hostile": withHostile,
+	"the test clock":        withClock,
+	"the same machine":      withCommand,
+}
+
+// remedies is empty where a MUST was tested, or does not apply to such a hub.
+func (it item) remedies() (all []string) {
 	has := func(holds func(Check) bool) bool { return slices.ContainsFunc(it.Checks, holds) }
-	lacks := func(what string) bool {
-		return has(func(c Check) bool { return c.NotApplicable && strings.Contains(c.Message, what) })
-	}
 	switch {
 	case it.Level != spec.Must || it.Untestable != "" || it.Outcome == failed:
-		return ""
+		return nil
 	case len(it.Checks) == 0:
-		return withOtherSpec
+		return []string{withOtherSpec}
 	case has(func(c Check) bool { return c.Withheld == NeedsOperator }):
-		return withOperator
+		return []string{withOperator}
 	case has(func(c Check) bool { return c.Withheld == WouldDisturb }):
-		return withOwnHub
+		return []string{withOwnHub}
 	case has(func(c Check) bool { return !c.Conclusive() }):
-		return withRerun
-	case lacks("the run has --long"):
-		return withLong
-	case lacks("the run has --fill"):
-		return withFill
-	case lacks("the run has --hostile"):
-		return withHostile
-	case lacks("the test clock"):
-		return withClock
-	case lacks("the same machine"):
-		return withCommand
+		return []string{withRerun}
 	}
-	return ""
+	for condition, remedy := range byCondition {
+		if has(func(c Check) bool { return c.NotApplicable && strings.Contains(c.Message, condition) }) {
+			all = append(all, remedy)
+		}
+	}
+	return all
 }
 
 func firstFew(ids []string) string {

@@ -27,9 +27,11 @@ func TestEveryFormatNamesWhatFailedAndWhatWasNotTested(t *testing.T) {
 	r.Claimed = append(r.Claimed, spec.Durability)
 	r.Checks = append(r.Checks, report.Check{ID: "hub/a/long", Profile: spec.Core, Requirements: []string{"core"},
 		Status: report.Skip, NotApplicable: true, Message: "applies only where the run has --long"})
+	r.Checks = append(r.Checks, report.Check{ID: "hub/a/full", Profile: spec.Core, Requirements: []string{"core"},
+		Status: report.Skip, NotApplicable: true, Message: "applies only where the run has --fill"})
 	r.Conclude()
 	g.Expect(r.Summary()).To(Equal("Conformant, but fails filters. Passes core, economics and capabilities. " +
-		"Not tested in full: the profile durability (give --start or --restart); core (add --long)."))
+		"Not tested in full: the profile durability (give --start or --restart); core (add --long); core (add --fill)."))
 	for _, render := range []func() ([]byte, error){r.Markdown, r.HTML, r.JUnit} {
 		g.Expect(render()).To(And(ContainSubstring("but fails filters"), ContainSubstring("Not tested in full")))
 	}
