@@ -270,6 +270,19 @@ func (r result) told() check.Outcome {
 	if r.asked != nil {
 		story += fmt.Sprintf(": %s?", r.asked.question)
 	}
+	if r.elapsed > 0 {
+		story += "\n" + r.timeline()
+	}
 	r.Message = story + "\n" + r.Message
 	return r.Outcome
+}
+
+// timeline says what the requests of a timed trial do not show, since the stage moves the clock for all.
+func (r result) timeline() string {
+	limits := Encode(changedLimits(model.Defaults, r.state.limits()))
+	text := fmt.Sprintf("it was made with %s, and the test clock has moved %.0f minutes", limits, r.elapsed.Minutes())
+	if r.applied && r.operation.Title != "" {
+		text += fmt.Sprintf(", %.0f of them before the operation", beforeOperation.Minutes())
+	}
+	return text
 }

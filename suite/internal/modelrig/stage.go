@@ -34,6 +34,8 @@ type result struct {
 	// reached and applied say how far it got, and asked is the probe that it was in.
 	reached, applied bool
 	asked            *probe
+	// In a timed trial, elapsed is how far the test clock had moved since the state was reached.
+	elapsed time.Duration
 }
 
 // A stage runs trials side by side, step by step. They share their events, which keeps the hub's log short, and
@@ -159,11 +161,14 @@ func (st *stage) playAtOnce() {
 	st.probe()
 }
 
+// beforeOperation is how long a state's timers have run when the operation of a timed trial comes.
+const beforeOperation = 20 * time.Minute
+
 // playTimed looks five minutes before and after the end of a timer that the state began, and of one that the
 // operation began.
 func (st *stage) playTimed() {
 	st.each((*Subject).reach)
-	st.advance(20 * time.Minute)
+	st.advance(beforeOperation)
 	st.each((*Subject).apply)
 	for _, minutes := range []time.Duration{35, 10, 10, 10} {
 		st.advance(minutes * time.Minute)
@@ -173,7 +178,12 @@ func (st *stage) playTimed() {
 
 func (st *stage) advance(d time.Duration) {
 	st.hub.Advance(d)
-	st.each(func(s *Subject, _ *result) { s.pass(d) })
+	st.each(func(s *Subject, r *result) {
+		if st.timed {
+			r.elapsed += d
+		}
+		s.pass(d)
+	})
 }
 
 func (st *stage) probe() {
