@@ -10,7 +10,6 @@ import (
 
 	"github.com/wakespec/wakespec/reference/client"
 	"github.com/wakespec/wakespec/reference/hub"
-	"github.com/wakespec/wakespec/reference/internal/delay"
 )
 
 // secondVersionFaults take freedoms that version 0.1 gave and 0.2 does not.
@@ -36,7 +35,7 @@ var secondVersionFaults = []variant{
 	{"retry-is-stale", "push-retry-current", "sends a retry with the body of the first attempt", staleRetries},
 	{"heeds-late-answer", "push-late-answer", "parks on a 410 from a URL that was replaced", heedsLateAnswer},
 	{"heeds-late-success", "push-late-answer", "clears its failures on a 2xx from a URL that was replaced",
-		onOutcall(attemptCall, heedLateSuccess)},
+		movesOn(func(s *hub.Subscription) { s.Retry.Failures = 0 })},
 	{"retries-after-deletion", "push-ends", "tries a failed attempt again although its subscription was deleted",
 		retriesIf(func(s hub.Subscription) bool { return s.ID == "" })},
 	{"retries-after-revocation", "push-ends", "tries a failed attempt again although its key was deleted",
@@ -50,6 +49,8 @@ var oddVersions = []variant{
 			r.use(freedom)
 		}
 	}},
+	{"moves-on", "", "pushes to a new URL without waiting for the answer of the replaced one",
+		movesOn(func(*hub.Subscription) {})},
 	{"own-history", "", "writes entries of its own kinds, an unpark before its ack, and wakes and parkings as the hub's",
 		afterUpdate(anyRoute, func(was hub.Subscription, s *hub.Subscription) {
 			written := s.Written[min(len(was.Written), len(s.Written)):]
@@ -137,28 +138,33 @@ var heedsLateAnswer = afterOutcall(attemptCall, func(c *outcall, resp *http.Resp
 	})
 })
 
-// heedLateSuccess lets the hub go on to a new URL while its attempt at the old one is still in flight.
-func heedLateSuccess(c *outcall) (*http.Response, error) {
-	was := c.storedSub()
-	isReplaced := func() bool { return c.storedSub().Webhook != was.Webhook }
-	statuses := make(chan int, 1)
-	go func() {
-		status := http.StatusBadGateway
-		if resp, err := c.send(c.rig.life); err == nil {
-			resp.Body.Close()
-			status = resp.StatusCode
+// movesOn lets the hub go on to a new URL while its attempt at the old one is still in flight.
+func movesOn(onLateSuccess func(*hub.Subscription)) func(*rig) {
+	return onOutcall(attemptCall, func(c *outcall) (*http.Response, error) {
+		was := c.storedSub()
+		isReplaced := func() bool { return c.storedSub().Webhook != was.Webhook }
+		var answer *http.Response
+		var err error
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			if answer, err = c.send(c.rig.life); err != nil {
+				return
+			}
+			answer.Body.Close() // the hub reads no body
+			if answer.StatusCode/100 == 2 && isReplaced() {
+				c.rig.amendSub(c.rig.life, was.ID, onLateSuccess)
+			}
+		}()
+		for !isReplaced() && c.Context().Err() == nil {
+			select {
+			case <-ended:
+				return answer, err
+			case <-time.After(5 * time.Millisecond):
+			}
 		}
-		if status/100 == 2 && isReplaced() {
-			c.rig.amendSub(c.rig.life, was.ID, func(s *hub.Subscription) { s.Retry.Failures = 0 })
-		}
-		statuses <- status
-	}()
-	for len(statuses) == 0 {
-		if isReplaced() || !delay.Sleep(c.Context(), 5*time.Millisecond) {
-			return nil, context.Canceled
-		}
-	}
-	return imagined(<-statuses, ""), nil
+		return nil, context.Canceled
+	})
 }
 
 // retriesIf sends an attempt that got 500 once more, where its subscription has meanwhile become such a one.

@@ -30,7 +30,7 @@ func deletionsSpecs() {
 				hub.Under("retention").Expect(hub.Logged(start)).To(BeEvents(passed, pending), "the log, "+why)
 				hub.Under("resume-cold").Expect(sub.Read()).To(BeEvents(pending), "the pending event, "+why)
 				for _, sender := range List(heir, hub) {
-					needKnown(sender, why, passed, pending)
+					expectKnown(sender, why, passed, pending)
 				}
 				if hub.HasEconomics() {
 					hub.Under("dead-letters-listed").Expect(sub.DeadEvents()).To(BeEvents(passed), "a dead letter, "+why)
@@ -55,13 +55,13 @@ func deletionsSpecs() {
 				// A hub that uses an id again may hand on what belonged to it.
 				Expect(owner.Subscribe().DeadEvents()).To(BeEmpty(), "the dead letters of a new subscription")
 				hub.Under("skip-keeps-event").Expect(hub.Logged(start)).To(BeEvents(e), "the log, "+why)
-				needKnown(hub, why, e)
+				expectKnown(hub, why, e)
 			})
 	})
 }
 
-// needKnown sends a repeat of each event, and a conflict with it. The events have the check's usual source.
-func needKnown(sender *Hub, why string, events ...Event) {
+// expectKnown sends a repeat of each event, and a conflict with it. The events have the check's usual source.
+func expectKnown(sender *Hub, why string, events ...Event) {
 	for _, e := range events {
 		known := sender.WithID(e.ID)
 		needRepeat(sender.TryEmit(known), e, "an event again, "+why)

@@ -86,11 +86,11 @@ func bulkOfEvents(hub *Hub, member string) *bulk {
 	b := &bulk{hub: hub, path: "/events"}
 	text := noise(hub, hub.RoomForData(1<<20)-100)
 	for _, large := range slices.Compact(List(member, "data")) {
-		b.forms = append(b.forms, func(unique string) Object {
+		b.forms = append(b.forms, func(prefix string) Object {
 			if large == "subject" {
-				unique = fmt.Sprint(b.tries * 2 / 3)
+				prefix = fmt.Sprint(b.tries * 2 / 3)
 			}
-			return hub.Draft(Object{large: unique + "." + text})
+			return hub.Draft(Object{large: prefix + "." + text})
 		})
 	}
 	return b

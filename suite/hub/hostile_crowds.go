@@ -3,6 +3,7 @@ package hub
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -101,15 +102,14 @@ func (l longList) expectOutlasted(hub *Hub) {
 	hub.InBulk(func() {
 		for range hub.Few(32) {
 			_, made := lists.add()
-			if !made.Succeeded() {
+			if len(subs) == 0 { // the last length is one that every hub has to take
+				made.Need(l.requirement, http.StatusCreated)
+			} else if !made.Succeeded() {
 				return
 			}
 			subs = append(subs, hub.Adopt(made))
 		}
 	})
-	if len(subs) == 0 {
-		return
-	}
 	f := hostileFilter{title: fmt.Sprintf("%d subscriptions that each have a long list of %s", len(subs), l.items)}
 	waiting := hub.Go(func() {
 		hub.Together(len(subs), func(i int) { f.send(hub, subs[i].WaitRequest("5")) })
@@ -125,6 +125,8 @@ func (l longList) expectOutlasted(hub *Hub) {
 	if shown := f.send(hub, GetRequest(subs[0].Path)); stored && shown.Succeeded() {
 		hub.Under(l.requirement).Expect(Body[View](shown).Pending).To(HaveValue(Equal(1)),
 			"pending, after two events that only the last of many %s tells apart", l.items)
+	} else {
+		hub.Say("the hub served on but refused a request, so its matching of many %s was not tried", l.items)
 	}
 	for _, sub := range subs {
 		hub.Delete(sub.Path)

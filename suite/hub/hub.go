@@ -88,6 +88,7 @@ var (
 	needsOtherParking   = Condition("other-parking", "the hub has capabilities, or parks after a failed push")
 	needsCallback       = Condition("callback", "the hub has push and reaches the suite's callback")
 	needsPushAccepted   = Condition("push-accepted", "the hub accepts a push subscription to the suite's callback")
+	needsMovingOn       = Condition("moving-on", "the hub pushes to a new URL before the replaced one has answered")
 	needsSizeLimit      = Condition("size-limit", "the hub states a max_event_bytes of at most 64 MiB")
 	needsShortCap       = Condition("short-cap", "the hub states a max_wait_s of at most 120")
 	needsSoak           = Condition("soak", "the run has the state of `conformance soak start`")

@@ -149,7 +149,7 @@ func inFlightSpecs() {
 			})
 
 		It("a late success from a URL that was replaced does not clear the failures of the new one",
-			Check("late-success-and-patch", "push-late-answer"), Takes(0.5), func(ctx SpecContext) {
+			Check("late-success-and-patch", "push-late-answer"), needsMovingOn, Takes(1.2), func(ctx SpecContext) {
 				_, sub, a := Connect(ctx).Pushing(Retry(AnHour))
 				expectFailuresOutlastSuccess(sub, a)
 			})

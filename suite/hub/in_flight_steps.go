@@ -253,17 +253,15 @@ func expectFailuresOutlastSuccess(sub *Subscription, a *Attempt) {
 	sub.Patch(fresh.Delivery(Retry(0.05), MaxAttempts(2)))
 	sub.Release(a.Wake)
 	first := fresh.PushWithin(QuietSpan)
-	if first == nil { // the hub keeps to one attempt in flight, so nothing can fail before that one ends
-		a.Answer(200)
-		return
-	}
+	hub.OnlyIf(first != nil) // or nothing can fail before the old attempt has ended
 	second := fresh.NeedRetry(sub, first.Answer(500), Seconds(0.05))
 	a.Answer(200)
 	sub.GiveHubTime()
 	second.Answer(500)
 	hub.WaitUntil(func() bool { return len(fresh.Attempts) > 0 || sub.View().Parked != nil })
-	Expect(len(fresh.Attempts)).To(Equal(0),
-		"further attempts after two of two had failed, with a success from the replaced URL between them")
+	const why = "after two of two attempts had failed, with a success from the replaced URL between them"
+	Expect(len(fresh.Attempts)).To(Equal(0), "further attempts "+why)
+	ExpectMembers(sub.Get(), ParkedAs("delivery_failed"), why)
 }
 
 // expectPushesEnd ends three subscriptions: one with an attempt in flight, and two whose next is due after the span.

@@ -40,6 +40,7 @@ var oddStacks = map[string][]string{
 	"no history":  {"without-history"},
 	"no recovery": {"without-recovery"},
 	"impatient":   {"gives-up-attempts"},
+	"moving on":   {"moves-on"},
 }
 
 // oddFocus narrows the run of a stack that differs from the reference in few checks, or that is slow for every request.
@@ -49,6 +50,7 @@ var oddFocus = map[string]string{
 	"version 0.1":   "hub/(info|events|parking|in-flight)/|states/(revoke|in-flight-last|timer-of-backoff)",
 	"core alone": "hub/(info|contract|events|mailbox|duplicate-pings|cursor-idempotency|browsers|robustness)/|" +
 		"hub/subscriptions/[^p]|hub/log/[^c]",
+	"moving on":   "hub/in-flight/late",
 	"no history":  "hub/(names|recovery)/",
 	"no recovery": "hub/(history|outcomes)/",
 	"impatient":   "hub/(push|in-flight)/|states/(push|in-flight)|history/(pushes|in-flight)|recovery/paused-pushes",

@@ -87,7 +87,7 @@ func Connect(ctx context.Context) *Hub {
 		connections.Budget = transport.NewBudget(t.Allowance.Bytes)
 	}
 	hub.use(connections)
-	hub.Client.DeletionsAtOnce = hub.Few(fewConnections)
+	hub.Client.DeletionsAtOnce = hub.Few(fewConnections) // not for asides, many of which clean up side by side
 	for _, label := range ginkgo.CurrentSpecReport().Labels() {
 		if holds, ok := conditions[label]; ok {
 			hub.OnlyIf(holds(hub))
