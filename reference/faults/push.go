@@ -182,17 +182,8 @@ func pushesOnlyNews(r *rig) {
 
 func attemptsOverlap(r *rig) {
 	r.use(onOutcall(attemptCall, func(c *outcall) (*http.Response, error) {
-		answered := make(chan *http.Response, 1)
-		r.workers.Go(func() {
-			resp, err := c.send(r.life)
-			if err != nil {
-				resp = imagined(http.StatusBadGateway, "")
-			}
-			resp.Body.Close() // the hub reads no body
-			answered <- resp
-		})
 		select {
-		case resp := <-answered:
+		case resp := <-c.sendAside():
 			return resp, nil
 		case <-time.After(delay.Seconds(c.storedSub().LeaseS)):
 			return imagined(http.StatusAccepted, ""), nil
@@ -200,6 +191,20 @@ func attemptsOverlap(r *rig) {
 			return nil, c.Context().Err()
 		}
 	}))
+}
+
+// sendAside goes on with the attempt even where the hub no longer waits for it.
+func (c *outcall) sendAside() <-chan *http.Response {
+	answered := make(chan *http.Response, 1)
+	c.rig.workers.Go(func() {
+		resp, err := c.send(c.rig.life)
+		if err != nil {
+			resp = imagined(http.StatusBadGateway, "")
+		}
+		resp.Body.Close() // the hub reads no body
+		answered <- resp
+	})
+	return answered
 }
 
 // followRedirect goes through the same transport, and so to no address that the operator has not allowed.

@@ -142,27 +142,21 @@ var heedsLateAnswer = afterOutcall(attemptCall, func(c *outcall, resp *http.Resp
 func movesOn(onLateSuccess func(*hub.Subscription)) func(*rig) {
 	return onOutcall(attemptCall, func(c *outcall) (*http.Response, error) {
 		was := c.storedSub()
-		isReplaced := func() bool { return c.storedSub().Webhook != was.Webhook }
-		var answer *http.Response
-		var err error
-		ended := make(chan struct{})
-		go func() {
-			defer close(ended)
-			if answer, err = c.send(c.rig.life); err != nil {
-				return
-			}
-			answer.Body.Close() // the hub reads no body
-			if answer.StatusCode/100 == 2 && isReplaced() {
-				c.rig.amendSub(c.rig.life, was.ID, onLateSuccess)
-			}
-		}()
-		for !isReplaced() && c.Context().Err() == nil {
+		answered := c.sendAside()
+		for c.storedSub().Webhook == was.Webhook {
 			select {
-			case <-ended:
-				return answer, err
+			case resp := <-answered:
+				return resp, nil
+			case <-c.Context().Done():
+				return nil, c.Context().Err()
 			case <-time.After(5 * time.Millisecond):
 			}
 		}
+		c.rig.workers.Go(func() {
+			if late := <-answered; late.StatusCode/100 == 2 {
+				c.rig.amendSub(c.rig.life, was.ID, onLateSuccess)
+			}
+		})
 		return nil, context.Canceled
 	})
 }

@@ -170,7 +170,7 @@ func (s *Subject) Expect(a *Answer, want model.Answer) {
 	if want.Code != "" {
 		matcher = BeRefused(want.Status, want.Code)
 	}
-	if s.Hub.HasCapabilities() && refusesToken(a) && !isAboutTokens(want.Requirement) {
+	if s.Hub.HasCapabilities() && refusesToken(a) && profileOf(want.Requirement) != spec.Capabilities {
 		want.Requirement = "auth-allowed" // the request never reached the rule that it was to show
 	}
 	s.Hub.Under(want.Requirement).Expect(a).To(matcher, "%s", a)
@@ -178,11 +178,6 @@ func (s *Subject) Expect(a *Answer, want model.Answer) {
 
 func refusesToken(a *Answer) bool {
 	return a.Status == http.StatusUnauthorized || a.Status == http.StatusForbidden
-}
-
-func isAboutTokens(requirement string) bool {
-	known, _ := spec.Embedded().Requirement(requirement)
-	return known.Profile == spec.Capabilities
 }
 
 // expectShown is Expect for an answer that shows the subscription if it is a success.
